@@ -1,0 +1,79 @@
+//! One thread's chain of frames.
+
+mod chunked;
+mod objects;
+
+use super::code::{Codes, Functions, Location};
+use super::layout::Layout;
+use crate::target::memory::Memory;
+use crate::{Error, Result};
+
+const MAX_FRAMES: usize = 1 << 22;
+
+/// Where a thread state says that its stack is.
+#[derive(Clone, Copy, Default)]
+pub(super) struct StackTop {
+    pub frame: u64,
+    pub chunk: u64,
+    /// The end of what is allocated in the chunk.
+    pub chunk_top: u64,
+    pub tracing: bool,
+    /// Whether the thread may be changing its stack while we read it.
+    pub running: bool,
+}
+
+pub(super) struct Frames<'a> {
+    pub memory: &'a mut Memory,
+    pub layout: &'a Layout,
+    pub codes: &'a mut Codes,
+    pub functions: &'a mut Functions,
+    /// Each stack is appended here, leaf first.
+    pub out: &'a mut Vec<Location>,
+}
+
+impl Frames<'_> {
+    pub fn walk(&mut self, mut top: StackTop) -> Result<()> {
+        if let Some(offset) = self.layout.thread.in_cframe.filter(|_| top.frame != 0) {
+            top.frame = self.memory.word(top.frame, offset)?;
+        }
+        if self.layout.minor >= 11 { self.walk_chunked(top) } else { self.walk_objects(top) }
+    }
+
+    #[inline]
+    fn push(&mut self, location: Location) -> Result<()> {
+        if self.out.len() >= MAX_FRAMES {
+            return Err(Error::Limit { what: "frames", limit: MAX_FRAMES as u64 });
+        }
+        self.out.push(location);
+        Ok(())
+    }
+}
+
+fn torn_frame(address: u64) -> Error {
+    Error::Inconsistent { what: "frame", address }
+}
+
+/// Notices a loop in a linked list without remembering it (Brent's method).
+pub(super) struct LoopGuard {
+    what: &'static str,
+    marker: u64,
+    steps: u64,
+}
+
+impl LoopGuard {
+    pub fn new(what: &'static str) -> Self {
+        Self { what, marker: 0, steps: 0 }
+    }
+
+    #[inline]
+    pub fn visit(&mut self, address: u64) -> Result<()> {
+        if address == self.marker {
+            return Err(Error::Inconsistent { what: self.what, address });
+        }
+        self.steps += 1;
+        if self.steps.is_power_of_two() {
+            self.marker = address;
+        }
+        Ok(())
+    }
+}

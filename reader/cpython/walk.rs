@@ -1,0 +1,173 @@
+//! From a runtime through its interpreters to their threads.
+
+use super::code::{Codes, Functions, Location};
+use super::frames::{Frames, LoopGuard, StackTop};
+use super::layout::Layout;
+use super::objects::Objects;
+use crate::error::unless_torn;
+use crate::target::memory::Memory;
+use crate::{Error, Result, Runtime};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+const MAX_THREADS: usize = 1 << 20;
+/// The bit of a thread state's `_status` that says it is attached, and so may run Python code.
+const ACTIVE: i32 = 1 << 4;
+
+/// One `PyThreadState`, as one pass saw it.
+#[derive(Clone, Debug)]
+pub(crate) struct ThreadState {
+    pub runtime: usize,
+    pub interpreter: u64,
+    pub ident: u64,
+    /// The id that the thread has in its own PID namespace. CPython stores it from 3.11.
+    pub native_id: Option<u32>,
+    pub gil: bool,
+    /// Its part of the pass's list of locations.
+    pub frames: Range<usize>,
+    /// Why its outer frames are missing, if they are.
+    pub broken: Option<String>,
+}
+
+/// What may be assumed during one pass.
+#[derive(Clone, Copy)]
+pub(crate) struct Conditions {
+    /// No thread can be running.
+    pub still: bool,
+    /// There will be no other pass, so a broken stack of an idle thread is reported and does not fail the rest.
+    pub last_attempt: bool,
+}
+
+/// Reads one live runtime.
+pub(crate) struct Walker {
+    address: u64,
+    layout: Layout,
+    path: String,
+    codes: Codes,
+    interpreters: Vec<u64>,
+}
+
+impl Walker {
+    pub(super) fn new(address: u64, layout: Layout, path: String) -> Self {
+        Self { address, layout, path, codes: Codes::default(), interpreters: Vec::new() }
+    }
+
+    pub fn is_same_runtime(&self, other: &Self) -> bool {
+        (self.address, self.layout.version) == (other.address, other.layout.version)
+    }
+
+    pub fn describe(&self, memory: &mut Memory) -> Result<Runtime> {
+        Ok(Runtime {
+            python: self.layout.version.to_string(),
+            free_threaded: self.layout.free_threaded,
+            finalizing: memory.peek_word(self.address, self.layout.runtime.finalizing)? != 0,
+            path: self.path.clone(),
+        })
+    }
+
+    pub fn interpreter_id(&self, memory: &mut Memory, interpreter: u64) -> Result<i64> {
+        Ok(memory.peek_word(interpreter, self.layout.interpreter.id)? as i64)
+    }
+
+    pub fn thread_names(&self, memory: &mut Memory, interpreter: u64) -> Result<FxHashMap<u64, String>> {
+        super::names::thread_names(&mut Objects { memory, layout: &self.layout }, interpreter)
+    }
+
+    /// Appends every thread, oldest first, and its stack.
+    pub fn walk(
+        &mut self,
+        memory: &mut Memory,
+        functions: &mut Functions,
+        runtime: usize,
+        Conditions { still, last_attempt }: Conditions,
+        (threads, locations): (&mut Vec<ThreadState>, &mut Vec<Location>),
+    ) -> Result<()> {
+        self.list_interpreters(memory)?;
+        let (layout, first) = (&self.layout, threads.len());
+        let at = &layout.thread;
+        let mut frames = Frames { memory, layout, codes: &mut self.codes, functions, out: locations };
+        for &interpreter in &self.interpreters {
+            let holder = gil_holder(frames.memory, layout, self.address, interpreter)?;
+            let mut guard = LoopGuard::new("list of threads");
+            let (mut before, mut address) = (0, frames.memory.word(interpreter, layout.interpreter.threads)?);
+            while address != 0 {
+                guard.visit(address)?;
+                if threads.len() >= MAX_THREADS {
+                    return Err(Error::Limit { what: "threads", limit: MAX_THREADS as u64 });
+                }
+                let state = frames.memory.fields(address, at.len)?;
+                // A paused thread may be halfway through linking itself in, with only the forward links right.
+                if state.word(at.interpreter) != interpreter || (!still && state.word(at.prev) != before) {
+                    return Err(Error::Inconsistent { what: "thread state", address });
+                }
+                let (ident, next, gil) = (state.word(at.ident), state.word(at.next), holder == address);
+                let native_id = at.native_id.map(|offset| state.word(offset) as u32);
+                let top = StackTop {
+                    frame: state.word(at.frame),
+                    chunk: state.word(at.chunk),
+                    chunk_top: state.word(at.chunk + 8),
+                    tracing: state.int(at.tracing) > 0,
+                    running: !still && (gil || (layout.free_threaded && state.int(at.status) & ACTIVE != 0)),
+                };
+                let start = frames.out.len();
+                let broken = match frames.walk(top) {
+                    // A thread that left through `pthread_exit` keeps its state, but not the C stack that it points to.
+                    Err(error) if error.is_torn() && last_attempt && !top.running => Some(error.to_string()),
+                    outcome => outcome.map(|()| None)?,
+                };
+                // A state that no thread has taken yet has no identifier.
+                if ident != 0 || frames.out.len() > start {
+                    threads.push(ThreadState {
+                        runtime,
+                        interpreter,
+                        ident,
+                        native_id,
+                        gil,
+                        frames: start..frames.out.len(),
+                        broken,
+                    });
+                }
+                (before, address) = (address, next);
+            }
+        }
+        threads[first..].reverse();
+        Ok(())
+    }
+
+    fn list_interpreters(&mut self, memory: &mut Memory) -> Result<()> {
+        let at = &self.layout.interpreter;
+        let mut generation = at.code_generation.map(|_| 0u64);
+        let mut guard = LoopGuard::new("list of interpreters");
+        let mut address = memory.word(self.address, self.layout.runtime.head)?;
+        if address == 0 {
+            return Err(Error::Inconsistent { what: "runtime", address: self.address });
+        }
+        self.interpreters.clear();
+        while address != 0 {
+            guard.visit(address)?;
+            if self.interpreters.len() >= MAX_THREADS {
+                return Err(Error::Limit { what: "interpreters", limit: MAX_THREADS as u64 });
+            }
+            self.interpreters.push(address);
+            for offset in [at.code_generation, at.tlbc_generation].into_iter().flatten() {
+                let count = memory.word(address, offset)?;
+                generation = generation.map(|mixed| mixed.rotate_left(21) ^ count ^ address);
+            }
+            address = memory.word(address, at.next)?;
+        }
+        self.codes.begin(generation);
+        Ok(())
+    }
+}
+
+/// The thread state that holds the interpreter's GIL, or 0.
+fn gil_holder(memory: &mut Memory, layout: &Layout, runtime: u64, interpreter: u64) -> Result<u64> {
+    let at = &layout.runtime;
+    let gil = match at.gil {
+        Some(offset) => runtime.wrapping_add(offset),
+        None => memory.word(interpreter, layout.interpreter.gil)?,
+    };
+    // An interpreter that is being made has no GIL yet.
+    let fields = unless_torn(memory.fields(gil, at.gil_locked.max(at.gil_holder) + 8))?;
+    Ok(fields.filter(|gil| gil.int(at.gil_locked) == 1).map_or(0, |gil| gil.word(at.gil_holder)))
+}

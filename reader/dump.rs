@@ -1,0 +1,77 @@
+//! What one read of a target gives.
+
+use serde::Serialize;
+use std::fmt;
+
+/// The stacks of every Python thread of a process.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Dump {
+    /// The process, as the reader's side numbers it.
+    pub pid: u32,
+    /// The version of the first live runtime.
+    pub python: String,
+    /// Every live runtime. Nearly always there is one.
+    pub runtimes: Vec<Runtime>,
+    /// Oldest first. A thread that is inside a subinterpreter appears once for each interpreter.
+    pub threads: Vec<Thread>,
+    /// What is missing from this dump, and why.
+    pub warnings: Vec<String>,
+}
+
+/// One live copy of CPython.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Runtime {
+    /// Such as `3.14.8`.
+    pub python: String,
+    /// Whether it was built without the GIL.
+    pub free_threaded: bool,
+    /// Whether it is shutting down.
+    pub finalizing: bool,
+    /// The file that it was loaded from, as the kernel names it now.
+    pub path: String,
+}
+
+/// One thread in one interpreter.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Thread {
+    /// The operating system's id, as seen from the reader's PID namespace. `None` if the thread has ended.
+    pub tid: Option<u32>,
+    /// Its name in the `threading` module, if that module knows it.
+    pub name: Option<String>,
+    /// What `threading.get_ident()` gives in it.
+    pub ident: u64,
+    /// An index into [`Dump::runtimes`].
+    pub runtime: usize,
+    /// The interpreter's id; the main one is 0.
+    pub interpreter: i64,
+    /// Whether it holds its interpreter's GIL.
+    pub gil: bool,
+    /// Leaf first.
+    pub frames: Vec<Frame>,
+}
+
+/// One call. A lone surrogate in a name, as in a path that is not UTF-8, is spelled `\udce9`, as in a traceback.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub struct Frame {
+    /// `co_name`.
+    pub function: String,
+    /// `co_qualname`, or `co_name` before 3.11.
+    pub qualname: String,
+    /// `co_filename`.
+    pub file: String,
+    /// `f_lineno`, which is `None` for an instruction that belongs to no line.
+    pub line: Option<i32>,
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{} ({}:{line})", self.function, self.file),
+            None => write!(f, "{} ({})", self.function, self.file),
+        }
+    }
+}

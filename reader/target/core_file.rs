@@ -1,0 +1,159 @@
+//! A Linux core file, written by the kernel or by gcore.
+
+use super::{OsThread, PAGE, Region, Target, open_regular, region_at};
+use crate::image::elf;
+use crate::target::memory::Fields;
+use crate::{Error, Result};
+use goblin::elf::note::{NT_FILE, NT_PRPSINFO, NT_PRSTATUS};
+use goblin::elf64::program_header::{PF_R, PF_W, PF_X, PT_LOAD, PT_NOTE, ProgramHeader};
+use rustc_hash::FxHashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+const MAX_NOTE_BYTES: u64 = 256 << 20;
+const PRSTATUS_TID: u64 = 32;
+const PRPSINFO_PID: u64 = 24;
+
+pub(super) struct Core {
+    file: File,
+    pid: u32,
+    threads: Vec<OsThread>,
+    regions: Vec<Region>,
+    /// The segments that have contents, in address order.
+    dumped: Vec<ProgramHeader>,
+    /// A core leaves out pages that equal their file. These are the files that are still what they were.
+    originals: FxHashMap<u64, File>,
+}
+
+impl Core {
+    pub fn open(path: &Path, file: File) -> Result<Self> {
+        let damaged = || Error::file(path, "the core file is damaged or cut short; check `ulimit -c` and free space");
+        let mut segments = elf::file_segments(&file).ok_or_else(damaged)?;
+        segments.sort_by_key(|segment| segment.p_vaddr);
+        let size = file.metadata().map_err(|error| Error::file(path, error))?.len();
+        let (mut pid, mut threads, mut regions) = (0, Vec::new(), Vec::new());
+        // Each note segment may claim the whole file, so they share one allowance.
+        let mut allowance = size.min(MAX_NOTE_BYTES);
+        for segment in segments.iter().filter(|segment| segment.p_type == PT_NOTE) {
+            allowance = allowance.checked_sub(segment.p_filesz).ok_or_else(damaged)?;
+            let mut bytes = vec![0; segment.p_filesz as usize];
+            file.read_exact_at(&mut bytes, segment.p_offset).map_err(|_| damaged())?;
+            for (kind, note) in core_notes(&bytes) {
+                match kind {
+                    NT_PRPSINFO => pid = note.int(PRPSINFO_PID) as u32,
+                    NT_PRSTATUS => {
+                        let tid = note.int(PRSTATUS_TID) as u32;
+                        threads.push(OsThread { tid, inner_tid: tid });
+                    }
+                    NT_FILE => regions = mapped_files(note),
+                    _ => {}
+                }
+            }
+        }
+        segments.retain(|segment| segment.p_type == PT_LOAD);
+        let regions = merge(regions, &segments);
+        segments.retain(|segment| segment.p_filesz > 0);
+        let mut core = Self { file, pid, threads, regions, dumped: segments, originals: FxHashMap::default() };
+        core.originals = core.regions.iter().filter_map(|region| core.original(region)).collect();
+        Ok(core)
+    }
+
+    /// The first page of an image holds its build id, and a core keeps that page so that the file can be checked.
+    fn original(&self, region: &Region) -> Option<(u64, File)> {
+        let (mut then, mut now) = ([0; PAGE as usize], [0; PAGE as usize]);
+        (region.file_id != 0 && region.offset == 0 && self.read_part(region.start, &mut then)? == then.len())
+            .then_some(())?;
+        elf::header(&then)?;
+        let file = open_regular(Path::new(&region.path)).ok()?;
+        file.read_exact_at(&mut now, 0).ok()?;
+        (then == now).then_some((region.file_id, file))
+    }
+
+    /// Reads up to the end of the mapping that holds `address`, and returns how much that was.
+    fn read_part(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
+        let before = self.dumped.partition_point(|segment| segment.p_vaddr <= address);
+        let (file, offset, available) = match self.dumped[..before].last() {
+            Some(segment) if address - segment.p_vaddr < segment.p_filesz => {
+                let within = address - segment.p_vaddr;
+                (&self.file, segment.p_offset.checked_add(within)?, segment.p_filesz - within)
+            }
+            _ => {
+                let region = region_at(&self.regions, address)?;
+                let offset = region.offset.checked_add(address - region.start)?;
+                (self.originals.get(&region.file_id)?, offset, region.end - address)
+            }
+        };
+        let len = available.min(buffer.len() as u64) as usize;
+        file.read_exact_at(&mut buffer[..len], offset).ok().map(|()| len)
+    }
+}
+
+/// The notes that the owner `CORE` wrote, with their types.
+fn core_notes(mut bytes: &[u8]) -> impl Iterator<Item = (u32, Fields<'_>)> {
+    let all = std::iter::from_fn(move || {
+        let field = |offset| Fields(bytes).int(offset) as u32;
+        let (name_len, len, kind) = (field(0) as usize, field(4) as usize, field(8));
+        let start = 12 + name_len.next_multiple_of(4);
+        let note = (bytes.get(12..12 + name_len)?, kind, Fields(bytes.get(start..start + len)?));
+        bytes = bytes.get(start + len.next_multiple_of(4)..).unwrap_or_default();
+        Some(note)
+    });
+    all.filter(|(name, ..)| name.starts_with(b"CORE")).map(|(_, kind, note)| (kind, note))
+}
+
+fn mapped_files(note: Fields) -> Vec<Region> {
+    let (count, page_size) = (note.word(0).min(note.0.len() as u64 / 24), note.word(8));
+    let paths = note.0.get(16 + 24 * count as usize..).unwrap_or_default().split(|&byte| byte == 0);
+    let mut ids = FxHashMap::default();
+    let regions = (0..count).zip(paths).map(|(index, path)| {
+        let (entry, fresh) = (16 + 24 * index, ids.len() as u64 + 1);
+        Region {
+            start: note.word(entry),
+            end: note.word(entry + 8),
+            offset: note.word(entry + 16).wrapping_mul(page_size),
+            // gcore writes no segment, and so no permissions, for code that it leaves out.
+            readable: true,
+            executable: true,
+            file_id: *ids.entry(path).or_insert(fresh),
+            path: String::from_utf8_lossy(path).into_owned(),
+            ..Region::default()
+        }
+    });
+    regions.collect()
+}
+
+/// Names come from the list of files, and permissions and anonymous memory from the segments.
+fn merge(files: Vec<Region>, segments: &[ProgramHeader]) -> Vec<Region> {
+    let mut regions: std::collections::BTreeMap<_, _> = files.into_iter().map(|file| (file.start, file)).collect();
+    for segment in segments {
+        let (start, end) = (segment.p_vaddr, segment.p_vaddr.saturating_add(segment.p_memsz));
+        let region = regions.entry(start).or_insert(Region { start, end, ..Region::default() });
+        [region.readable, region.writable, region.executable] =
+            [PF_R, PF_W, PF_X].map(|bit| segment.p_flags & bit != 0);
+    }
+    regions.into_values().collect()
+}
+
+impl Target for Core {
+    fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        let (mut done, len) = (0, buffer.len() as u64);
+        while done < buffer.len() {
+            let part = address.checked_add(done as u64).and_then(|at| self.read_part(at, &mut buffer[done..]));
+            done += part.ok_or(Error::Unreadable { address, len })?;
+        }
+        Ok(())
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        Ok(self.regions.clone())
+    }
+
+    fn threads(&self) -> Result<Vec<OsThread>> {
+        Ok(self.threads.clone())
+    }
+}

@@ -1,0 +1,267 @@
+//! Batches reads without the walk having to know.
+//!
+//! A pass starts by fetching, in one call, every range that recent passes used. The walk then mostly reads from that
+//! copy, and what it misses is fetched at once and joins the batch. No byte outlives its pass.
+
+use super::{PAGE, Span, Target};
+use crate::{Error, Result};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// Copying this many unwanted bytes is cheaper than one more range in the batch.
+const MERGE_GAP: u64 = 2048;
+/// A range leaves the batch when this many passes have not used it.
+const IDLE_PASSES: u32 = 32;
+const MAX_BATCH_BYTES: u64 = 64 << 20;
+const MAX_PASS_BYTES: u64 = 1 << 30;
+/// A length comes from the target, so the buffer grows only as fast as bytes really arrive.
+const FETCH_STEP: usize = 1 << 20;
+
+/// Bytes that were read together. Valid until the next pass begins.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct View {
+    offset: usize,
+    len: usize,
+}
+
+impl View {
+    pub fn part(self, offset: u64, len: u64) -> Option<View> {
+        (offset.checked_add(len)? <= self.len as u64)
+            .then(|| View { offset: self.offset + offset as usize, len: len as usize })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    offset: usize,
+    used_in: u32,
+    readable: bool,
+}
+
+pub(crate) struct Memory {
+    target: Arc<dyn Target>,
+    reads_ahead: bool,
+    batch: Vec<Span>,
+    slots: Vec<Slot>,
+    batch_len: usize,
+    /// The batch, then whatever this pass missed.
+    buffer: Vec<u8>,
+    /// The batch as the last pass saw it.
+    previous: Vec<u8>,
+    missed: Vec<Span>,
+    fetched: FxHashMap<u64, (Span, usize)>,
+    /// Whether the last pass depended on nothing but the batch.
+    self_contained: bool,
+    last_hit: usize,
+    pass: u32,
+}
+
+impl Memory {
+    pub fn new(target: Arc<dyn Target>) -> Self {
+        Self {
+            reads_ahead: target.reads_ahead(),
+            target,
+            batch: Vec::new(),
+            slots: Vec::new(),
+            batch_len: 0,
+            buffer: Vec::new(),
+            previous: Vec::new(),
+            missed: Vec::new(),
+            fetched: FxHashMap::default(),
+            self_contained: false,
+            last_hit: 0,
+            pass: 0,
+        }
+    }
+
+    pub fn target(&self) -> &dyn Target {
+        &*self.target
+    }
+
+    /// Starts a pass. Returns true if every byte that the last pass could see has been read again and is the same.
+    pub fn begin(&mut self) -> Result<bool> {
+        let idle = |slot: &Slot| !slot.readable || self.pass.wrapping_sub(slot.used_in) > IDLE_PASSES;
+        let replan = !self.missed.is_empty() || (self.pass % 8 == 7 && self.slots.iter().any(idle));
+        let mut comparable = std::mem::replace(&mut self.self_contained, true) && !replan;
+        if replan {
+            self.plan();
+        }
+        self.fetched.clear();
+        std::mem::swap(&mut self.buffer, &mut self.previous);
+        self.buffer.resize(self.batch_len, 0);
+        let mut next = 0;
+        while let Some(first) = self.slots.get(next) {
+            let read = self.target.read_spans(&self.batch[next..], &mut self.buffer[first.offset..])?;
+            for slot in self.slots[next..].iter_mut().take(read) {
+                comparable &= std::mem::replace(&mut slot.readable, true);
+            }
+            if let Some(failed) = self.slots.get_mut(next + read) {
+                failed.readable = false;
+                comparable = false;
+            }
+            next += read + 1;
+        }
+        Ok(comparable && self.previous.get(..self.batch_len) == Some(&self.buffer))
+    }
+
+    /// Marks the start of a walk, by which ranges age. A pass that is known to repeat the last one needs none.
+    pub fn count_walk(&mut self) {
+        self.pass = self.pass.wrapping_add(1);
+    }
+
+    fn plan(&mut self) {
+        let pass = self.pass;
+        let kept = self.batch.iter().zip(&self.slots);
+        let kept = kept.filter(|(_, slot)| slot.readable && pass.wrapping_sub(slot.used_in) <= IDLE_PASSES);
+        let mut wanted: Vec<_> = kept.map(|(span, slot)| (*span, slot.used_in)).collect();
+        wanted.extend(self.missed.drain(..).map(|span| (span, pass)));
+        wanted.sort_unstable();
+        let gap = if self.reads_ahead { MERGE_GAP } else { 0 };
+        self.batch.clear();
+        self.slots.clear();
+        let mut total = 0;
+        for (span, used_in) in wanted {
+            if total + span.len > MAX_BATCH_BYTES {
+                continue;
+            }
+            match self.batch.last_mut().zip(self.slots.last_mut()) {
+                Some((last, slot)) if span.address <= last.end().saturating_add(gap) => {
+                    let growth = span.end().saturating_sub(last.end());
+                    last.len += growth;
+                    total += growth;
+                    if pass.wrapping_sub(used_in) < pass.wrapping_sub(slot.used_in) {
+                        slot.used_in = used_in;
+                    }
+                }
+                _ => {
+                    self.batch.push(span);
+                    self.slots.push(Slot { offset: total as usize, used_in, readable: true });
+                    total += span.len;
+                }
+            }
+        }
+        self.batch_len = total as usize;
+    }
+
+    /// The range, from a single read: it is never stitched together from reads made at different times.
+    #[inline]
+    pub fn view(&mut self, address: u64, len: u64) -> Result<View> {
+        let wanted = Span { address, len };
+        if !self.batch.get(self.last_hit).is_some_and(|span| covers(*span, wanted)) {
+            self.last_hit = self.batch.partition_point(|span| span.address <= address).wrapping_sub(1);
+        }
+        match self.batch.get(self.last_hit).zip(self.slots.get_mut(self.last_hit)) {
+            Some((span, slot)) if slot.readable && covers(*span, wanted) => {
+                slot.used_in = self.pass;
+                Ok(View { offset: slot.offset + (address - span.address) as usize, len: len as usize })
+            }
+            _ => {
+                let view = self.peek(address, len)?;
+                if len > 0 {
+                    self.missed.push(wanted);
+                }
+                Ok(view)
+            }
+        }
+    }
+
+    /// Like [`Self::view`], for what later passes will not need again.
+    #[cold]
+    pub fn peek(&mut self, address: u64, len: u64) -> Result<View> {
+        self.self_contained = false;
+        let wanted = Span { address, len };
+        let unreadable = || Error::Unreadable { address, len };
+        if len == 0 {
+            return Ok(View::default());
+        }
+        if address < PAGE || wanted.end() > u64::MAX - PAGE {
+            return Err(unreadable());
+        }
+        let (span, offset) = match self.fetched.get(&(address / PAGE)) {
+            Some(&(span, offset)) if covers(span, wanted) => (span, offset),
+            _ => {
+                let start = address / PAGE * PAGE;
+                let pages = Span { address: start, len: wanted.end().next_multiple_of(PAGE) - start };
+                let span = if self.reads_ahead { pages } else { wanted };
+                let offset = self.fetch(span).map_err(|error| if error.is_torn() { unreadable() } else { error })?;
+                self.fetched.insert(address / PAGE, (span, offset));
+                (span, offset)
+            }
+        };
+        Ok(View { offset: offset + (address - span.address) as usize, len: len as usize })
+    }
+
+    fn fetch(&mut self, span: Span) -> Result<usize> {
+        let offset = self.buffer.len();
+        let mut done = 0;
+        while done < span.len as usize {
+            if self.buffer.len() as u64 > MAX_PASS_BYTES {
+                return Err(Error::Limit { what: "bytes of stacks and code", limit: MAX_PASS_BYTES });
+            }
+            let step = FETCH_STEP.min(span.len as usize - done);
+            self.buffer.resize(offset + done + step, 0);
+            if let Err(error) = self.target.read(span.address + done as u64, &mut self.buffer[offset + done..]) {
+                self.buffer.truncate(offset);
+                return Err(error);
+            }
+            done += step;
+        }
+        Ok(offset)
+    }
+
+    #[inline]
+    pub fn get(&self, view: View) -> Fields<'_> {
+        Fields(self.buffer.get(view.offset..view.offset + view.len).unwrap_or_default())
+    }
+
+    #[inline]
+    pub fn fields(&mut self, address: u64, len: u64) -> Result<Fields<'_>> {
+        let view = self.view(address, len)?;
+        Ok(self.get(view))
+    }
+
+    pub fn peek_fields(&mut self, address: u64, len: u64) -> Result<Fields<'_>> {
+        let view = self.peek(address, len)?;
+        Ok(self.get(view))
+    }
+
+    #[inline]
+    pub fn word(&mut self, base: u64, offset: u64) -> Result<u64> {
+        Ok(self.fields(base.wrapping_add(offset), 8)?.word(0))
+    }
+
+    pub fn peek_word(&mut self, base: u64, offset: u64) -> Result<u64> {
+        Ok(self.peek_fields(base.wrapping_add(offset), 8)?.word(0))
+    }
+}
+
+#[inline]
+fn covers(outer: Span, inner: Span) -> bool {
+    outer.address <= inner.address && inner.end() <= outer.end()
+}
+
+/// A copy of a C struct. A field outside the copy reads as zero, which every caller treats as "absent".
+#[derive(Clone, Copy)]
+pub(crate) struct Fields<'a>(pub &'a [u8]);
+
+impl Fields<'_> {
+    #[inline]
+    fn array<const N: usize>(self, offset: u64) -> [u8; N] {
+        self.0.get(offset as usize..).and_then(|rest| rest.first_chunk()).copied().unwrap_or([0; N])
+    }
+
+    #[inline]
+    pub fn word(self, offset: u64) -> u64 {
+        u64::from_le_bytes(self.array(offset))
+    }
+
+    #[inline]
+    pub fn int(self, offset: u64) -> i32 {
+        i32::from_le_bytes(self.array(offset))
+    }
+
+    #[inline]
+    pub fn byte(self, offset: u64) -> u8 {
+        self.array::<1>(offset)[0]
+    }
+}

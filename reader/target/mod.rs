@@ -1,0 +1,172 @@
+//! Where bytes come from: a live process, a core file, a snapshot, or an interpreter's binary.
+
+mod binary;
+mod core_file;
+mod linux;
+pub(crate) mod memory;
+mod snapshot;
+
+use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
+use std::io::Read;
+use std::path::Path;
+
+pub use linux::Process;
+pub use snapshot::{Recorder, Snapshot};
+
+pub(crate) const PAGE: u64 = 4096;
+
+/// One mapping of an address space.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "these are the columns of /proc/PID/maps")]
+pub struct Region {
+    pub start: u64,
+    pub end: u64,
+    pub readable: bool,
+    pub writable: bool,
+    pub executable: bool,
+    pub shared: bool,
+    pub offset: u64,
+    /// Equal for mappings of one file, and 0 for anonymous memory.
+    pub file_id: u64,
+    pub path: String,
+}
+
+impl Region {
+    /// The last part of the path, without the kernel's ` (deleted)`.
+    pub fn file_name(&self) -> &str {
+        let path = self.path.strip_suffix(" (deleted)").unwrap_or(&self.path);
+        path.rsplit('/').next().unwrap_or(path)
+    }
+
+    /// Such as `r-xp`.
+    pub fn permissions(&self) -> String {
+        let flag = |set, letter| if set { letter } else { '-' };
+        let sharing = if self.shared { 's' } else { 'p' };
+        [flag(self.readable, 'r'), flag(self.writable, 'w'), flag(self.executable, 'x'), sharing].iter().collect()
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
+}
+
+/// The region that holds `address`, among regions in address order.
+pub(crate) fn region_at(regions: &[Region], address: u64) -> Option<&Region> {
+    regions.get(regions.partition_point(|region| region.end <= address)).filter(|region| region.start <= address)
+}
+
+/// A range of the target's memory. It has the layout of `struct iovec`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[repr(C)]
+#[allow(missing_docs)]
+pub struct Span {
+    pub address: u64,
+    pub len: u64,
+}
+
+impl Span {
+    pub(crate) fn end(self) -> u64 {
+        self.address.saturating_add(self.len)
+    }
+}
+
+/// A thread of the operating system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OsThread {
+    /// Its id for the reader.
+    pub tid: u32,
+    /// Its id in the target's own PID namespace.
+    pub inner_tid: u32,
+}
+
+/// An address space to read. Nothing that it returns is trusted.
+pub trait Target: Send + Sync {
+    /// The process that this is, or was taken from.
+    fn pid(&self) -> u32;
+
+    /// Fills `buffer`, or fails with [`Error::Unreadable`].
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()>;
+
+    /// Every mapping, in address order.
+    fn regions(&self) -> Result<Vec<Region>>;
+
+    /// Every thread.
+    fn threads(&self) -> Result<Vec<OsThread>>;
+
+    /// Reads `spans` back to back into `buffer`, as nearly at one instant as it can.
+    /// Returns how many were read before the first that is unreadable.
+    fn read_spans(&self, spans: &[Span], buffer: &mut [u8]) -> Result<usize> {
+        read_each(self, spans, buffer)
+    }
+
+    /// Reads in order to search: what is unreadable becomes zeros, and a [`Recorder`] keeps none of it.
+    fn skim(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        if crate::error::unless_torn(self.read(address, buffer))?.is_some() {
+            return Ok(());
+        }
+        for (index, page) in buffer.chunks_mut(PAGE as usize).enumerate() {
+            if crate::error::unless_torn(self.read(address.wrapping_add(index as u64 * PAGE), page))?.is_none() {
+                page.fill(0);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a read costs so much more than its bytes that reading a whole page ahead pays.
+    fn reads_ahead(&self) -> bool {
+        false
+    }
+
+    /// Whether its memory cannot change at present.
+    fn is_still(&self) -> bool {
+        true
+    }
+
+    /// Fails if the address space is no longer the one that was opened. After [`Error::Replaced`] it is the new one.
+    fn check_identity(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Calls `work` while no thread of the target runs.
+    fn paused(&self, work: &mut (dyn FnMut() + Send)) -> Result<()> {
+        work();
+        Ok(())
+    }
+}
+
+fn read_each(target: &(impl Target + ?Sized), spans: &[Span], mut buffer: &mut [u8]) -> Result<usize> {
+    for (index, span) in spans.iter().enumerate() {
+        let Some((part, rest)) = buffer.split_at_mut_checked(span.len as usize) else { return Ok(index) };
+        if crate::error::unless_torn(target.read(span.address, part))?.is_none() {
+            return Ok(index);
+        }
+        buffer = rest;
+    }
+    Ok(spans.len())
+}
+
+/// Opens a snapshot, a core file, or an executable or library laid out as if it were loaded.
+pub fn open(path: &Path) -> Result<Box<dyn Target>> {
+    let mut start = Vec::new();
+    let file = open_regular(path).map_err(|error| Error::file(path, error))?;
+    (&file).take(64).read_to_end(&mut start).map_err(|error| Error::file(path, error))?;
+    if start.starts_with(snapshot::MAGIC) {
+        return Ok(Box::new(Snapshot::open(path)?));
+    }
+    match crate::image::elf::header(&start) {
+        Some(header) if header.e_type == goblin::elf::header::ET_CORE => {
+            Ok(Box::new(core_file::Core::open(path, file)?))
+        }
+        Some(_) => Ok(Box::new(binary::Binary::open(path)?)),
+        None => Err(Error::file(path, "it is not a snapshot, a 64-bit core file or a 64-bit ELF binary")),
+    }
+}
+
+/// A core names files at will, and opening a FIFO or a device could block or have effects.
+fn open_regular(path: &Path) -> std::io::Result<std::fs::File> {
+    if !std::fs::metadata(path)?.is_file() {
+        return Err(std::io::Error::other("it is not a regular file"));
+    }
+    std::fs::File::open(path)
+}
