@@ -1,0 +1,63 @@
+//! What the reading commands are pointed at: a pid or a file.
+
+use crate::error::Result;
+use crate::process::interrupt;
+use latchrig_reader::target::{self, Process, Target};
+use latchrig_reader::{Error, Reader};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const RETRY: Duration = Duration::from_millis(5);
+
+#[derive(Clone)]
+pub enum Source {
+    Process(u32),
+    File(PathBuf),
+}
+
+impl From<std::ffi::OsString> for Source {
+    fn from(text: std::ffi::OsString) -> Self {
+        text.to_str().and_then(|text| text.parse().ok()).map_or_else(|| Self::File(text.into()), Self::Process)
+    }
+}
+
+impl Source {
+    pub fn open(&self) -> latchrig_reader::Result<Arc<dyn Target>> {
+        Ok(match self {
+            Self::Process(pid) => Arc::new(Process::open(*pid)?),
+            Self::File(path) => target::open(path)?.into(),
+        })
+    }
+}
+
+/// Whether the process may yet become a running Python.
+pub fn may_be_starting(error: &Error) -> bool {
+    matches!(error, Error::NotPython { .. } | Error::NotInitialized { .. } | Error::Replaced { .. })
+}
+
+/// Whether a process of a tree is simply of no interest.
+pub fn is_bystander(error: &Error) -> bool {
+    may_be_starting(error) || matches!(error, Error::Exited { .. } | Error::NoSuchProcess { .. })
+}
+
+/// Calls `attempt` until the target has started, or `wait` is over.
+pub fn once_started<T>(wait: Duration, mut attempt: impl FnMut() -> latchrig_reader::Result<T>) -> Result<T> {
+    let deadline = Instant::now() + wait;
+    loop {
+        match attempt() {
+            Err(error) if may_be_starting(&error) && Instant::now() < deadline => {
+                interrupt::sleep_until(Instant::now() + RETRY)?;
+            }
+            Err(error) if may_be_starting(&error) && !wait.is_zero() => {
+                let help = format!("no Python was running in it after {}", humantime::format_duration(wait));
+                return Err(crate::error::Error::from(error).help(help));
+            }
+            result => return Ok(result?),
+        }
+    }
+}
+
+pub fn attach(pid: u32, pause: bool) -> latchrig_reader::Result<Reader> {
+    Ok(Reader::attach(pid)?.pausing(pause))
+}

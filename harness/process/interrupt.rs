@@ -1,0 +1,42 @@
+//! Ctrl-C as a flag, so that work can stop at a clean point. A second Ctrl-C ends the process at once.
+
+use crate::error::{Error, Result};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// The longest that any wait goes without looking at the flag.
+pub const POLL: Duration = Duration::from_millis(50);
+
+static REQUESTED: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn note(_: i32) {
+    REQUESTED.store(true, Relaxed);
+}
+
+pub fn install() {
+    let action =
+        SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESETHAND | SaFlags::SA_RESTART, SigSet::empty());
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        // SAFETY: the handler only stores to an atomic. These two signals can always be caught.
+        let _ = unsafe { sigaction(signal, &action) };
+    }
+}
+
+pub fn requested() -> bool {
+    REQUESTED.load(Relaxed)
+}
+
+pub fn check() -> Result<()> {
+    if requested() { Err(Error::interrupted()) } else { Ok(()) }
+}
+
+pub fn sleep_until(deadline: Instant) -> Result<()> {
+    loop {
+        check()?;
+        match deadline.checked_duration_since(Instant::now()) {
+            Some(left) if !left.is_zero() => std::thread::sleep(left.min(POLL)),
+            _ => return Ok(()),
+        }
+    }
+}
