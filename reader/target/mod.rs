@@ -91,6 +91,11 @@ pub trait Target: Send + Sync {
     /// Every mapping, in address order.
     fn regions(&self) -> Result<Vec<Region>>;
 
+    /// The mappings of loaded images alone, where those can be had for less than [`Target::regions`] costs.
+    fn image_regions(&self) -> Option<Vec<Region>> {
+        None
+    }
+
     /// Every thread.
     fn threads(&self) -> Result<Vec<OsThread>>;
 

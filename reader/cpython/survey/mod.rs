@@ -72,7 +72,18 @@ pub fn survey(target: &dyn Target) -> Result<Vec<Candidate>> {
 
 /// A walker for each live runtime, and a warning for each that we cannot read. With none, the reason why.
 pub(crate) fn live_runtimes(target: &dyn Target) -> Result<(Vec<Walker>, Vec<String>)> {
-    let (pid, regions) = (target.pid(), target.regions()?);
+    // Listing every mapping takes longer than all the rest when there are many, and only a runtime outside every
+    // image or the reason for a failure needs it.
+    match target.image_regions().map(|regions| live_runtimes_among(target, regions)) {
+        Some(Err(Error::NotPython { .. } | Error::NotInitialized { .. } | Error::Unsupported { .. })) | None => {
+            live_runtimes_among(target, target.regions()?)
+        }
+        Some(outcome) => outcome,
+    }
+}
+
+fn live_runtimes_among(target: &dyn Target, regions: Vec<Region>) -> Result<(Vec<Walker>, Vec<String>)> {
+    let pid = target.pid();
     let images = crate::image::loaded(target, &regions)?;
     let runtimes = search::runtimes(target, &regions, &images)?;
     let (mut walkers, mut refusals) = (Vec::new(), Vec::new());

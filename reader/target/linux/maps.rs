@@ -19,7 +19,7 @@ fn parse_line(mut line: &[u8]) -> Option<Region> {
     let end = number(&mut line, 16, b' ')?;
     let (&[read, write, execute, sharing, _], mut line) = line.split_first_chunk()?;
     let offset = number(&mut line, 16, b' ')?;
-    let device = number(&mut line, 16, b':')?.rotate_right(12) ^ number(&mut line, 16, b' ')?.rotate_right(28);
+    let (major, minor) = (number(&mut line, 16, b':')?, number(&mut line, 16, b' ')?);
     let inode = number(&mut line, 10, b' ')?;
     Some(Region {
         start,
@@ -29,9 +29,13 @@ fn parse_line(mut line: &[u8]) -> Option<Region> {
         executable: execute == b'x',
         shared: sharing == b's',
         offset,
-        file_id: if inode == 0 { 0 } else { device ^ inode },
+        file_id: file_id(major, minor, inode),
         path: String::from_utf8_lossy(line.trim_ascii_start()).into_owned(),
     })
+}
+
+pub(super) fn file_id(major: u64, minor: u64, inode: u64) -> u64 {
+    if inode == 0 { 0 } else { major.rotate_right(12) ^ minor.rotate_right(28) ^ inode }
 }
 
 fn number(text: &mut &[u8], radix: u32, terminator: u8) -> Option<u64> {

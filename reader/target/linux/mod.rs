@@ -4,6 +4,7 @@
 mod maps;
 mod pause;
 mod procfs;
+mod query;
 
 use super::{OsThread, Region, Span, Target, read_each};
 use crate::{Error, Result};
@@ -137,6 +138,10 @@ impl Target for Process {
 
     fn regions(&self) -> Result<Vec<Region>> {
         Ok(maps::parse(&self.procfs.maps()?))
+    }
+
+    fn image_regions(&self) -> Option<Vec<Region>> {
+        query::image_regions(&File::open(format!("/proc/{}/maps", self.pid())).ok()?)
     }
 
     fn threads(&self) -> Result<Vec<OsThread>> {
