@@ -47,6 +47,10 @@ pub enum Error {
 pub enum Denial {
     #[error("it belongs to user {owner}, and this is user {us}")]
     OtherUser { owner: u32, us: u32 },
+    #[error("it runs in group {group}, and this process in group {ours}")]
+    OtherGroup { group: u32, ours: u32 },
+    #[error("/proc hides it from this user")]
+    Hidden,
     #[error("it is marked non-dumpable")]
     NonDumpable,
     #[error("Yama's ptrace_scope is {scope}")]
@@ -113,6 +117,8 @@ impl Denial {
     fn help(&self) -> &'static str {
         match self {
             Self::OtherUser { .. } => "run as that user, or with sudo",
+            Self::OtherGroup { .. } => "run in that group, as with `sg`, or with sudo",
+            Self::Hidden => "run as the user that it belongs to, or with sudo",
             Self::NonDumpable => "run with sudo, or have the target call prctl(PR_SET_DUMPABLE, 1)",
             Self::Yama { scope: 1 } => {
                 "run with sudo, have the target call prctl(PR_SET_PTRACER), or run \

@@ -4,57 +4,105 @@ use super::Version;
 use super::layout::Layout;
 use super::offsets::COOKIE;
 use crate::Result;
+use crate::error::unless_torn;
 use crate::target::memory::Fields;
 use crate::target::{PAGE, Span, Target};
+use std::cell::Cell;
 
 const WINDOW: u64 = 64 << 10;
 /// Longer than any mark, so that none is cut in two by a window's edge.
 const OVERLAP: u64 = 512;
-pub(super) const MAX_SPAN: u64 = 64 << 20;
+const MAX_SCANNED_BYTES: u64 = 1 << 30;
 const MAX_HITS: usize = 256;
 
-/// Calls `find` on each window of `span`, and returns the addresses of the offsets that it reports.
-fn search(target: &dyn Target, span: Span, mut find: impl FnMut(&[u8], &mut Vec<usize>)) -> Result<Vec<u64>> {
-    let (mut found, mut hits, mut window) = (Vec::new(), Vec::new(), Vec::new());
-    // Windows start on a page, so that offsets keep their alignment and a hole costs only its own pages.
-    let start = span.address / PAGE * PAGE;
-    let end = span.end().min(start.saturating_add(MAX_SPAN));
-    for base in (start..end).step_by(WINDOW as usize) {
-        window.resize((end - base).min(WINDOW + OVERLAP) as usize, 0);
-        target.skim(base, &mut window)?;
-        find(&window, &mut hits);
-        let addresses = hits.drain(..).map(|hit| hit as u64).filter(|&hit| hit < WINDOW).map(|hit| base + hit);
-        found.extend(addresses.filter(|&address| address >= span.address).take(MAX_HITS - found.len()));
+/// The sizes of what it searches come from the target, so all its searches share one allowance.
+pub(super) struct Scanner<'a> {
+    pub target: &'a dyn Target,
+    /// How far into each span it looks.
+    reach: u64,
+    allowance: Cell<u64>,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(target: &'a dyn Target, reach: u64) -> Self {
+        Self { target, reach, allowance: Cell::new(MAX_SCANNED_BYTES) }
     }
-    Ok(found)
-}
 
-/// Where `_Py_DebugOffsets` may start.
-pub(super) fn cookies(target: &dyn Target, span: Span) -> Result<Vec<u64>> {
-    search(target, span, |bytes, hits| hits.extend(memchr::memmem::find_iter(bytes, COOKIE).filter(|at| at % 8 == 0)))
-}
-
-/// The version in `sys.version`'s text, which CPython formats into a static buffer as it starts.
-pub(super) fn banner(target: &dyn Target, span: Span) -> Result<Option<Version>> {
-    let mut lengths = Vec::new();
-    let found = search(target, span, |bytes, hits| {
-        for start in memchr::memchr_iter(b'.', bytes).filter_map(|dot| dot.checked_sub(1)) {
-            if let Some((_, len)) = parse_banner(&bytes[start..]) {
-                hits.push(start);
-                lengths.push(len);
+    /// Calls `find` on each window of `spans`, and returns the address of each hit, with what `find` made of it.
+    fn search<T>(&self, spans: &[Span], find: impl Fn(&[u8]) -> Vec<(usize, T)>) -> Result<Vec<(u64, T)>> {
+        let (mut found, mut window) = (Vec::new(), Vec::new());
+        for span in spans {
+            // Windows start on a page, so that offsets keep their alignment and a hole costs only its own pages.
+            let start = span.address / PAGE * PAGE;
+            let len = (span.end() - start).min(self.reach).min(self.allowance.get());
+            self.allowance.set(self.allowance.get() - len);
+            for base in (start..start + len).step_by(WINDOW as usize) {
+                window.resize((start + len - base).min(WINDOW + OVERLAP) as usize, 0);
+                self.target.skim(base, &mut window)?;
+                let hits = find(&window).into_iter().filter(|&(at, _)| (at as u64) < WINDOW);
+                let hits = hits.map(|(at, value)| (base + at as u64, value)).filter(|hit| hit.0 >= span.address);
+                found.extend(hits.take(MAX_HITS - found.len()));
             }
         }
-    })?;
-    // Read it again in the ordinary way, so that a snapshot holds it.
-    for (address, len) in found.into_iter().zip(lengths) {
-        let mut text = vec![0; len];
-        if crate::error::unless_torn(target.read(address, &mut text))?.is_some()
-            && let Some((version, _)) = parse_banner(&text)
-        {
-            return Ok(Some(version));
-        }
+        Ok(found)
     }
-    Ok(None)
+
+    fn addresses(&self, spans: &[Span], find: impl Fn(&[u8]) -> Vec<usize>) -> Result<Vec<u64>> {
+        let hits = self.search(spans, |bytes| find(bytes).into_iter().map(|at| (at, ())).collect())?;
+        Ok(hits.into_iter().map(|(address, ())| address).collect())
+    }
+
+    /// Where `_Py_DebugOffsets` may start.
+    pub fn cookies(&self, spans: &[Span]) -> Result<Vec<u64>> {
+        self.addresses(spans, |bytes| memchr::memmem::find_iter(bytes, COOKIE).filter(|at| at % 8 == 0).collect())
+    }
+
+    /// Where an initialized `_PyRuntime` of a version without a cookie may start.
+    pub fn runtimes(&self, spans: &[Span], layout: &Layout) -> Result<Vec<u64>> {
+        let at = &layout.runtime;
+        let is_pointer = |word: u64| word >= PAGE && word.is_multiple_of(8);
+        let is_runtime = |state: Fields| {
+            state.int(at.core_initialized - 4) == 1
+                && matches!((state.int(at.core_initialized), state.int(at.core_initialized + 4)), (0 | 1, 0 | 1))
+                && is_pointer(state.word(at.head))
+                && is_pointer(state.word(at.head + 8))
+        };
+        self.addresses(spans, |bytes| {
+            (0..bytes.len()).step_by(8).filter(|&at| is_runtime(Fields(&bytes[at..]))).collect()
+        })
+    }
+
+    /// The versions in `sys.version`'s text, which CPython formats into a static buffer as it starts.
+    pub fn banners(&self, spans: &[Span]) -> Result<Vec<Version>> {
+        let starts = |bytes: &[u8]| memchr::memchr_iter(b'.', bytes).filter_map(|dot| dot.checked_sub(1)).collect();
+        self.versions(spans, starts, parse_banner)
+    }
+
+    /// The version of a runtime that never started, if only one string among its constants can be that.
+    pub fn literal_version(&self, spans: &[Span]) -> Result<Option<Version>> {
+        let versions =
+            self.versions(spans, |bytes| memchr::memmem::find_iter(bytes, b"\x003.").collect(), parse_literal)?;
+        Ok(versions.first().copied().filter(|_| versions.len() == 1))
+    }
+
+    /// Each version, once, that `parse` finds at one of the `starts`.
+    fn versions(
+        &self,
+        spans: &[Span],
+        starts: impl Fn(&[u8]) -> Vec<usize>,
+        parse: fn(&[u8]) -> Option<(Version, usize)>,
+    ) -> Result<Vec<Version>> {
+        let texts =
+            |bytes: &[u8]| starts(bytes).into_iter().filter_map(|at| Some((at, parse(&bytes[at..])?))).collect();
+        let mut versions = Vec::new();
+        for (address, (version, len)) in self.search(spans, texts)? {
+            // Read it again in the ordinary way, so that a snapshot holds it.
+            if !versions.contains(&version) && unless_torn(self.target.read(address, &mut vec![0; len]))?.is_some() {
+                versions.push(version);
+            }
+        }
+        Ok(versions)
+    }
 }
 
 /// A banner reads `3.9.18 (main, ...) [GCC ...]`. Returns its version, and its length with the NUL.
@@ -67,19 +115,10 @@ fn parse_banner(bytes: &[u8]) -> Option<(Version, usize)> {
         .then(|| (version, bytes.len() - rest.len() + text.len() + 1))
 }
 
-/// Where an initialized `_PyRuntime` of a version without a cookie may start.
-pub(super) fn runtimes(target: &dyn Target, span: Span, layout: &Layout) -> Result<Vec<u64>> {
-    let at = &layout.runtime;
-    let is_pointer = |word: u64| word >= PAGE && word.is_multiple_of(8);
-    search(target, span, |bytes, hits| {
-        hits.extend((0..bytes.len()).step_by(8).filter(|&start| {
-            let state = Fields(&bytes[start..]);
-            state.int(at.core_initialized - 4) == 1
-                && matches!((state.int(at.core_initialized), state.int(at.core_initialized + 4)), (0 | 1, 0 | 1))
-                && is_pointer(state.word(at.head))
-                && is_pointer(state.word(at.head + 8))
-        }));
-    })
+/// `PY_VERSION` as a whole string, for the versions that have `_PyRuntime` but no `Py_Version`.
+fn parse_literal(bytes: &[u8]) -> Option<(Version, usize)> {
+    let (version, rest) = Version::parse_prefix(bytes.strip_prefix(b"\0")?)?;
+    (rest.starts_with(b"\0") && (7..=10).contains(&version.minor())).then(|| (version, bytes.len() - rest.len() + 1))
 }
 
 #[cfg(test)]

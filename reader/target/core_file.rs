@@ -1,6 +1,6 @@
 //! A Linux core file, written by the kernel or by gcore.
 
-use super::{OsThread, PAGE, Region, Target, open_regular, region_at};
+use super::{OsThread, PAGE, Region, Target, open_regular, read_in_parts, region_at, tidy};
 use crate::image::elf;
 use crate::target::memory::Fields;
 use crate::{Error, Result};
@@ -54,6 +54,17 @@ impl Core {
         segments.retain(|segment| segment.p_type == PT_LOAD);
         let regions = merge(regions, &segments);
         segments.retain(|segment| segment.p_filesz > 0);
+        // The heaps come last, so what is left of a core would only pass for a process that is not Python.
+        if segments.iter().any(|segment| segment.p_offset.saturating_add(segment.p_filesz) > size) {
+            return Err(damaged());
+        }
+        let is_heap = |segment: &ProgramHeader| {
+            segment.p_flags & PF_W != 0 && region_at(&regions, segment.p_vaddr).is_some_and(|at| at.file_id == 0)
+        };
+        if !segments.iter().any(is_heap) {
+            let problem = "the core file holds none of the heap; set bit 0 of the process's /proc/PID/coredump_filter";
+            return Err(Error::file(path, problem));
+        }
         let mut core = Self { file, pid, threads, regions, dumped: segments, originals: FxHashMap::default() };
         core.originals = core.regions.iter().filter_map(|region| core.original(region)).collect();
         Ok(core)
@@ -132,7 +143,7 @@ fn merge(files: Vec<Region>, segments: &[ProgramHeader]) -> Vec<Region> {
         [region.readable, region.writable, region.executable] =
             [PF_R, PF_W, PF_X].map(|bit| segment.p_flags & bit != 0);
     }
-    regions.into_values().collect()
+    tidy(regions.into_values().collect())
 }
 
 impl Target for Core {
@@ -141,12 +152,7 @@ impl Target for Core {
     }
 
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
-        let (mut done, len) = (0, buffer.len() as u64);
-        while done < buffer.len() {
-            let part = address.checked_add(done as u64).and_then(|at| self.read_part(at, &mut buffer[done..]));
-            done += part.ok_or(Error::Unreadable { address, len })?;
-        }
-        Ok(())
+        read_in_parts(address, buffer, |address, buffer| self.read_part(address, buffer))
     }
 
     fn regions(&self) -> Result<Vec<Region>> {

@@ -2,6 +2,8 @@
 
 mod binary;
 mod core_file;
+mod family;
+mod job_control;
 mod linux;
 pub(crate) mod memory;
 mod snapshot;
@@ -54,6 +56,14 @@ impl Region {
 /// The region that holds `address`, among regions in address order.
 pub(crate) fn region_at(regions: &[Region], address: u64) -> Option<&Region> {
     regions.get(regions.partition_point(|region| region.end <= address)).filter(|region| region.start <= address)
+}
+
+/// Puts regions that came from a file in address order, without those that are empty or overlap an earlier one.
+fn tidy(mut regions: Vec<Region>) -> Vec<Region> {
+    regions.retain(|region| region.start < region.end);
+    regions.sort_by_key(|region| region.start);
+    regions.dedup_by(|next, kept| next.start < kept.end);
+    regions
 }
 
 /// A range of the target's memory. It has the layout of `struct iovec`.
@@ -151,11 +161,22 @@ fn read_each(target: &(impl Target + ?Sized), spans: &[Span], mut buffer: &mut [
     Ok(spans.len())
 }
 
-/// Opens a snapshot, a core file, or an executable or library laid out as if it were loaded.
+/// Fills `buffer` through `part`, which reads as much as one mapping holds and returns how much that was.
+fn read_in_parts(address: u64, buffer: &mut [u8], part: impl Fn(u64, &mut [u8]) -> Option<usize>) -> Result<()> {
+    let (mut done, len) = (0, buffer.len() as u64);
+    while done < buffer.len() {
+        let read = address.checked_add(done as u64).and_then(|at| part(at, &mut buffer[done..]));
+        done += read.filter(|&read| read > 0).ok_or(Error::Unreadable { address, len })?;
+    }
+    Ok(())
+}
+
+/// Opens a snapshot, a Linux core file, or an ELF or Mach-O binary laid out as if it were loaded. The launcher of a
+/// shared build brings its libpython with it.
 pub fn open(path: &Path) -> Result<Box<dyn Target>> {
     let mut start = Vec::new();
     let file = open_regular(path).map_err(|error| Error::file(path, error))?;
-    (&file).take(64).read_to_end(&mut start).map_err(|error| Error::file(path, error))?;
+    (&file).take(crate::image::HEADER_LEN as u64).read_to_end(&mut start).map_err(|error| Error::file(path, error))?;
     if start.starts_with(snapshot::MAGIC) {
         return Ok(Box::new(Snapshot::open(path)?));
     }
@@ -163,8 +184,8 @@ pub fn open(path: &Path) -> Result<Box<dyn Target>> {
         Some(header) if header.e_type == goblin::elf::header::ET_CORE => {
             Ok(Box::new(core_file::Core::open(path, file)?))
         }
-        Some(_) => Ok(Box::new(binary::Binary::open(path)?)),
-        None => Err(Error::file(path, "it is not a snapshot, a 64-bit core file or a 64-bit ELF binary")),
+        _ if crate::image::is_binary(&start) => Ok(Box::new(binary::Binary::open(path)?)),
+        _ => Err(Error::file(path, "it is not a snapshot, an uncompressed 64-bit Linux core file or a 64-bit binary")),
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The file is a line of magic, a line of JSON, and then the bytes of each span that the JSON lists.
 
-use super::{OsThread, Region, Span, Target};
+use super::{OsThread, Region, Span, Target, tidy};
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -50,9 +50,11 @@ impl Snapshot {
         if format != FORMAT {
             return Err(format!("the snapshot has format {format}, and this release reads format {FORMAT}"));
         }
-        let Header { pid, mut regions, threads, spans, .. } = serde_json::from_slice(&bytes[..end]).map_err(damaged)?;
-        regions.sort_by_key(|region| region.start);
-        let mut snapshot = Self { pid, regions, threads, runs: BTreeMap::new() };
+        let Header { pid, regions, threads, spans, .. } = serde_json::from_slice(&bytes[..end]).map_err(damaged)?;
+        if !spans.is_sorted_by(|one, next| one.end() <= next.address) {
+            return Err("the snapshot's header is damaged: its spans are out of order".into());
+        }
+        let mut snapshot = Self { pid, regions: tidy(regions), threads, runs: BTreeMap::new() };
         let mut rest = &bytes[end + 1..];
         for span in spans {
             let (run, tail) = rest.split_at_checked(span.len as usize).ok_or("the snapshot is cut short")?;

@@ -3,13 +3,14 @@
 use super::verdict::{Found, describe_bytes};
 use super::{Candidate, Role};
 use crate::Result;
-use crate::image::Image;
+use crate::image::{self, Image};
 use crate::target::{PAGE, Region, Target};
 
 /// Extension modules also have `python` in their names, but no reader is known to stop at one.
 pub(super) fn named_like_python(region: &Region) -> bool {
     let name = region.file_name();
-    region.file_id != 0 && name.contains("python") && !name.contains(".cpython-")
+    region.file_id != 0
+        && ((name.contains("python") && !name.contains(".cpython-")) || image::is_python_framework(name))
 }
 
 pub(super) fn find(
@@ -31,12 +32,10 @@ pub(super) fn find(
         if image.is_some_and(|image| image.first.start != region.start) {
             continue;
         }
-        let pages = region.len() / PAGE;
+        let pages = region.len().div_ceil(PAGE);
         let extent = format!("file offset {:#x}, {pages} page{}", region.offset, if pages == 1 { "" } else { "s" });
-        let mut start = [0; 64];
-        let is_binary = image.is_none()
-            && target.read(region.start, &mut start).is_ok()
-            && crate::image::elf::header(&start).is_some();
+        let mut start = [0; image::HEADER_LEN];
+        let is_binary = image.is_none() && target.read(region.start, &mut start).is_ok() && image::is_binary(&start);
         let (role, evidence) = match twin_of(region) {
             Some(_) => (Role::Fragment, extent),
             None if is_binary => (Role::Fragment, format!("a binary that is mapped but not loaded: {extent}")),

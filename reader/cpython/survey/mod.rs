@@ -5,11 +5,15 @@ mod search;
 mod verdict;
 
 use super::{Version, Walker};
+use crate::image::Image;
 use crate::target::{Region, Target};
 use crate::{Error, Result};
 use serde::Serialize;
 use std::fmt;
 use verdict::{Found, State};
+
+/// How many candidates an error message lists.
+const MAX_LISTED: usize = 20;
 
 /// What a candidate mapping turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -17,7 +21,7 @@ use verdict::{Found, State};
 pub enum Role {
     /// A runtime that is initialized and owns its interpreters.
     Live,
-    /// A loaded runtime that has not been started, is still starting, or has been finalized.
+    /// A loaded runtime that has not been started, runs no Python code yet, or has been finalized.
     Dormant,
     /// Part or all of a Python binary, mapped as a file and not loaded.
     Fragment,
@@ -63,8 +67,11 @@ pub struct Candidate {
 pub fn survey(target: &dyn Target) -> Result<Vec<Candidate>> {
     let regions = target.regions()?;
     let images = crate::image::loaded(target, &regions)?;
-    let runtimes = search::runtimes(target, &regions, &images)?;
-    let mut candidates = lookalikes::find(target, &regions, &images, &runtimes)?;
+    candidates(target, &regions, &images, &search::everywhere(target, &regions, &images)?)
+}
+
+fn candidates(target: &dyn Target, regions: &[Region], images: &[Image], runtimes: &[Found]) -> Result<Vec<Candidate>> {
+    let mut candidates = lookalikes::find(target, regions, images, runtimes)?;
     candidates.extend(runtimes.iter().map(Found::candidate));
     candidates.sort_by_key(|candidate| candidate.region.start);
     Ok(candidates)
@@ -74,55 +81,47 @@ pub fn survey(target: &dyn Target) -> Result<Vec<Candidate>> {
 pub(crate) fn live_runtimes(target: &dyn Target) -> Result<(Vec<Walker>, Vec<String>)> {
     // Listing every mapping takes longer than all the rest when there are many, and only a runtime outside every
     // image or the reason for a failure needs it.
-    match target.image_regions().map(|regions| live_runtimes_among(target, regions)) {
-        Some(Err(Error::NotPython { .. } | Error::NotInitialized { .. } | Error::Unsupported { .. })) | None => {
-            live_runtimes_among(target, target.regions()?)
-        }
-        Some(outcome) => outcome,
+    if let Some(regions) = target.image_regions()
+        && let Some(live) = walkers(&search::in_images(target, &crate::image::loaded(target, &regions)?)?)
+    {
+        return Ok(live);
     }
-}
-
-fn live_runtimes_among(target: &dyn Target, regions: Vec<Region>) -> Result<(Vec<Walker>, Vec<String>)> {
-    let pid = target.pid();
+    let (pid, regions) = (target.pid(), target.regions()?);
     let images = crate::image::loaded(target, &regions)?;
-    let runtimes = search::runtimes(target, &regions, &images)?;
-    let (mut walkers, mut refusals) = (Vec::new(), Vec::new());
-    for found in &runtimes {
-        match (&found.state, found.address) {
-            (State::Live(layout), Some(address)) => {
-                walkers.push(Walker::new(address, **layout, found.region.path.clone()))
-            }
-            (State::Unsupported(what), _) => refusals.push(what.clone()),
-            _ => {}
-        }
-    }
-    if !walkers.is_empty() {
-        return Ok((walkers, refusals.iter().map(|what| format!("not read: the process also holds {what}")).collect()));
+    let runtimes = search::everywhere(target, &regions, &images)?;
+    if let Some(live) = walkers(&runtimes) {
+        return Ok(live);
     }
     // An exec or an exit in the middle of the search would pass for any of the causes below.
     target.check_identity()?;
-    if let Some(what) = refusals.into_iter().next() {
-        return Err(Error::Unsupported { pid, what });
+    if let Some(what) = unsupported(&runtimes).next() {
+        return Err(Error::Unsupported { pid, what: what.clone() });
     }
     if runtimes.iter().any(|found| matches!(found.state, State::Dormant)) {
-        let line = |found: Candidate| {
-            format!(
-                "\n  {:#014x}  {}  {}: {}",
-                found.region.start,
-                found.region.file_name(),
-                found.role,
-                found.evidence
-            )
+        let line = |Candidate { region, role, evidence, .. }| {
+            format!("\n  {:#014x}  {}  {role}: {evidence}", region.start, region.file_name())
         };
-        return Err(Error::NotInitialized {
-            pid,
-            candidates: survey(target)?.into_iter().take(20).map(line).collect(),
-        });
+        let listed = candidates(target, &regions, &images, &runtimes)?.into_iter().take(MAX_LISTED);
+        return Err(Error::NotInitialized { pid, candidates: listed.map(line).collect() });
     }
     if images.is_empty() && regions.iter().any(|region| is_32_bit_python(target, region)) {
         return Err(Error::Unsupported { pid, what: "a 32-bit build of Python".into() });
     }
     Err(Error::NotPython { pid })
+}
+
+fn walkers(runtimes: &[Found]) -> Option<(Vec<Walker>, Vec<String>)> {
+    let walker = |found: &Found| match &found.state {
+        State::Live(layout) => Some(Walker::new(found.address?, **layout, found.region.path.clone())),
+        _ => None,
+    };
+    let walkers: Vec<_> = runtimes.iter().filter_map(walker).collect();
+    let warnings = unsupported(runtimes).map(|what| format!("not read: the process also holds {what}"));
+    (!walkers.is_empty()).then(|| (walkers, warnings.collect()))
+}
+
+fn unsupported(runtimes: &[Found]) -> impl Iterator<Item = &String> {
+    runtimes.iter().filter_map(|found| if let State::Unsupported(what) = &found.state { Some(what) } else { None })
 }
 
 fn is_32_bit_python(target: &dyn Target, region: &Region) -> bool {

@@ -1,5 +1,6 @@
 //! What the bytes at one possible `_PyRuntime` say about it.
 
+use super::search::Place;
 use super::{Candidate, Role};
 use crate::Result;
 use crate::cpython::Version;
@@ -50,6 +51,10 @@ impl Found {
         }
     }
 
+    pub fn is_live(&self) -> bool {
+        matches!(self.state, State::Live(_))
+    }
+
     fn with(mut self, state: State, evidence: &'static str) -> Result<Self> {
         (self.state, self.evidence) = (state, evidence);
         Ok(self)
@@ -77,7 +82,7 @@ pub(super) fn describe_bytes(target: &dyn Target, address: u64) -> Result<&'stat
 /// `version` is asked only if the runtime does not state its own.
 pub(super) fn judge(
     target: &dyn Target,
-    (region, end): (&Region, u64),
+    (region, end): Place,
     address: Option<u64>,
     version: &dyn Fn() -> Result<Option<Version>>,
 ) -> Result<Found> {
@@ -128,6 +133,9 @@ pub(super) fn judge(
         found.with(State::Live(layout.into()), "finalizing, and its main interpreter is its own")
     } else if Fields(&flags).int(8) == 1 {
         found.with(State::Live(layout.into()), "initialized, and its main interpreter is its own")
+    } else if Fields(&flags).int(4) == 1 {
+        // From here on it runs Python code: `encodings`, `site` and whatever hangs in a `.pth` file.
+        found.with(State::Live(layout.into()), "still starting, and its main interpreter is its own")
     } else {
         found.with(State::Dormant, "it has an interpreter, but is still starting")
     }

@@ -21,25 +21,25 @@ const IOV_MAX: usize = 1024;
 /// A running process. Reading it never stops it or writes to it.
 pub struct Process {
     procfs: Procfs,
-    /// `/proc/PID/mem`. It stays tied to the address space that it was opened on, so it also reveals an exec, an exit
-    /// or a reused pid. `None` where a sandbox hides the file.
-    mem: RwLock<Option<File>>,
+    space: RwLock<Space>,
     /// `process_vm_readv` takes many ranges at once, but sandboxes filter it and it needs a living main thread.
     vectored: AtomicBool,
+}
+
+/// One address space of a process. An exec makes another.
+enum Space {
+    /// `/proc/PID/mem` stays tied to the address space that it was opened on, so it also reveals its end.
+    File(File),
+    /// Where a sandbox hides that file, the places of code and stack have to tell.
+    Layout([u64; 2]),
 }
 
 impl Process {
     /// Opens a process, or the process that has a thread with this id.
     pub fn open(pid: u32) -> Result<Self> {
         let procfs = Procfs::open(pid)?;
-        let mem = procfs.open_memory();
-        let process = Self { procfs, mem: RwLock::new(None), vectored: AtomicBool::new(true) };
-        match mem {
-            Ok(file) => *process.mem.write().unwrap_or_else(PoisonError::into_inner) = Some(file),
-            // Address 0 is never mapped, so EFAULT means that we were let in.
-            Err(_) if process.read_vectored(&[Span { address: 0, len: 1 }], &mut [0]) == Err(Errno::EFAULT) => {}
-            Err(error) => return Err(error),
-        }
+        let process = Self { procfs, space: RwLock::new(Space::Layout([0; 2])), vectored: AtomicBool::new(true) };
+        process.open_space()?;
         Ok(process)
     }
 
@@ -53,8 +53,26 @@ impl Process {
         self.procfs.tracer(self.pid())
     }
 
-    fn mem(&self) -> RwLockReadGuard<'_, Option<File>> {
-        self.mem.read().unwrap_or_else(PoisonError::into_inner)
+    fn space(&self) -> RwLockReadGuard<'_, Space> {
+        self.space.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn open_space(&self) -> Result<()> {
+        let space = match self.procfs.open_memory() {
+            Ok(file) => Space::File(file),
+            // Address 0 is never mapped, so EFAULT means that we were let in.
+            Err(_) if self.read_vectored(&[Span { address: 0, len: 1 }], &mut [0]) == Err(Errno::EFAULT) => {
+                Space::Layout(self.layout()?)
+            }
+            Err(error) => return Err(error),
+        };
+        *self.space.write().unwrap_or_else(PoisonError::into_inner) = space;
+        self.vectored.store(true, Relaxed);
+        Ok(())
+    }
+
+    fn layout(&self) -> Result<[u64; 2]> {
+        Ok(self.procfs.stat(self.procfs.living_thread()?).map(|stat| stat.layout).unwrap_or_default())
     }
 
     fn read_vectored(&self, spans: &[Span], buffer: &mut [u8]) -> nix::Result<u64> {
@@ -90,7 +108,10 @@ impl Process {
 
     fn read_file(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
         let len = buffer.len() as u64;
-        let result = self.mem().as_ref().map(|file| file.read_exact_at(buffer, address));
+        let result = match &*self.space() {
+            Space::File(file) => Some(file.read_exact_at(buffer, address)),
+            Space::Layout(_) => None,
+        };
         match result {
             Some(Ok(())) => Ok(()),
             Some(Err(error)) if error.kind() != std::io::ErrorKind::UnexpectedEof => {
@@ -102,14 +123,9 @@ impl Process {
 
     /// Finds out what became of the address space that we had, and moves on to its successor if there is one.
     fn reopen(&self) -> Error {
-        match self.procfs.open_memory() {
-            Ok(file) => {
-                *self.mem.write().unwrap_or_else(PoisonError::into_inner) = Some(file);
-                self.vectored.store(true, Relaxed);
-                Error::Replaced { pid: self.pid() }
-            }
-            Err(error) => error,
-        }
+        // The pid may be another process's by now, so nothing is read by that number until this succeeds.
+        self.vectored.store(false, Relaxed);
+        self.open_space().err().unwrap_or(Error::Replaced { pid: self.pid() })
     }
 }
 
@@ -141,7 +157,7 @@ impl Target for Process {
     }
 
     fn image_regions(&self) -> Option<Vec<Region>> {
-        query::image_regions(&File::open(format!("/proc/{}/maps", self.pid())).ok()?)
+        query::image_regions(&self.procfs.file(self.pid(), "maps").ok()?)
     }
 
     fn threads(&self) -> Result<Vec<OsThread>> {
@@ -157,13 +173,12 @@ impl Target for Process {
     }
 
     fn check_identity(&self) -> Result<()> {
-        // Address 0 gives an I/O error while the address space exists, and end-of-file once it is gone.
-        let probe = self.mem().as_ref().map(|file| file.read_at(&mut [0], 0));
-        match probe {
-            Some(Ok(0)) => Err(self.reopen()),
-            Some(_) => Ok(()),
-            None => self.procfs.living_thread().map(drop),
-        }
+        let is_gone = match &*self.space() {
+            // Address 0 gives an I/O error while the address space exists, and end-of-file once it is gone.
+            Space::File(file) => matches!(file.read_at(&mut [0], 0), Ok(0)),
+            Space::Layout(layout) => self.layout()? != *layout,
+        };
+        if is_gone { Err(self.reopen()) } else { Ok(()) }
     }
 
     fn paused(&self, work: &mut (dyn FnMut() + Send)) -> Result<()> {

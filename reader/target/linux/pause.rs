@@ -5,12 +5,14 @@
 //! - A thread may stop on its way to handling a signal. We look at stops with `WNOWAIT`, because collecting one would
 //!   make the kernel forget that signal if we died before handing it back.
 //! - The tracer is a thread of its own: a tracee that never stops can be released only by its tracer's exit.
+//! - A thread that calls exec takes over the main thread's id, so that id may come to mean another thread at any time.
 
 use super::procfs::Procfs;
+use crate::target::job_control::StopsDeferred;
 use crate::{Error, Result};
 use nix::errno::Errno;
 use nix::libc;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -18,29 +20,36 @@ use std::time::{Duration, Instant};
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 /// A stop takes some 20 µs, less than any sleep, so the first moments are spent yielding.
 const EAGER_WAIT: Duration = Duration::from_micros(300);
+const POLL_INTERVAL: Duration = Duration::from_micros(50);
 const REAP_INTERVAL: Duration = Duration::from_millis(10);
+/// A seize also fails if it races an exec or another tracer's release, so one refusal proves nothing.
+const REFUSALS_TO_BELIEVE: u32 = 5;
 
 pub(super) fn during(procfs: &Procfs, work: &mut (dyn FnMut() + Send)) -> Result<()> {
-    let tracer = Tracer { procfs, seized: Mutex::default() };
+    let _deferred = StopsDeferred::new();
+    let seized = Seized { pid: procfs.pid, tids: Mutex::default() };
     let (running, finished) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         let trace = || {
             let _running = running;
-            let stopped = tracer.stop_all();
-            if stopped.is_ok() {
-                work();
-            }
-            tracer.release_all();
-            stopped
+            let mut tracer = Tracer::new(procfs, &seized);
+            let stopped = tracer.stop_all().map(|()| work());
+            let all_released = seized.release();
+            (stopped.and_then(|()| tracer.check_borrowed()), (!all_released).then(nix::unistd::gettid))
         };
         let thread = std::thread::Builder::new().spawn_scoped(scope, trace);
         let thread = thread.map_err(|error| Error::os("start a tracer thread", error))?;
         // An exec waits until we reap the threads that it killed, while our next seize waits for the exec.
         while finished.recv_timeout(REAP_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            let seized = tracer.seized().clone();
-            seized.into_iter().for_each(|tid| _ = tracer.state(tid));
+            let tids = seized.tids().clone();
+            tids.into_iter().for_each(|tid| _ = seized.state(tid));
         }
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let (outcome, lingering) = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        // `join` returns a moment before the kernel releases what the thread still traced.
+        while lingering.is_some_and(|tid| std::fs::exists(format!("/proc/self/task/{tid}")).unwrap_or(false)) {
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        outcome
     })
 }
 
@@ -51,68 +60,14 @@ enum State {
     Gone,
 }
 
-struct Tracer<'a> {
-    procfs: &'a Procfs,
-    seized: Mutex<Vec<u32>>,
+struct Seized {
+    pid: u32,
+    tids: Mutex<FxHashSet<u32>>,
 }
 
-impl Tracer<'_> {
-    fn seized(&self) -> MutexGuard<'_, Vec<u32>> {
-        self.seized.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn stop_all(&self) -> Result<()> {
-        self.procfs.living_thread()?;
-        let began = Instant::now();
-        let mut known = FxHashSet::default();
-        // A thread may start another before it stops, so go on until a listing shows nothing new.
-        loop {
-            let fresh: Vec<_> = self.procfs.tids().into_iter().filter(|&tid| known.insert(tid)).collect();
-            if fresh.is_empty() {
-                return Ok(());
-            }
-            let first = self.seized().len();
-            let seizing = fresh.into_iter().try_for_each(|tid| self.seize(tid));
-            let waiting = self.seized()[first..].to_vec();
-            waiting.into_iter().try_for_each(|tid| self.await_stop(tid, began))?;
-            seizing?;
-        }
-    }
-
-    fn seize(&self, tid: u32) -> Result<()> {
-        match ptrace(libc::PTRACE_SEIZE, tid, 0) {
-            Ok(()) => {
-                self.seized().push(tid);
-                _ = ptrace(libc::PTRACE_INTERRUPT, tid, 0);
-                Ok(())
-            }
-            Err(Errno::ESRCH) => Ok(()),
-            Err(_) => match (self.procfs.tracer(tid), self.procfs.stat(tid)) {
-                // A thread that a debugger holds is as still as we could make it.
-                (_, stat) if stat.as_ref().is_none_or(|stat| stat.is_dead() || stat.is_stopped()) => Ok(()),
-                // It called exec, and now has the id of the main thread.
-                (Some(tracer), _) if tracer == nix::unistd::gettid().as_raw() as u32 => Ok(()),
-                (Some(tracer), _) => Err(Error::Traced { pid: self.procfs.pid, tracer }),
-                (None, _) => Err(self.procfs.denied(tid)),
-            },
-        }
-    }
-
-    fn await_stop(&self, tid: u32, began: Instant) -> Result<()> {
-        while let State::Running = self.state(tid) {
-            let waited = began.elapsed();
-            if waited < EAGER_WAIT {
-                std::thread::yield_now();
-            } else if self.procfs.stat(tid).is_none_or(|stat| stat.is_dead()) {
-                // A main thread that exits before the others is not reported to `waitid`.
-                break;
-            } else if waited > STOP_TIMEOUT {
-                return Err(Error::Unstoppable { pid: self.procfs.pid, tid });
-            } else {
-                std::thread::sleep(Duration::from_micros(50));
-            }
-        }
-        Ok(())
+impl Seized {
+    fn tids(&self) -> MutexGuard<'_, FxHashSet<u32>> {
+        self.tids.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn state(&self, tid: u32) -> State {
@@ -122,7 +77,7 @@ impl Tracer<'_> {
             Ok(Some((libc::CLD_TRAPPED | libc::CLD_STOPPED, _))) => State::Stopped(0),
             Ok(Some(_)) => {
                 // The main thread's exit status belongs to the target's parent, which may be this very process.
-                if tid != self.procfs.pid {
+                if tid != self.pid {
                     _ = wait(tid, 0);
                 }
                 State::Gone
@@ -131,12 +86,118 @@ impl Tracer<'_> {
         }
     }
 
-    fn release_all(&self) {
-        let seized = std::mem::take(&mut *self.seized());
-        for tid in seized {
-            if let State::Stopped(signal) = self.state(tid) {
-                _ = ptrace(libc::PTRACE_DETACH, tid, signal);
+    /// Returns whether no thread is left traced.
+    fn release(&self) -> bool {
+        let release = |tid| match self.state(tid) {
+            State::Stopped(signal) => ptrace(libc::PTRACE_DETACH, tid, signal).is_ok(),
+            State::Gone => tid != self.pid,
+            State::Running => false,
+        };
+        let tids = std::mem::take(&mut *self.tids());
+        tids.into_iter().filter(|&tid| !release(tid)).count() == 0
+    }
+}
+
+struct Tracer<'a> {
+    procfs: &'a Procfs,
+    seized: &'a Seized,
+    /// Threads that cannot run: we hold them, another tracer does, or they have ended.
+    still: FxHashSet<u32>,
+    /// For each thread that another tracer holds: that tracer, and how often the thread has been switched out.
+    borrowed: FxHashMap<u32, (u32, u64)>,
+    refusals: FxHashMap<u32, u32>,
+}
+
+impl<'a> Tracer<'a> {
+    fn new(procfs: &'a Procfs, seized: &'a Seized) -> Self {
+        let (still, borrowed, refusals) = Default::default();
+        Self { procfs, seized, still, borrowed, refusals }
+    }
+
+    fn stop_all(&mut self) -> Result<()> {
+        let (pid, began) = (self.procfs.pid, Instant::now());
+        // A thread may start another before it stops, so go on until a listing shows nothing new.
+        loop {
+            let mut moving = self.procfs.tids();
+            if moving.is_empty() {
+                self.procfs.living_thread()?;
             }
+            if !self.still.is_empty() && !self.main_thread_is_still() {
+                self.still.remove(&pid);
+            }
+            moving.retain(|tid| !self.still.contains(tid));
+            let Some(&first) = moving.first() else { return Ok(()) };
+            if began.elapsed() > STOP_TIMEOUT {
+                return Err(Error::Unstoppable { pid, tid: first });
+            }
+            let mut waiting = Vec::new();
+            let seizing = moving.into_iter().try_for_each(|tid| self.seize(tid).map(|ours| waiting.extend(ours)));
+            // Even after a failure: a thread that has stopped can be released at once.
+            self.await_stops(waiting, began);
+            seizing?;
+        }
+    }
+
+    fn main_thread_is_still(&self) -> bool {
+        let pid = self.procfs.pid;
+        matches!(self.seized.state(pid), State::Stopped(_))
+            || self.borrowed.contains_key(&pid)
+            || self.procfs.stat(pid).is_none_or(|stat| stat.is_dead())
+    }
+
+    /// Returns `tid` if it is now ours and has been told to stop.
+    fn seize(&mut self, tid: u32) -> Result<Option<u32>> {
+        let seized = ptrace(libc::PTRACE_SEIZE, tid, 0);
+        // Only its tracer can interrupt a thread, so this also tells whether we had it already.
+        if ptrace(libc::PTRACE_INTERRUPT, tid, 0).is_ok() || seized.is_ok() {
+            self.seized.tids().insert(tid);
+            return Ok(Some(tid));
+        }
+        let (pid, tracer) = (self.procfs.pid, self.procfs.tracer(tid));
+        if self.procfs.stat(tid).is_none_or(|stat| stat.is_dead()) {
+            self.still.insert(tid);
+        } else if let Some(held) = tracer.zip(self.procfs.switches_if_stopped(tid)) {
+            self.borrowed.insert(tid, held);
+            self.still.insert(tid);
+        } else {
+            let refusals = self.refusals.entry(tid).or_default();
+            *refusals += 1;
+            if *refusals >= REFUSALS_TO_BELIEVE {
+                return Err(tracer.map_or_else(|| self.procfs.denied(tid), |tracer| Error::Traced { pid, tracer }));
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        Ok(None)
+    }
+
+    /// Leaves those that are slow to stop to the next round, which finds out whether they are still who they were.
+    fn await_stops(&mut self, tids: Vec<u32>, began: Instant) {
+        let round = Instant::now();
+        for tid in tids {
+            let mut state = self.seized.state(tid);
+            while matches!(state, State::Running) && round.elapsed() < REAP_INTERVAL {
+                if began.elapsed() < EAGER_WAIT {
+                    std::thread::yield_now();
+                } else if tid == self.procfs.pid && self.main_thread_is_still() {
+                    // A main thread that exits before the others is not reported to `waitid`.
+                    state = State::Gone;
+                    break;
+                } else {
+                    std::thread::sleep(POLL_INTERVAL);
+                }
+                state = self.seized.state(tid);
+            }
+            if !matches!(state, State::Running) {
+                self.still.insert(tid);
+            }
+        }
+    }
+
+    /// A debugger keeps a thread as still as we could, but a tracer such as strace lets it go again at once.
+    fn check_borrowed(&self) -> Result<()> {
+        match self.borrowed.iter().find(|&(&tid, held)| self.procfs.switches_if_stopped(tid) != Some(held.1)) {
+            Some((_, &(tracer, _))) => Err(Error::Traced { pid: self.procfs.pid, tracer }),
+            None => Ok(()),
         }
     }
 }

@@ -1,0 +1,95 @@
+//! Looks a name up in a loaded image's own hash table.
+
+use crate::Result;
+use crate::image::{read, read_vec};
+use crate::target::Target;
+use crate::target::memory::Fields;
+use goblin::elf::dynamic::{DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB};
+use goblin::elf64::sym::{SIZEOF_SYM, Sym};
+use scroll::{LE, Pread};
+
+const MAX_HASH_CHAIN: usize = 4096;
+
+/// The dynamic symbol table, which survives stripping because the loader needs it.
+pub(in crate::image) struct Symbols {
+    bias: u64,
+    table: u64,
+    names: u64,
+    hash: Hash,
+}
+
+enum Hash {
+    Gnu(u64),
+    Classic(u64),
+}
+
+impl Symbols {
+    pub(super) fn locate(dynamic: &[u8], bias: u64, image: std::ops::Range<u64>) -> Option<Self> {
+        let entry = |tag| {
+            let value = super::dynamic_values(dynamic, tag).next()?;
+            // glibc relocates these in place, and musl does not.
+            Some(if image.contains(&value) { value } else { value.wrapping_add(bias) })
+        };
+        let hash = entry(DT_GNU_HASH).map(Hash::Gnu).or_else(|| entry(DT_HASH).map(Hash::Classic))?;
+        Some(Self { bias, table: entry(DT_SYMTAB)?, names: entry(DT_STRTAB)?, hash })
+    }
+
+    pub fn find(&self, target: &dyn Target, name: &str) -> Result<Option<u64>> {
+        let entry =
+            |table: u64, index: u32| read(target, table.wrapping_add(4 * u64::from(index))).map(u32::from_le_bytes);
+        match self.hash {
+            Hash::Gnu(table) => {
+                let head = read::<12>(target, table)?;
+                let [buckets, first_hashed, bloom_words] = [0, 4, 8].map(|at| Fields(&head).int(at) as u32);
+                let hash = name.bytes().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+                let Some(bucket) = hash.checked_rem(buckets) else { return Ok(None) };
+                let bucket_table = table.wrapping_add(16 + 8 * u64::from(bloom_words));
+                let chain = bucket_table.wrapping_add(4 * u64::from(buckets));
+                let first = entry(bucket_table, bucket)?;
+                for index in (first..u32::MAX).take(MAX_HASH_CHAIN).take_while(|_| first >= first_hashed.max(1)) {
+                    let link = entry(chain, index - first_hashed)?;
+                    if link | 1 == hash | 1
+                        && let Some(address) = self.defined(target, index, name)?
+                    {
+                        return Ok(Some(address));
+                    }
+                    if link & 1 == 1 {
+                        break;
+                    }
+                }
+            }
+            Hash::Classic(table) => {
+                let buckets = entry(table, 0)?;
+                let Some(bucket) = classic_hash(name).checked_rem(buckets) else { return Ok(None) };
+                let chain = table.wrapping_add(8 + 4 * u64::from(buckets));
+                let mut index = entry(table.wrapping_add(8), bucket)?;
+                for _ in 0..MAX_HASH_CHAIN {
+                    if index == 0 {
+                        break;
+                    }
+                    if let Some(address) = self.defined(target, index, name)? {
+                        return Ok(Some(address));
+                    }
+                    index = entry(chain, index)?;
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn defined(&self, target: &dyn Target, index: u32, name: &str) -> Result<Option<u64>> {
+        let bytes = read::<SIZEOF_SYM>(target, self.table.wrapping_add(u64::from(index) * SIZEOF_SYM as u64))?;
+        let Some(symbol) = bytes.pread_with::<Sym>(0, LE).ok().filter(|symbol| symbol.st_shndx != 0) else {
+            return Ok(None);
+        };
+        let found = read_vec(target, self.names.wrapping_add(symbol.st_name.into()), name.len() + 1)?;
+        Ok((found.strip_suffix(&[0]) == Some(name.as_bytes())).then(|| self.bias.wrapping_add(symbol.st_value)))
+    }
+}
+
+fn classic_hash(name: &str) -> u32 {
+    name.bytes().fold(0u32, |hash, byte| {
+        let hash = (hash << 4).wrapping_add(byte.into());
+        (hash ^ (hash >> 24 & 0xf0)) & 0x0fff_ffff
+    })
+}

@@ -1,0 +1,76 @@
+//! A refusal names the true cause.
+
+use crate::support::role::{self, NOBODY};
+use crate::support::{Launch, Python, cases, refusal, succeed, until};
+use latchrig_reader::Reader;
+use std::process::Command;
+
+cases! {
+    an_old_version_is_named: Old [],
+    a_pid_that_no_process_can_have_is_refused: Any [],
+    a_zombie_has_exited: Any [linux],
+    another_users_process_names_both_users: Any [linux, root],
+    another_groups_process_names_both_groups: Any [linux, root],
+    a_process_that_proc_hides_is_not_said_to_be_absent: Any [linux, root, namespaces],
+    a_non_dumpable_process_says_so: Any [linux],
+    a_process_that_only_holds_a_copy_of_python_is_not_python: Any [linux],
+}
+
+fn an_old_version_is_named(python: &Python) {
+    let code = "import os; os.read(0, os.write(1, b'ready\\n'))";
+    let target = Launch::new(Command::new(&python.facts().executable).args(["-c", code]));
+    target.line();
+    let error = refusal(Reader::attach(target.pid()));
+    assert_eq!(error.kind(), "unsupported");
+    assert!(error.to_string().contains(&format!("Python {}, which is older", python.facts().version)), "{error}");
+}
+
+fn a_pid_that_no_process_can_have_is_refused(_: &Python) {
+    for pid in [0, i32::MAX as u32, u32::MAX] {
+        assert_eq!(refusal(Reader::attach(pid)).kind(), "no-such-process");
+    }
+}
+
+fn a_zombie_has_exited(python: &Python) {
+    let target = python.launch(&["exit_with=0"]);
+    until("the target exited", || target.states() == "Z");
+    assert_eq!(refusal(Reader::attach(target.pid())).kind(), "exited");
+}
+
+fn refusal_without_privilege(python: &Python, acts: &[&str]) -> String {
+    let target = python.launch(acts);
+    target.truth();
+    role::launch("unprivileged", target.pid()).line()
+}
+
+fn another_users_process_names_both_users(python: &Python) {
+    let refusal = refusal_without_privilege(python, &[]);
+    assert!(refusal.contains(&format!("belongs to user 0, and this is user {NOBODY}; run as that user")), "{refusal}");
+}
+
+fn another_groups_process_names_both_groups(python: &Python) {
+    let refusal = refusal_without_privilege(python, &[&format!("become={NOBODY}:1"), "dumpable=1"]);
+    assert!(refusal.contains(&format!("runs in group 1, and this process in group {NOBODY}; run in")), "{refusal}");
+}
+
+fn a_process_that_proc_hides_is_not_said_to_be_absent(python: &Python) {
+    role::confined(&["unshare", "--mount-proc", "--pid", "--fork", "--kill-child"], || {
+        succeed(Command::new("mount").args(["-t", "proc", "-o", "hidepid=2", "proc", "/proc"]));
+        let refusal = refusal_without_privilege(python, &[]);
+        assert!(refusal.contains("/proc hides it"), "{refusal}");
+    });
+}
+
+fn a_non_dumpable_process_says_so(python: &Python) {
+    let refusal = refusal_without_privilege(python, &[&format!("become={NOBODY}:{NOBODY}"), "dumpable=0"]);
+    assert!(refusal.contains("non-dumpable; run with sudo"), "{refusal}");
+}
+
+/// As a debugger or a profiler does. This very process has read a runtime, and the cookie is among its constants.
+fn a_process_that_only_holds_a_copy_of_python_is_not_python(python: &Python) {
+    let target = python.launch(&["allow_tracing"]);
+    target.truth();
+    let profiler = role::launch("sample", target.pid());
+    profiler.line();
+    assert_eq!(refusal(Reader::attach(profiler.pid())).kind(), "not-python");
+}
