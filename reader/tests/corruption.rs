@@ -129,7 +129,7 @@ fn words_in(spans: impl Iterator<Item = Span>, read: impl Fn(u64, &mut [u8]) -> 
 
 /// Does all that a user can do with a target, and tells what came of it.
 fn read_all(open: impl FnOnce() -> Result<Damaged>) -> String {
-    let mut outcome = String::new();
+    let mut outcome = None;
     let allocated = allocation_counter::measure(|| {
         let read = open().and_then(|target| {
             let target = Arc::new(target);
@@ -142,10 +142,10 @@ fn read_all(open: impl FnOnce() -> Result<Damaged>) -> String {
             });
             Ok((versions, dump))
         });
-        outcome = format!("{read:?}");
+        outcome = Some(read);
     });
     assert!(allocated.bytes_max < MAX_ALLOCATED, "{} bytes were allocated", allocated.bytes_max);
-    outcome
+    format!("{outcome:?}")
 }
 
 /// `read` gives an outcome for each value. Some must differ from `intact`, or the damage would be missing its mark.

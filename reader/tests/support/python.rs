@@ -52,7 +52,7 @@ impl Python {
         command.arg("-S").arg(fixture("play.py")).args(acts).env_remove("PYTHONPATH");
         // The allocators' reservations would make a core file gigabytes long.
         command.env("MALLOC_ARENA_MAX", "1").env("MIMALLOC_ARENA_RESERVE", "0");
-        command.env("PYTHONHOME", &self.facts().prefix).env("PYTHONDONTWRITEBYTECODE", "1");
+        command.env("PYTHONHOME", &self.facts().prefix).env("PYTHONDONTWRITEBYTECODE", "1").env("PYTHONHASHSEED", "0");
         command.envs(self.facts().shared_library.as_ref().map(|library| ("LIBPYTHON", library)));
         command
     }
