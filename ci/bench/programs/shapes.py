@@ -1,0 +1,129 @@
+"""A target that repeats one shape of calls as fast as it can: shapes.py SHAPE.
+
+It first prints every stack that the shape can have, as the interpreter itself reports them.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import sys
+from collections.abc import Callable, Coroutine, Generator, Iterator
+from types import FrameType, coroutine
+from typing import Any
+
+TEMPLATE = """
+def {side}1(): {side}2()
+def {side}2(): {side}3()
+def {side}3(): {side}4()
+def {side}4(): return 1
+
+def {side}_wide(n):
+    {locals} = n
+    return {side}3()
+
+def {side}_down(n):
+    if n:
+        return {side}_down(n - 1)
+    return {side}4()
+
+def {side}_via(): shared({side}3)
+
+def {side}_items():
+    for _ in range(3):
+        yield {side}3()
+
+def {side}_drain():
+    for _ in {side}_items():
+        {side}4()
+
+async def {side}_inner():
+    {side}4()
+    await pause()
+    {side}4()
+
+async def {side}_outer():
+    while True:
+        await {side}_inner()
+
+def {side}_key(n):
+    {side}3()
+    return n
+
+def {side}_raise(): raise KeyError
+def {side}_pass(): {side}_raise()
+def {side}_catch():
+    try:
+        {side}_pass()
+    except KeyError:
+        {side}4()
+
+class {side}_class:
+    def __init__(self): self.value = {side}3()
+    def {side}_method(self): return {side}3()
+    @property
+    def {side}_property(self): return {side}3()
+"""
+
+ROUNDS = {
+    "alternating": ["a1()", "b1()"],
+    "uneven frames": ["a_wide(1)", "b2()", "b_wide(1)", "a1()"],
+    "shared helper": ["a_via()", "b_via()"],
+    "recursion": ["a_down(12)", "b_down(7)"],
+    "generators": ["a_drain()", "b_drain()"],
+    "coroutines": ["a_task.send(None)", "b_task.send(None)"],
+    "through C": ["sorted((1, 2), key=a_key)", "max((1, 2), key=b_key)"],
+    "exceptions": ["a_catch()", "b_catch()"],
+    "class init": ["a_class()", "b_class()"],
+    "methods": ["a_object.a_method()", "b_object.b_property", "b_object.b_method()", "a_object.a_property"],
+}
+
+
+def shared(function: Callable[[], object]) -> None:
+    function()
+
+
+@coroutine
+def pause() -> Generator[None, None, None]:
+    yield
+
+
+def build(shape: str) -> Callable[[], None]:
+    source = TEMPLATE.format(side="a", locals="p = q") + TEMPLATE.format(side="b", locals="p = q = r = s = t = u = v")
+    source += "def one_round():\n" + "".join(f"    {line}\n" for line in ROUNDS[shape])
+    names: dict[str, Any] = {"shared": shared, "pause": pause}
+    exec(compile(source, "shape.py", "exec"), names)
+    for side in "ab":
+        task: Coroutine[None, None, None] = names[f"{side}_outer"]()
+        task.send(None)
+        names.update({f"{side}_task": task, f"{side}_object": names[f"{side}_class"]()})
+    one_round: Callable[[], None] = names["one_round"]
+    return one_round
+
+
+def outward(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def main() -> None:
+    one_round = build(sys.argv[1])
+    possible: set[str] = set()
+
+    def record(frame: FrameType, _event: str, _argument: object) -> None:
+        callers = [f"{caller.f_code.co_name}:{caller.f_lineno}" for caller in outward(frame.f_back)]
+        possible.add(";".join([*reversed(callers), frame.f_code.co_name]))
+
+    # Both runs go through the same line, so that their stacks agree from the root.
+    sys.setprofile(record)
+    for rounds in (itertools.repeat(None, 4), itertools.repeat(None)):
+        for _ in rounds:
+            one_round()
+        sys.setprofile(None)
+        os.write(1, json.dumps(sorted(possible)).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    main()

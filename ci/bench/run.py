@@ -1,0 +1,48 @@
+#!/usr/bin/env python3
+"""Measures latchrig's reader beside the peers that are on PATH (py-spy, pystack, austin), and prints Markdown.
+
+CPython's RemoteUnwinder joins them for each interpreter from 3.15. Needs Linux, two cores, taskset and GNU time.
+"""
+
+import argparse
+import os
+import platform
+
+import cold
+import effects
+import growth
+import speed
+import truth
+from readers import Latchrig
+from settings import Settings
+from target import READER_CORE, TARGET_CORE, Python
+
+PARTS = {
+    "speed": speed.measure,
+    "cold": cold.measure,
+    "truth": truth.measure,
+    "effects": effects.measure,
+    "growth": growth.measure,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pythons", nargs="+", metavar="PYTHON", help="an interpreter for the targets, 3.9 or later")
+    parser.add_argument("--latchrig", default="latchrig", help="a release build (default: the one on PATH)")
+    parser.add_argument("--only", action="append", choices=PARTS, help="run this part alone; may be repeated")
+    parser.add_argument("--seconds", type=float, default=1, help="length of each run (default: 1)")
+    parser.add_argument("--repeats", type=int, default=3, help="runs behind each median (default: 3)")
+    options = parser.parse_args()
+    if READER_CORE == TARGET_CORE:
+        parser.error("reader and target need a core each, and this process may use only one")
+    os.sched_setaffinity(0, {READER_CORE})
+    pythons = [Python.probe(path) for path in options.pythons]
+    settings = Settings(Latchrig(options.latchrig), pythons, options.seconds, options.repeats)
+    print(f"{platform.platform()}, load {os.getloadavg()[0]:.1f}")
+    for part in options.only or PARTS:
+        PARTS[part](settings)
+
+
+if __name__ == "__main__":
+    main()

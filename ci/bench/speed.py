@@ -1,0 +1,37 @@
+"""Samples a second, beside the peers and the floor."""
+
+from statistics import median
+
+import floor
+import table
+from readers import can_read, peers
+from settings import Settings
+from target import launch
+
+# Threads, depth, and whether one of the threads computes.
+LOADS = [(1, 10, False), (1, 100, False), (64, 10, False), (64, 100, False), (1, 10, True), (64, 10, True)]
+
+
+def measure(settings: Settings) -> None:
+    table.header("Samples a second", "Python", "threads x depth", "latchrig", "peers", "to the fastest", "floor")
+    for python in settings.pythons:
+        for threads, depth, busy in LOADS:
+            with launch(python, "parked.py", threads, depth, 0, "busy" if busy else "parked") as target:
+                readers = [settings.latchrig.reader(), *(peer for peer in peers(python) if can_read(peer, target.pid))]
+                samplers = {reader.name: reader.rate for reader in readers if reader.rate}
+                # Readers take turns, so that a change of load falls on all of them.
+                turns = [
+                    {name: rate(target.pid, threads, settings.seconds) for name, rate in samplers.items()}
+                    for _ in range(settings.repeats)
+                ]
+                bare = floor.rate(target.pid, threads, depth, settings.seconds)
+            rates = {name: median(turn[name] for turn in turns) for name in samplers}
+            ours = rates.pop("latchrig")
+            table.row(
+                python.label,
+                f"{threads} x {depth}" + (", busy" if busy else ""),
+                f"{ours:,.0f}",
+                ", ".join(f"{name} {rate:,.0f}" for name, rate in rates.items()) or "none",
+                f"{ours / max(rates.values()):.1f}x" if rates else "",
+                f"{bare:,.0f}",
+            )
