@@ -17,12 +17,21 @@ pub struct Profile {
     last: Vec<usize>,
     samples: u64,
     dropped: u64,
+    shortened: u64,
 }
 
 impl Profile {
     /// Starts with no samples.
     pub fn new(reader: Reader) -> Self {
-        Self { reader, numbers: FxHashMap::default(), stacks: Vec::new(), last: Vec::new(), samples: 0, dropped: 0 }
+        Self {
+            reader,
+            numbers: FxHashMap::default(),
+            stacks: Vec::new(),
+            last: Vec::new(),
+            samples: 0,
+            dropped: 0,
+            shortened: 0,
+        }
     }
 
     /// Takes one sample, or counts it as dropped if the target was changing or between two programs.
@@ -35,6 +44,7 @@ impl Profile {
                 }
                 self.last.iter().for_each(|&number| self.stacks[number].1 += 1);
                 self.samples += 1;
+                self.shortened += u64::from(changed && self.reader.threads.iter().any(|thread| thread.shortened));
             }
             Err(Error::Replaced { .. } | Error::NotInitialized { .. } | Error::NotPython { .. }) => self.dropped += 1,
             Err(error) if error.is_torn() => self.dropped += 1,
@@ -67,6 +77,11 @@ impl Profile {
     /// How many were given up on. They are not among [`Profile::samples`].
     pub fn dropped(&self) -> u64 {
         self.dropped
+    }
+
+    /// In how many of the samples a stack ends at a caller, because its inner calls were too brief to be confirmed.
+    pub fn shortened(&self) -> u64 {
+        self.shortened
     }
 
     /// Each stack, leaf first, with the number of times that a thread had it. Threads without frames, or whose

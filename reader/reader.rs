@@ -11,16 +11,19 @@ use std::time::{Duration, Instant};
 
 /// How often a dump reads a changing target before it gives up.
 const DUMP_ATTEMPTS: u32 = 500;
-/// Names are given up on sooner: the stacks matter more.
-const NAME_ATTEMPTS: u32 = 20;
+/// Names and the briefest calls are given up on sooner: the rest matters more.
+const PATIENT_ATTEMPTS: u32 = 20;
+/// A pause may catch a thread between two stores that belong together. Only letting it run on mends that.
+const PAUSE_ATTEMPTS: u32 = 10;
+const TIME_TO_RUN_ON: Duration = Duration::from_micros(100);
 /// No process can exit or exec and be running Python again in less time than this.
 const IDENTITY_INTERVAL: Duration = Duration::from_millis(1);
 /// A process may start a second runtime at any time.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_REMEMBERED_FUNCTIONS: usize = 1 << 18;
 const MAX_DUMP_TEXT: usize = 1 << 30;
-/// Where a `pthread_t` keeps the kernel's id, in glibc and in musl.
-const PTHREAD_TID_OFFSETS: [u64; 2] = if cfg!(target_arch = "x86_64") { [720, 48] } else { [208, 32] };
+/// Where a `pthread_t` keeps the kernel's id: in glibc and in musl, each on x86-64 and on arm64, and on macOS.
+const PTHREAD_TID_OFFSETS: [u64; 5] = [720, 208, 48, 32, 216];
 
 /// Reads the stacks of one target, as often as asked.
 pub struct Reader {
@@ -77,12 +80,17 @@ impl Reader {
             self.walkers.clear();
         }
         let still = self.pause || self.target.is_still();
-        self.guarded(|reader| {
+        let is_whole = |reader: &Self, dump: &Dump| dump.warnings.len() == reader.warnings.len();
+        self.settled(is_whole, |reader| {
             let attempts = if still { 1 } else { DUMP_ATTEMPTS };
+            // A thread that took the GIL while it was being read is noticed only by how it differs from the last pass.
+            if !still && !reader.current {
+                unless_torn(reader.pass(Conditions { still, last_attempt: false }))?;
+            }
             let mut attempt = 0;
             loop {
                 attempt += 1;
-                let patient = attempt < attempts.min(NAME_ATTEMPTS);
+                let patient = attempt < attempts.min(PATIENT_ATTEMPTS);
                 match reader
                     .pass(Conditions { still, last_attempt: attempt == attempts })
                     .and_then(|_| reader.describe(patient))
@@ -96,7 +104,9 @@ impl Reader {
 
     /// Fills `threads` and `locations`. Returns whether they may differ from those of the last sample.
     pub(crate) fn sample(&mut self, attempts: u32) -> Result<bool> {
-        self.guarded(|reader| {
+        let is_whole =
+            |reader: &Self, _: &bool| !reader.threads.iter().any(|state| state.gil && state.broken.is_some());
+        self.settled(is_whole, |reader| {
             let mut attempt = 0;
             loop {
                 attempt += 1;
@@ -107,6 +117,24 @@ impl Reader {
                 }
             }
         })
+    }
+
+    /// Like [`Self::guarded`], but pauses anew while the target is caught halfway through a change.
+    fn settled<T: Send>(
+        &mut self,
+        is_whole: impl Fn(&Self, &T) -> bool,
+        read: impl Fn(&mut Self) -> Result<T> + Sync,
+    ) -> Result<T> {
+        let attempts = if self.pause { PAUSE_ATTEMPTS } else { 1 };
+        for attempt in 1..attempts {
+            match self.guarded(&read) {
+                Err(error) if error.is_torn() => {}
+                Ok(answer) if !is_whole(self, &answer) => self.current = false,
+                outcome => return outcome,
+            }
+            std::thread::sleep(TIME_TO_RUN_ON * attempt);
+        }
+        self.guarded(&read)
     }
 
     /// Runs `read`, paused if so asked, and makes sure that it read the runtime that it meant to.
@@ -181,8 +209,11 @@ impl Reader {
         Ok(changed)
     }
 
-    /// Turns the last pass into a dump. While `patient`, names that cannot be read fail the attempt.
+    /// Turns the last pass into a dump. While `patient`, a shortened stack or unreadable names fail the attempt.
     fn describe(&mut self, patient: bool) -> Result<Dump> {
+        if let Some(state) = self.threads.iter().find(|state| patient && state.shortened) {
+            return Err(Error::Inconsistent { what: "stack of the thread", address: state.ident });
+        }
         if self.locations.iter().map(|&location| self.functions.text_len(location)).sum::<usize>() > MAX_DUMP_TEXT {
             return Err(Error::Limit { what: "bytes of names in its stacks", limit: MAX_DUMP_TEXT as u64 });
         }
@@ -206,7 +237,8 @@ impl Reader {
                 // Up to 3.11, the state of a thread that has yet to start carries its creator's identifier.
                 if idents.insert(state.ident) || !state.frames.is_empty() {
                     let tid = os_thread_id(&mut self.memory, state, &os_threads)?;
-                    if let Some(cause) = &state.broken {
+                    let shortened = state.shortened.then_some("its innermost calls are too brief to confirm");
+                    if let Some(cause) = state.broken.as_deref().or(shortened) {
                         let thread = tid.map_or("a thread that has ended".into(), |tid| format!("thread {tid}"));
                         warnings.push(format!("the stack of {thread} is incomplete: {cause}"));
                     }

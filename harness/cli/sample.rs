@@ -53,6 +53,7 @@ fn interval(rate: &str) -> std::result::Result<Duration, String> {
 struct Tally {
     samples: u64,
     dropped: u64,
+    shortened: u64,
     seconds: f64,
     /// Left out when they went to a file.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -166,6 +167,7 @@ impl Sampler<'_> {
     fn add(&mut self, pid: u32, profile: &Profile) {
         self.tally.samples += profile.samples();
         self.tally.dropped += profile.dropped();
+        self.tally.shortened += profile.shortened();
         let stacks = self.tally.stacks.get_or_insert_default();
         for (frames, count) in profile.stacks() {
             let process = self.args.subprocesses.then(|| format!("process {pid}"));

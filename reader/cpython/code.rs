@@ -3,6 +3,7 @@
 use super::layout::Layout;
 use super::lines::Lines;
 use super::objects::Objects;
+use super::opcodes::Instruction;
 use crate::target::Span;
 use crate::target::memory::Memory;
 use crate::{Error, Frame, Result};
@@ -12,7 +13,7 @@ use std::sync::Arc;
 const MAX_CACHED_BYTES: usize = 64 << 20;
 
 /// A line of a function, in eight bytes, so that stacks are cheap to compare and count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Location {
     function: u32,
     line: i32,
@@ -66,8 +67,11 @@ pub(super) struct Code {
     pub first_traceable: i64,
     pub locals: u64,
     pub frame_bytes: u64,
-    /// The opcodes that have been asked for, by code unit.
-    opcodes: FxHashMap<i64, u8>,
+    /// How many operands it can hold. Known up to 3.11.
+    pub stack_size: u64,
+    /// Where its opcodes lie, and those that have been asked for, by code unit.
+    opcodes: u64,
+    instructions: FxHashMap<i64, Instruction>,
     /// Where each thread's own copy of the bytecode starts, in free-threaded builds.
     copies: FxHashMap<i32, u64>,
     /// What the target's memory must still hold for this entry to be good.
@@ -76,6 +80,11 @@ pub(super) struct Code {
 }
 
 impl Code {
+    #[inline]
+    pub fn first_line(&self) -> Location {
+        Location::new(self.function, self.lines.at(-1))
+    }
+
     #[inline]
     pub fn line(&mut self, unit: i64) -> Option<i32> {
         if self.last_line.0 != unit {
@@ -103,13 +112,15 @@ impl Code {
         Ok(start)
     }
 
-    pub fn opcode(&mut self, memory: &mut Memory, layout: &Layout, unit: i64) -> Result<u8> {
-        if let Some(&opcode) = self.opcodes.get(&unit) {
-            return Ok(opcode);
+    #[inline]
+    pub fn instruction(&mut self, memory: &mut Memory, layout: &Layout, unit: i64) -> Result<Instruction> {
+        if let Some(&instruction) = self.instructions.get(&unit) {
+            return Ok(instruction);
         }
-        let opcode = memory.peek_fields((self.address + layout.code.len).wrapping_add_signed(2 * unit), 1)?.byte(0);
-        self.opcodes.insert(unit, opcode);
-        Ok(opcode)
+        let opcode = memory.peek_fields(self.opcodes.wrapping_add_signed(2 * unit), 1)?.byte(0);
+        let instruction = Instruction::of(layout.minor, opcode);
+        self.instructions.insert(unit, instruction);
+        Ok(instruction)
     }
 }
 
@@ -202,8 +213,9 @@ impl Codes {
         let int = |offset| u64::from(fields.int(offset) as u32);
         let (first_line, units) = (fields.int(at.first_line), fields.word(layout.object.header));
         let (first_traceable, locals) = (int(at.first_traceable) as i64, int(at.locals));
-        let frame_bytes =
-            at.frame_size.map_or(layout.frame.len + 8 * (locals + int(at.stack_size)), |size| 8 * int(size));
+        let stack_size = int(at.stack_size);
+        let frame_bytes = at.frame_size.map_or(layout.frame.len + 8 * (locals + stack_size), |size| 8 * int(size));
+        let opcodes = at.code.map_or(address + at.len, |code| fields.word(code).wrapping_add(layout.object.bytes_data));
         let numbered = at.version.is_some_and(|version| int(version) != 0);
         let [name, qualname, file, table] =
             [at.name, at.qualname.unwrap_or(at.name), at.filename, at.line_table].map(|offset| fields.word(offset));
@@ -237,7 +249,9 @@ impl Codes {
             first_traceable,
             locals,
             frame_bytes,
-            opcodes: FxHashMap::default(),
+            stack_size,
+            opcodes,
+            instructions: FxHashMap::default(),
             copies: FxHashMap::default(),
             witnesses,
             checked_in: self.epoch,

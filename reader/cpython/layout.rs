@@ -64,6 +64,7 @@ pub(crate) struct Frame {
     pub len: u64,
     pub previous: u64,
     pub code: u64,
+    pub function: u64,
     pub instruction: u64,
     pub owner: u64,
     pub is_entry: Option<u64>,
@@ -74,6 +75,9 @@ pub(crate) struct Frame {
     pub lineno: u64,
     pub trace: u64,
     pub state: u64,
+    pub first_local: u64,
+    pub value_stack: u64,
+    pub generator: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +89,8 @@ pub(crate) struct Code {
     pub name: u64,
     pub qualname: Option<u64>,
     pub line_table: u64,
+    /// Up to 3.10, the bytecode is a bytes object.
+    pub code: Option<u64>,
     pub first_traceable: u64,
     pub locals: u64,
     pub stack_size: u64,
@@ -104,6 +110,7 @@ pub(crate) struct Object {
     pub cached_keys: u64,
     pub dict_keys: u64,
     pub dict_values: u64,
+    pub function_code: u64,
     pub bytes_data: u64,
     pub str_state: u64,
     pub ascii_data: u64,
@@ -158,6 +165,7 @@ impl Layout {
                 len: optional(frame, "localsplus").unwrap_or(at(frame, "state") + 1),
                 previous: at(frame, "previous"),
                 code: at(frame, "executable"),
+                function: at(frame, "function"),
                 instruction: at(frame, "instr_ptr"),
                 owner: at(frame, "owner"),
                 is_entry: optional(frame, "is_entry"),
@@ -168,6 +176,9 @@ impl Layout {
                 lineno: at(frame, "lineno"),
                 trace: at(frame, "trace"),
                 state: at(frame, "state"),
+                first_local: at(frame, "locals"),
+                value_stack: at(frame, "valuestack"),
+                generator: at(frame, "generator"),
             },
             code: Code {
                 len: optional(code, "co_code_adaptive").unwrap_or(at(code, "size")),
@@ -176,6 +187,7 @@ impl Layout {
                 name: at(code, "name"),
                 qualname: optional(code, "qualname"),
                 line_table: at(code, "linetable"),
+                code: optional(code, "code"),
                 first_traceable: at(code, "firsttraceable"),
                 locals: at(code, "nlocalsplus"),
                 stack_size: at(code, "stacksize"),
@@ -192,6 +204,7 @@ impl Layout {
                 cached_keys: at("heap_type_object", "ht_cached_keys"),
                 dict_keys: at("dict_object", "ma_keys"),
                 dict_values: at("dict_object", "ma_values"),
+                function_code: at("function_object", "code"),
                 bytes_data: at("bytes_object", "ob_sval"),
                 str_state: at("unicode_object", "state"),
                 ascii_data: at("unicode_object", "asciiobject_size"),

@@ -20,6 +20,7 @@ impl Lines {
     }
 
     /// A negative `unit` is a frame that has not started.
+    #[inline]
     pub fn at(&self, unit: i64) -> Option<i32> {
         if unit < 0 {
             return Some(self.first_line);

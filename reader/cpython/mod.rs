@@ -7,6 +7,7 @@ mod lines;
 mod names;
 mod objects;
 mod offsets;
+mod opcodes;
 mod scan;
 mod survey;
 mod version;

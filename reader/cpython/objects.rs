@@ -73,8 +73,13 @@ impl Objects<'_> {
             (false, _) => self.word(address, object.compact_data)?,
         };
         let from = self.extent(address, data, width as u64)?;
+        let units = self.memory.peek_fields(data, from[1].len)?.0;
+        // A wrong length would pass the neighbouring objects off as text, and every frame would get a copy of it.
+        if ascii && !units.is_ascii() {
+            return Err(Error::Inconsistent { what: "string", address });
+        }
         let mut value = String::new();
-        for unit in self.memory.peek_fields(data, from[1].len)?.0.chunks_exact(width as usize) {
+        for unit in units.chunks_exact(width as usize) {
             let point = unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte));
             match char::from_u32(point) {
                 Some(character) => value.push(character),

@@ -1,16 +1,19 @@
 //! From a runtime through its interpreters to their threads.
 
 use super::code::{Codes, Functions, Location};
-use super::frames::{Frames, LoopGuard, StackTop};
+use super::frames::{Calls, Frames, LoopGuard, StackTop};
 use super::layout::Layout;
 use super::objects::Objects;
 use crate::error::unless_torn;
 use crate::target::memory::Memory;
 use crate::{Error, Result, Runtime};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::BuildHasher;
 use std::ops::Range;
 
 const MAX_THREADS: usize = 1 << 20;
+/// How many ended threads may be remembered.
+const FORGOTTEN_THREADS: usize = 4096;
 /// The bit of a thread state's `_status` that says it is attached, and so may run Python code.
 const ACTIVE: i32 = 1 << 4;
 
@@ -25,6 +28,8 @@ pub(crate) struct ThreadState {
     pub gil: bool,
     /// Its part of the pass's list of locations.
     pub frames: Range<usize>,
+    /// Whether inner frames were left out because they changed too fast to be confirmed.
+    pub shortened: bool,
     /// Why its outer frames are missing, if they are.
     pub broken: Option<String>,
 }
@@ -44,12 +49,16 @@ pub(crate) struct Walker {
     layout: Layout,
     path: String,
     codes: Codes,
+    calls: Calls,
     interpreters: Vec<u64>,
+    /// A hash of the last stack of each thread state.
+    last_stacks: FxHashMap<u64, u64>,
 }
 
 impl Walker {
     pub(super) fn new(address: u64, layout: Layout, path: String) -> Self {
-        Self { address, layout, path, codes: Codes::default(), interpreters: Vec::new() }
+        let (codes, calls, interpreters, last_stacks) = Default::default();
+        Self { address, layout, path, codes, calls, interpreters, last_stacks }
     }
 
     pub fn is_same_runtime(&self, other: &Self) -> bool {
@@ -85,7 +94,9 @@ impl Walker {
         self.list_interpreters(memory)?;
         let (layout, first) = (&self.layout, threads.len());
         let at = &layout.thread;
-        let mut frames = Frames { memory, layout, codes: &mut self.codes, functions, out: locations };
+        let (codes, calls) = (&mut self.codes, &mut self.calls);
+        calls.begin();
+        let mut frames = Frames { memory, layout, codes, functions, calls, shortened: false, out: locations };
         for &interpreter in &self.interpreters {
             let holder = gil_holder(frames.memory, layout, self.address, interpreter)?;
             let mut guard = LoopGuard::new("list of threads");
@@ -102,15 +113,19 @@ impl Walker {
                 }
                 let (ident, next, gil) = (state.word(at.ident), state.word(at.next), holder == address);
                 let native_id = at.native_id.map(|offset| state.word(offset) as u32);
+                let active = gil || (layout.free_threaded && state.int(at.status) & ACTIVE != 0);
                 let top = StackTop {
                     frame: state.word(at.frame),
+                    frame_field: address.wrapping_add(at.frame),
+                    cframe: None,
                     chunk: state.word(at.chunk),
                     chunk_top: state.word(at.chunk + 8),
                     tracing: state.int(at.tracing) > 0,
-                    running: !still && (gil || (layout.free_threaded && state.int(at.status) & ACTIVE != 0)),
+                    active,
+                    running: active && !still,
                 };
                 let start = frames.out.len();
-                let broken = match frames.walk(top) {
+                let broken = match walk_thread(&mut frames, top, self.last_stacks.entry(address).or_default(), still) {
                     // A thread that left through `pthread_exit` keeps its state, but not the C stack that it points to.
                     Err(error) if error.is_torn() && last_attempt && !top.running => Some(error.to_string()),
                     outcome => outcome.map(|()| None)?,
@@ -124,11 +139,15 @@ impl Walker {
                         native_id,
                         gil,
                         frames: start..frames.out.len(),
+                        shortened: frames.shortened,
                         broken,
                     });
                 }
                 (before, address) = (address, next);
             }
+        }
+        if self.last_stacks.len() > 2 * threads.len() + FORGOTTEN_THREADS {
+            self.last_stacks.clear();
         }
         threads[first..].reverse();
         Ok(())
@@ -138,7 +157,8 @@ impl Walker {
         let at = &self.layout.interpreter;
         let mut generation = at.code_generation.map(|_| 0u64);
         let mut guard = LoopGuard::new("list of interpreters");
-        let mut address = memory.word(self.address, self.layout.runtime.head)?;
+        let list = memory.fields(self.address.wrapping_add(self.layout.runtime.head), 16)?;
+        let (mut address, main) = (list.word(0), list.word(8));
         if address == 0 {
             return Err(Error::Inconsistent { what: "runtime", address: self.address });
         }
@@ -153,11 +173,27 @@ impl Walker {
                 let count = memory.word(address, offset)?;
                 generation = generation.map(|mixed| mixed.rotate_left(21) ^ count ^ address);
             }
-            address = memory.word(address, at.next)?;
+            // New interpreters go in front, so the main one is the last.
+            address = if address == main { 0 } else { memory.word(address, at.next)? };
         }
         self.codes.begin(generation);
         Ok(())
     }
+}
+
+/// The GIL changes hands while we read, so a thread whose stack is not the last one is taken to be running too.
+fn walk_thread(frames: &mut Frames, top: StackTop, last_stack: &mut u64, still: bool) -> Result<()> {
+    let start = frames.out.len();
+    frames.walk(top)?;
+    let hash = |frames: &Frames| FxBuildHasher.hash_one(&frames.out[start..]) | 1;
+    let before = std::mem::replace(last_stack, hash(frames));
+    if !still && !top.running && before != 0 && before != *last_stack {
+        frames.out.truncate(start);
+        let outcome = frames.walk(StackTop { running: true, ..top });
+        *last_stack = hash(frames);
+        return outcome;
+    }
+    Ok(())
 }
 
 /// The thread state that holds the interpreter's GIL, or 0.

@@ -9,13 +9,15 @@ use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// Copying this many unwanted bytes is cheaper than one more range in the batch.
-const MERGE_GAP: u64 = 2048;
+const MERGE_GAP: u64 = 2 * PAGE;
 /// A range leaves the batch when this many passes have not used it.
 const IDLE_PASSES: u32 = 32;
 const MAX_BATCH_BYTES: u64 = 64 << 20;
 const MAX_PASS_BYTES: u64 = 1 << 30;
 /// A length comes from the target, so the buffer grows only as fast as bytes really arrive.
 const FETCH_STEP: usize = 1 << 20;
+/// The low bits of a reference in a frame are tags.
+pub(crate) const TAG_BITS: u64 = 3;
 
 /// Bytes that were read together. Valid until the next pass begins.
 #[derive(Clone, Copy, Default)]
@@ -25,9 +27,22 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub fn part(self, offset: u64, len: u64) -> Option<View> {
-        (offset.checked_add(len)? <= self.len as u64)
-            .then(|| View { offset: self.offset + offset as usize, len: len as usize })
+    /// From `offset` on, if that leaves at least `least` bytes.
+    #[inline]
+    pub fn rest(self, offset: u64, least: u64) -> Option<View> {
+        (offset.checked_add(least)? <= self.len as u64).then(|| self.within(offset, u64::MAX))
+    }
+
+    /// As much of `start..end` as it has.
+    #[inline]
+    pub fn within(self, start: u64, end: u64) -> View {
+        let end = self.len.min(end as usize);
+        let start = end.min(start as usize);
+        View { offset: self.offset + start, len: end - start }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len == 0
     }
 }
 
@@ -41,6 +56,7 @@ struct Slot {
 pub(crate) struct Memory {
     target: Arc<dyn Target>,
     reads_ahead: bool,
+    merge_gap: u64,
     batch: Vec<Span>,
     slots: Vec<Slot>,
     batch_len: usize,
@@ -50,6 +66,8 @@ pub(crate) struct Memory {
     previous: Vec<u8>,
     missed: Vec<Span>,
     fetched: FxHashMap<u64, (Span, usize)>,
+    /// The part of the buffer that [`Self::read_again`] fills.
+    scratch: View,
     /// Whether the last pass depended on nothing but the batch.
     self_contained: bool,
     last_hit: usize,
@@ -60,6 +78,7 @@ impl Memory {
     pub fn new(target: Arc<dyn Target>) -> Self {
         Self {
             reads_ahead: target.reads_ahead(),
+            merge_gap: if target.reads_ahead() { MERGE_GAP } else { 0 },
             target,
             batch: Vec::new(),
             slots: Vec::new(),
@@ -68,14 +87,15 @@ impl Memory {
             previous: Vec::new(),
             missed: Vec::new(),
             fetched: FxHashMap::default(),
+            scratch: View::default(),
             self_contained: false,
             last_hit: 0,
             pass: 0,
         }
     }
 
-    pub fn target(&self) -> &dyn Target {
-        &*self.target
+    pub fn reads_ahead(&self) -> bool {
+        self.reads_ahead
     }
 
     /// Starts a pass. Returns true if every byte that the last pass could see has been read again and is the same.
@@ -87,6 +107,7 @@ impl Memory {
             self.plan();
         }
         self.fetched.clear();
+        self.scratch = View::default();
         std::mem::swap(&mut self.buffer, &mut self.previous);
         self.buffer.resize(self.batch_len, 0);
         let mut next = 0;
@@ -116,7 +137,10 @@ impl Memory {
         let mut wanted: Vec<_> = kept.map(|(span, slot)| (*span, slot.used_in)).collect();
         wanted.extend(self.missed.drain(..).map(|span| (span, pass)));
         wanted.sort_unstable();
-        let gap = if self.reads_ahead { MERGE_GAP } else { 0 };
+        // A gap that is smaller than a page cannot hide one that is unmapped.
+        if self.batch.iter().zip(&self.slots).any(|(span, slot)| !slot.readable && span.len > PAGE) {
+            self.merge_gap = self.merge_gap.min(PAGE - 1);
+        }
         self.batch.clear();
         self.slots.clear();
         let mut total = 0;
@@ -125,7 +149,7 @@ impl Memory {
                 continue;
             }
             match self.batch.last_mut().zip(self.slots.last_mut()) {
-                Some((last, slot)) if span.address <= last.end().saturating_add(gap) => {
+                Some((last, slot)) if span.address <= last.end().saturating_add(self.merge_gap) => {
                     let growth = span.end().saturating_sub(last.end());
                     last.len += growth;
                     total += growth;
@@ -191,6 +215,37 @@ impl Memory {
         Ok(View { offset: offset + (address - span.address) as usize, len: len as usize })
     }
 
+    /// Reads each span anew, in order and close in time. One that is unreadable gives an empty view.
+    /// The views last until the next call.
+    pub fn read_again(&mut self, spans: &[Span]) -> Result<Vec<View>> {
+        self.self_contained = false;
+        let len: usize = spans.iter().map(|span| span.len as usize).sum();
+        if len > self.scratch.len {
+            self.scratch = View { offset: self.buffer.len(), len: len.next_power_of_two() };
+            self.buffer.resize(self.scratch.offset + self.scratch.len, 0);
+        }
+        let (mut views, mut offset) = (Vec::with_capacity(spans.len()), self.scratch.offset);
+        while let rest @ [_, ..] = &spans[views.len()..] {
+            let read = self.target.read_spans(rest, &mut self.buffer[offset..self.scratch.offset + len])?;
+            for (index, span) in rest.iter().enumerate().take(read + 1) {
+                views.push(View { offset, len: if index < read { span.len as usize } else { 0 } });
+                offset += span.len as usize;
+            }
+        }
+        Ok(views)
+    }
+
+    /// The word at each address, read anew, or 0 where that cannot be done.
+    pub fn words(&self, addresses: impl Iterator<Item = u64>) -> Result<Vec<u64>> {
+        let spans: Vec<_> = addresses.map(|address| Span { address, len: 8 }).collect();
+        let (mut bytes, mut next) = (vec![0; 8 * spans.len()], 0);
+        while next < spans.len() {
+            next += self.target.read_spans(&spans[next..], &mut bytes[8 * next..])? + 1;
+            bytes.iter_mut().skip(8 * (next - 1)).take(8).for_each(|byte| *byte = 0);
+        }
+        Ok(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect())
+    }
+
     fn fetch(&mut self, span: Span) -> Result<usize> {
         let offset = self.buffer.len();
         let mut done = 0;
@@ -244,7 +299,13 @@ fn covers(outer: Span, inner: Span) -> bool {
 #[derive(Clone, Copy)]
 pub(crate) struct Fields<'a>(pub &'a [u8]);
 
-impl Fields<'_> {
+impl<'a> Fields<'a> {
+    /// Its words, as the addresses of objects.
+    #[inline]
+    pub fn references(self) -> impl Iterator<Item = u64> + Clone + 'a {
+        self.0.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word) & !TAG_BITS)
+    }
+
     #[inline]
     fn array<const N: usize>(self, offset: u64) -> [u8; N] {
         self.0.get(offset as usize..).and_then(|rest| rest.first_chunk()).copied().unwrap_or([0; N])

@@ -3,11 +3,13 @@
 //! A running thread makes many calls between our read of its thread state and our read of its chunk, so the state's
 //! "current frame" is out of date. For such a thread the top of the stack is found in the one copy of the chunk.
 
-use super::{Frames, LoopGuard, StackTop, torn_frame};
+use super::running::{Handle, MAX_FRAME_BYTES, Sighting};
+use super::{Calls, Frames, LoopGuard, StackTop, torn_frame};
 use crate::Result;
 use crate::cpython::code::Location;
+use crate::cpython::opcodes::Instruction;
 use crate::error::unless_torn;
-use crate::target::memory::{Fields, View};
+use crate::target::memory::{Fields, TAG_BITS, View};
 
 const OWNED_BY_THREAD: u8 = 0;
 const OWNED_BY_GENERATOR: u8 = 1;
@@ -18,13 +20,66 @@ const CHUNK_HEADER: u64 = 24;
 const SMALLEST_CHUNK: u64 = 16 << 10;
 /// How far past the stale top to copy, for frames that were pushed since.
 const HEADROOM: u64 = 1024;
-/// The low bits of a reference in a frame are tags.
-const TAG_BITS: u64 = 3;
 
 #[derive(Clone, Copy, Default)]
-struct Chunk {
+pub(super) struct Chunk {
     start: u64,
     copy: View,
+    /// Where the thread's outermost function lies, if that is in this chunk, or else 0.
+    pub first_frame: u64,
+    /// The highest frame that the copy shows to be live, or 0.
+    pub highest: u64,
+}
+
+impl Chunk {
+    /// The copy from `address` on, if that holds at least `len` bytes.
+    #[inline]
+    pub fn rest_from(self, address: u64, len: u64) -> Option<View> {
+        self.copy.rest(address.wrapping_sub(self.start), len)
+    }
+
+    pub fn holds(self, address: u64) -> bool {
+        self.start != 0 && address.wrapping_sub(self.start) < SMALLEST_CHUNK
+    }
+}
+
+/// Saves reading the entries beyond a thread's outermost function, which would be one more range for each thread.
+pub(super) struct Base {
+    first_frame: u64,
+    passed: bool,
+    /// What the first frame links to, for as long as only entries have followed it.
+    entry: Option<u64>,
+}
+
+impl Base {
+    pub fn of(chunk: Chunk) -> Self {
+        Self { first_frame: chunk.first_frame, passed: false, entry: None }
+    }
+
+    /// The frame to read after the one at `address`, or 0.
+    #[inline]
+    pub fn next(&mut self, calls: &Calls, address: u64, previous: u64, is_entry: bool) -> u64 {
+        if address == self.first_frame {
+            self.passed = true;
+            if previous == 0 || calls.is_outermost_entry(address, previous) {
+                return 0;
+            }
+            self.entry = Some(previous);
+        } else if !is_entry {
+            self.entry = None;
+        }
+        previous
+    }
+
+    pub fn was_passed(&self) -> bool {
+        self.passed
+    }
+
+    pub fn finish(self, calls: &mut Calls) {
+        if let Some(entry) = self.entry {
+            calls.note_outermost_entry(self.first_frame, entry);
+        }
+    }
 }
 
 /// A frame's own fields.
@@ -49,7 +104,8 @@ struct Resolved {
     unit: i64,
     /// Python hides a frame until it reaches its first traceable instruction.
     visible: bool,
-    has_locals: bool,
+    function: Location,
+    locals: u64,
     bytes: u64,
 }
 
@@ -57,32 +113,62 @@ impl Frames<'_> {
     pub(super) fn walk_chunked(&mut self, top: StackTop) -> Result<()> {
         let used = top.chunk_top.wrapping_sub(top.chunk);
         // A chunk is larger than the smallest size only to hold one huge frame.
-        if top.chunk == 0 || used > SMALLEST_CHUNK {
-            return self.chain(Chunk::default(), top.frame, top.running);
-        }
+        let usable = top.chunk != 0 && used <= SMALLEST_CHUNK;
         if !top.running {
             // One range in place of a range for each frame, which a snapshot has no use for.
-            let copy =
-                if self.memory.target().reads_ahead() { self.memory.view(top.chunk, used)? } else { View::default() };
-            return self.chain(Chunk { start: top.chunk, copy }, top.frame, false);
+            let copied = usable && self.memory.reads_ahead();
+            let chunk = if copied { self.copy_chunk(top.chunk, used)? } else { Chunk::default() };
+            return self.chain_still(top, chunk);
         }
-        let len = (used + HEADROOM).next_multiple_of(512).min(SMALLEST_CHUNK);
-        let chunk = Chunk { start: top.chunk, copy: self.memory.view(top.chunk, len)? };
-        let Some(highest) = self.highest_frame(chunk, top)? else { return self.chain(chunk, top.frame, true) };
-        // The chunk does not show the generators that run on top of it, nor what lies above a frame being torn down.
-        if top.frame != highest && unless_torn(self.reaches(chunk, top.frame, highest))? == Some(true) {
+        if !usable {
+            return self.chain_running(top, Chunk::default(), top.frame);
+        }
+        let mut chunk = self.copy_chunk(top.chunk, (used + HEADROOM).next_multiple_of(512).min(SMALLEST_CHUNK))?;
+        chunk.highest = self.highest_frame(chunk, top)?;
+        if chunk.highest == 0 {
+            return self.chain_running(top, chunk, top.frame);
+        }
+        if let Some(leaf) = unless_torn(self.leaf_beyond(chunk, top.frame))?.flatten() {
             let before = self.out.len();
-            if unless_torn(self.chain(chunk, top.frame, true))?.is_some() {
+            if unless_torn(self.chain_running(top, chunk, leaf))?.is_some() {
                 return Ok(());
             }
             self.out.truncate(before);
+            self.shortened = true;
         }
-        self.chain(chunk, highest, true)
+        self.chain_running(top, chunk, chunk.highest)
     }
 
-    fn chain(&mut self, chunk: Chunk, leaf: u64, running: bool) -> Result<()> {
+    fn copy_chunk(&mut self, start: u64, len: u64) -> Result<Chunk> {
+        let copy = self.memory.view(start, len)?;
+        // A thread's first chunk leaves one slot unused.
+        let is_first = len >= CHUNK_HEADER && self.memory.get(copy).word(0) == 0;
+        Ok(Chunk { start, copy, first_frame: if is_first { start + CHUNK_HEADER + 8 } else { 0 }, highest: 0 })
+    }
+
+    /// A pause can catch a thread between the stores that link a frame in or out. The chunk then knows better.
+    fn chain_still(&mut self, top: StackTop, chunk: Chunk) -> Result<()> {
+        let start = self.out.len();
+        let outcome = self.chain(chunk, top.frame);
+        let is_empty = self.out.len() == start;
+        if !top.active || chunk.start == 0 || (matches!(outcome, Ok(true)) && !is_empty) {
+            return outcome.map(drop);
+        }
+        let highest = self.highest_frame(chunk, top)?;
+        let layout = self.layout;
+        let has_left = |header: Header| layout.frame.stacktop.is_some() && !header.executing;
+        if highest == 0 || (is_empty && outcome.is_ok() && has_left(self.header(chunk, highest)?)) {
+            return outcome.map(drop);
+        }
+        self.out.truncate(start);
+        self.chain(chunk, highest).map(drop)
+    }
+
+    /// Follows the links as they are. Returns whether they end as a whole stack does.
+    fn chain(&mut self, chunk: Chunk, leaf: u64) -> Result<bool> {
+        let mut at_root = true;
         let mut guard = LoopGuard::new("chain of frames");
-        let mut address = leaf;
+        let (mut address, mut base) = (leaf, Base::of(chunk));
         while address != 0 {
             guard.visit(address)?;
             let header = self.header(chunk, address)?;
@@ -92,31 +178,70 @@ impl Frames<'_> {
                     self.push(frame.location)?;
                 }
             }
-            // A generator that has yielded since no longer knows its caller, and the stack would end too early.
-            if header.previous == 0 && running && !self.may_be_root(&header, chunk) {
-                return Err(torn_frame(address));
-            }
-            address = header.previous;
+            address = base.next(self.calls, address, header.previous, header.owner >= OWNED_BY_C);
+            at_root = header.owner >= OWNED_BY_C
+                || (header.is_entry && (header.owner == OWNED_BY_THREAD || header.executing));
         }
-        Ok(())
+        let whole = at_root || base.was_passed();
+        base.finish(self.calls);
+        Ok(whole)
     }
 
-    fn may_be_root(&self, header: &Header, chunk: Chunk) -> bool {
-        match (self.layout.minor, header.owner) {
-            (11, OWNED_BY_GENERATOR) => header.executing || chunk.start == 0,
-            (11, _) => header.is_entry,
-            (_, owner) => owner >= OWNED_BY_C,
+    #[inline]
+    pub(super) fn sight_chunked(&mut self, address: u64, copy: View) -> Result<Sighting> {
+        let (at, header) = (&self.layout.frame, self.checked_header(address, copy)?);
+        let entry = Sighting { address, previous: header.previous, live: true, len: at.len, ..Sighting::default() };
+        if header.owner >= OWNED_BY_C {
+            return Ok(entry);
         }
+        let frame = self.resolve(&header)?;
+        let (instruction, fields) = (self.instruction(&header, &frame)?, self.memory.get(copy));
+        let (handle, live) = match header.owner {
+            OWNED_BY_THREAD => {
+                let has_returned = instruction == Instruction::Return && !header.executing;
+                (Handle::Function(fields.word(at.function) & !TAG_BITS), !has_returned)
+            }
+            // Yielding unlinks it. On 3.11 it has no link either when C code runs it with no Python frame beneath.
+            OWNED_BY_GENERATOR => (Handle::Generator(address), header.previous != 0 || header.executing),
+            _ => (Handle::Function(0), false),
+        };
+        let len = frame.bytes.clamp(at.len, MAX_FRAME_BYTES);
+        Ok(Sighting {
+            live,
+            location: frame.visible.then_some(frame.location),
+            function: frame.function,
+            code: header.code,
+            unit: frame.unit,
+            instruction,
+            awaits_callee: at.stacktop.is_some() && !header.executing,
+            is_inlined: header.owner == OWNED_BY_THREAD && !header.is_entry,
+            stack_top: at
+                .stacktop
+                .map_or(header.stack_pointer.wrapping_sub(address), |offset| {
+                    at.len.wrapping_add_signed(8 * i64::from(fields.int(offset)))
+                })
+                .wrapping_sub(at.len + 8 * frame.locals),
+            handle,
+            argument: if frame.locals > 0 { fields.word(at.len) & !TAG_BITS } else { 0 },
+            operands: copy.within(at.len + 8 * frame.locals, len),
+            len,
+            ..entry
+        })
     }
 
     #[inline]
     fn header(&mut self, chunk: Chunk, address: u64) -> Result<Header> {
         let len = self.layout.frame.len;
-        let view = match chunk.copy.part(address.wrapping_sub(chunk.start), len) {
-            Some(view) => view,
+        let copy = match chunk.rest_from(address, len) {
+            Some(copy) => copy,
             None => self.memory.view(address, len)?,
         };
-        let header = self.decode(address, self.memory.get(view));
+        self.checked_header(address, copy)
+    }
+
+    #[inline]
+    fn checked_header(&self, address: u64, copy: View) -> Result<Header> {
+        let header = self.decode(address, self.memory.get(copy));
         if header.owner > OWNED_BY_C + 1 || (self.layout.minor == 11 && header.owner >= OWNED_BY_C) {
             return Err(torn_frame(address));
         }
@@ -151,34 +276,49 @@ impl Frames<'_> {
             location: Location::new(code.function, code.line(unit)),
             unit,
             visible: header.owner == OWNED_BY_GENERATOR || unit >= code.first_traceable,
-            has_locals: code.locals > 0,
+            function: code.first_line(),
+            locals: code.locals,
             bytes: code.frame_bytes,
         })
     }
 
-    /// Whether the chain from `leaf` enters the chunk at `highest`, or above it through a frame that is surely live.
-    fn reaches(&mut self, chunk: Chunk, leaf: u64, highest: u64) -> Result<bool> {
+    /// The leaf by the thread state, where that is something that climbing the chunk cannot find: a generator, or
+    /// what lies above a frame being torn down.
+    fn leaf_beyond(&mut self, chunk: Chunk, current: u64) -> Result<Option<u64>> {
         let mut guard = LoopGuard::new("chain of frames");
-        let mut address = leaf;
-        while address != 0 && address != highest {
+        let mut address = current;
+        while address != 0 && !(chunk.holds(address) && address <= chunk.highest) {
             guard.visit(address)?;
             let header = self.header(chunk, address)?;
-            if header.owner == OWNED_BY_THREAD {
-                return Ok(address > highest && (header.executing || self.layout.frame.stacktop.is_none()));
+            let is_popped = if self.layout.frame.stacktop.is_some() { !header.executing } else { header.code == 0 };
+            // A frame that has been popped since still links to the generator that called it.
+            if header.owner < OWNED_BY_C && !(chunk.holds(address) && is_popped) {
+                // Frames of other sizes may have been laid over it.
+                self.resolve(&header)?;
+                return Ok((!self.leads_to(chunk, address)?).then_some(address));
             }
             address = header.previous;
         }
-        Ok(address == highest)
+        Ok(None)
     }
 
-    /// Climbs the chunk from its base for as long as the frames are live.
-    fn highest_frame(&mut self, chunk: Chunk, top: StackTop) -> Result<Option<u64>> {
-        // A thread's first chunk leaves one slot unused.
-        let is_first = self.memory.get(chunk.copy).word(0) == 0;
-        let mut address = chunk.start + CHUNK_HEADER + if is_first { 8 } else { 0 };
-        let leaf_is_outside = top.frame.wrapping_sub(chunk.start) >= SMALLEST_CHUNK;
-        let (mut highest, mut below) = (None, None::<Header>);
-        while let Some(view) = chunk.copy.part(address - chunk.start, self.layout.frame.len) {
+    /// Whether the chunk shows calls that the frame at `wanted` has made since.
+    fn leads_to(&mut self, chunk: Chunk, wanted: u64) -> Result<bool> {
+        let mut guard = LoopGuard::new("chain of frames");
+        let mut address = chunk.highest;
+        while address != 0 && address != wanted && address != chunk.first_frame && !chunk.holds(wanted) {
+            guard.visit(address)?;
+            address = self.header(chunk, address)?.previous;
+        }
+        Ok(address == wanted)
+    }
+
+    /// Climbs the chunk from its base for as long as the frames are live. With none, gives 0.
+    fn highest_frame(&mut self, chunk: Chunk, top: StackTop) -> Result<u64> {
+        let mut address = chunk.first_frame.max(chunk.start + CHUNK_HEADER);
+        let leaf_is_outside = !chunk.holds(top.frame);
+        let (mut highest, mut below) = (0, None::<Header>);
+        while let Some(view) = chunk.rest_from(address, self.layout.frame.len) {
             let header = self.decode(address, self.memory.get(view));
             let caller = below.filter(|below| header.previous == below.address && !header.is_entry);
             let was_allocated = address < top.chunk_top;
@@ -198,9 +338,9 @@ impl Frames<'_> {
                 break;
             }
             // A frame that is releasing its locals has already left the chain.
-            let emptied = frame.has_locals && header.stack_pointer == address + self.layout.frame.len;
+            let emptied = frame.locals > 0 && header.stack_pointer == address + self.layout.frame.len;
             if frame.visible && !emptied {
-                highest = Some(address);
+                highest = address;
             }
             below = Some(header);
             address += frame.bytes.max(self.layout.frame.len);
@@ -210,16 +350,27 @@ impl Frames<'_> {
 
     /// Up to 3.13 a popped frame stays as it was, pointing at its `return`.
     fn has_returned(&mut self, header: &Header, frame: &Resolved) -> Result<bool> {
-        let returns: &[u8] = match self.layout.minor {
-            11 => &[83],
-            12 => &[83, 121],
-            13 => &[36, 103],
-            _ => return Ok(false),
-        };
-        if header.executing || !frame.visible {
-            return Ok(false);
+        let may_have = self.layout.frame.stacktop.is_some() && !header.executing;
+        Ok(may_have && self.instruction(header, frame)? == Instruction::Return)
+    }
+
+    #[inline]
+    fn instruction(&mut self, header: &Header, frame: &Resolved) -> Result<Instruction> {
+        if !frame.visible {
+            return Ok(Instruction::Other);
         }
         let code = self.codes.get(self.memory, self.layout, self.functions, header.code)?;
-        Ok(returns.contains(&code.opcode(self.memory, self.layout, frame.unit)?))
+        let mut before = |units| code.instruction(self.memory, self.layout, frame.unit - units);
+        let instruction = before(0)?;
+        if self.layout.minor > 12 || header.executing || instruction == Instruction::Return {
+            return Ok(instruction);
+        }
+        // Up to 3.12, a frame that has called Python code points at the last unit of that instruction's cache.
+        Ok(match self.layout.minor {
+            11 if before(4)? == Instruction::Call => Instruction::Call,
+            12 if before(3)? == Instruction::Call || instruction == Instruction::Call => Instruction::Call,
+            12 if before(1)? == Instruction::Resume => Instruction::Resume,
+            _ => Instruction::Other,
+        })
     }
 }

@@ -1,7 +1,12 @@
 //! One thread's chain of frames.
 
+mod calls;
 mod chunked;
 mod objects;
+mod running;
+mod watch;
+
+pub(super) use calls::Calls;
 
 use super::code::{Codes, Functions, Location};
 use super::layout::Layout;
@@ -14,10 +19,16 @@ const MAX_FRAMES: usize = 1 << 22;
 #[derive(Clone, Copy, Default)]
 pub(super) struct StackTop {
     pub frame: u64,
+    /// Where `frame` was read from.
+    pub frame_field: u64,
+    /// On 3.11 and 3.12, the field that led to `frame_field`, and its value.
+    pub cframe: Option<(u64, u64)>,
     pub chunk: u64,
     /// The end of what is allocated in the chunk.
     pub chunk_top: u64,
     pub tracing: bool,
+    /// Whether the thread has the right to run Python code.
+    pub active: bool,
     /// Whether the thread may be changing its stack while we read it.
     pub running: bool,
 }
@@ -27,6 +38,9 @@ pub(super) struct Frames<'a> {
     pub layout: &'a Layout,
     pub codes: &'a mut Codes,
     pub functions: &'a mut Functions,
+    pub calls: &'a mut Calls,
+    /// Whether the last stack lost inner frames that could not be confirmed.
+    pub shortened: bool,
     /// Each stack is appended here, leaf first.
     pub out: &'a mut Vec<Location>,
 }
@@ -34,8 +48,11 @@ pub(super) struct Frames<'a> {
 impl Frames<'_> {
     pub fn walk(&mut self, mut top: StackTop) -> Result<()> {
         if let Some(offset) = self.layout.thread.in_cframe.filter(|_| top.frame != 0) {
+            top.cframe = Some((top.frame_field, top.frame));
+            top.frame_field = top.frame.wrapping_add(offset);
             top.frame = self.memory.word(top.frame, offset)?;
         }
+        self.shortened = false;
         if self.layout.minor >= 11 { self.walk_chunked(top) } else { self.walk_objects(top) }
     }
 

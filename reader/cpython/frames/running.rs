@@ -1,0 +1,195 @@
+//! The stack of a thread that is changing it.
+//!
+//! Such a thread makes several calls between our reads of two frames, so a frame's link to its caller does not show
+//! that the caller, as we read it, was making that call. Each call must be believed by [`Calls`](super::Calls), or else
+//! the two frames are watched. If that settles nothing, the stack ends at the caller: it is shorter, and still true.
+//! Starting over instead would favour code that makes few calls.
+
+use super::calls::Call;
+use super::chunked::{Base, Chunk};
+use super::{Frames, LoopGuard, StackTop, torn_frame};
+use crate::Result;
+use crate::cpython::code::Location;
+use crate::cpython::opcodes::Instruction;
+use crate::error::unless_torn;
+use crate::target::memory::View;
+
+/// No real frame is cut short by this, and a false size costs little.
+pub(super) const MAX_FRAME_BYTES: u64 = 16 << 10;
+/// A frame lies at most this far past the header of the generator that holds it.
+const GENERATOR_FIELDS: u64 = 64;
+
+/// One read of one frame.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sighting {
+    pub address: u64,
+    pub previous: u64,
+    /// It has neither returned nor yielded.
+    pub live: bool,
+    /// `None` for a frame that Python hides.
+    pub location: Option<Location>,
+    /// Its function's first line.
+    pub function: Location,
+    /// 0 where C code entered the interpreter.
+    pub code: u64,
+    pub unit: i64,
+    pub instruction: Instruction,
+    /// Up to 3.13: it has put its stack pointer away. Without a callee, it may have been popped by an exception.
+    pub awaits_callee: bool,
+    /// If it links straight to its caller, then no C code lies between them.
+    pub is_inlined: bool,
+    /// From 3.11: where among the operands the function of an inlined call lies.
+    pub stack_top: u64,
+    pub handle: Handle,
+    /// Its first local, or 0.
+    pub argument: u64,
+    pub operands: View,
+    pub len: u64,
+    /// It comes from the live part of the one copy of the thread's chunk.
+    pub in_chunk: bool,
+    pub is_reread: bool,
+}
+
+impl Sighting {
+    /// What a frame that makes progress cannot keep.
+    pub fn state(&self) -> (u64, i64, u64, bool) {
+        (self.code, self.unit, self.previous, self.live)
+    }
+}
+
+/// What a frame's caller holds while it runs.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Handle {
+    /// Up to 3.10, a frame does not say which function object it runs.
+    #[default]
+    Unknown,
+    Function(u64),
+    /// An address inside the generator.
+    Generator(u64),
+}
+
+/// The last frame that was put on the stack.
+#[derive(Clone, Copy)]
+pub(super) struct Callee {
+    pub frame: Sighting,
+    /// The frame that links to the one being read: the callee, or a hidden one.
+    pub through: u64,
+    /// The function that it calls.
+    pub next: Location,
+    /// Whether the frame being read lies in the same copy.
+    pub together: bool,
+}
+
+impl Frames<'_> {
+    /// Appends the stack from `leaf`, less any inner frames that cannot be confirmed.
+    pub(super) fn chain_running(&mut self, top: StackTop, chunk: Chunk, leaf: u64) -> Result<()> {
+        let mut top = StackTop { frame: leaf, ..top };
+        let mut guard = LoopGuard::new("chain of frames");
+        let (start, mut address, mut ceiling) = (self.out.len(), leaf, u64::MAX);
+        let (mut callee, mut root, mut base) = (None::<Callee>, None, Base::of(chunk));
+        while address != 0 {
+            guard.visit(address)?;
+            // Only a stale link leads up the chunk.
+            if chunk.holds(address) && address >= std::mem::replace(&mut ceiling, address) {
+                return Err(torn_frame(address));
+            }
+            let first = unless_torn(self.sight(top, chunk, address))?;
+            if let Some(callee) = &mut callee {
+                callee.together = callee.frame.in_chunk && first.is_some_and(|frame| frame.in_chunk);
+            }
+            let mut confirmed = first.filter(|frame| self.accepts(frame, callee.as_ref()));
+            if confirmed.is_none() {
+                confirmed = self.watch(top, address, first, callee.as_ref())?;
+            }
+            let Some(frame) = confirmed.or(first) else { return Err(torn_frame(address)) };
+            if confirmed.is_none() {
+                self.out.truncate(start);
+                (callee, top.frame, self.shortened) = (None, 0, true);
+            }
+            root = confirmed.or(first.filter(|frame| frame.live));
+            if let Some(location) = root.and_then(|frame| frame.location) {
+                self.push(location)?;
+                let next = callee.map(|callee| callee.frame.function).unwrap_or_default();
+                callee = Some(Callee { frame, next, through: address, together: false });
+            } else if let Some(callee) = &mut callee {
+                callee.through = address;
+            }
+            address = base.next(self.calls, address, frame.previous, frame.code == 0);
+        }
+        // A frame that is being set up or put away has no caller either.
+        let complete = match root {
+            None => leaf == 0,
+            Some(_) if chunk.highest != 0 && self.out.len() == start => false,
+            Some(_) if self.shortened && self.out.len() == start => false,
+            Some(_) if base.was_passed() => true,
+            Some(root) if self.layout.minor >= 12 => root.code == 0,
+            Some(root) => self.calls.is_root(root.function) || self.watch_root(top, &root)?,
+        };
+        complete.then(|| base.finish(self.calls)).ok_or(torn_frame(leaf))
+    }
+
+    fn sight(&mut self, top: StackTop, chunk: Chunk, address: u64) -> Result<Sighting> {
+        if let Some(copy) = chunk.rest_from(address, self.layout.frame.len) {
+            return Ok(Sighting { in_chunk: address <= chunk.highest, ..self.sight_in(top, address, copy)? });
+        }
+        let header = self.memory.view(address, self.layout.frame.len)?;
+        let frame = self.sight_in(top, address, header)?;
+        if frame.location.is_none() {
+            return Ok(frame);
+        }
+        let whole = self.memory.view(address, frame.len)?;
+        self.sight_in(top, address, whole)
+    }
+
+    #[inline]
+    pub(super) fn sight_in(&mut self, top: StackTop, address: u64, copy: View) -> Result<Sighting> {
+        if self.layout.minor >= 11 { self.sight_chunked(address, copy) } else { self.sight_object(top, address, copy) }
+    }
+
+    /// Whether this read of a frame can stand as the caller of `callee`, or as the leaf.
+    #[inline]
+    pub(super) fn accepts(&mut self, frame: &Sighting, callee: Option<&Callee>) -> bool {
+        let Some(call) = callee.and_then(|callee| self.call(frame, callee)) else { return frame.live };
+        frame.live && !callee.is_some_and(|callee| self.is_new_generator(&callee.frame)) && self.calls.believes(call)
+    }
+
+    /// Whether its address may be changing hands so fast that the caller held another generator there.
+    #[inline]
+    pub(super) fn is_new_generator(&self, frame: &Sighting) -> bool {
+        matches!(frame.handle, Handle::Generator(object)
+            if !self.calls.runs(object, frame.function) && !self.calls.is_fleeting(frame.function))
+    }
+
+    #[inline]
+    pub(super) fn call(&self, caller: &Sighting, callee: &Callee) -> Option<Call> {
+        let (were_together, next, callee) = (callee.together, callee.next, &callee.frame);
+        let mut operands = self.memory.get(caller.operands).references();
+        let holds_argument = callee.argument != 0 && operands.clone().any(|object| object == callee.argument);
+        let holds_callee = match callee.handle {
+            Handle::Unknown => operands.any(|object| self.calls.runs(object, callee.function)),
+            Handle::Function(function) if callee.is_inlined && callee.previous == caller.address => {
+                let slots = caller.operands.within(caller.stack_top, caller.stack_top.saturating_add(16));
+                self.memory.get(slots).references().any(|object| object == function)
+            }
+            Handle::Function(function) => operands.any(|object| object == function),
+            Handle::Generator(inside) => {
+                let reach = if self.layout.minor >= 11 { self.layout.object.header + GENERATOR_FIELDS } else { 0 };
+                operands.any(|object| inside.wrapping_sub(object) <= reach)
+            }
+        };
+        Some(Call {
+            caller: caller.function,
+            line: caller.location?,
+            unit: caller.unit,
+            instruction: caller.instruction,
+            callee: callee.function,
+            next,
+            resumes_generator: matches!(callee.handle, Handle::Generator(_)),
+            holds_callee,
+            holds_argument,
+            together: caller.in_chunk && callee.in_chunk,
+            were_together,
+            is_reread: caller.is_reread,
+        })
+    }
+}
