@@ -57,6 +57,8 @@ pub enum Denial {
     Yama { scope: u8 },
     #[error("a sandbox or security module forbids it, or it has capabilities that this process lacks")]
     Sandbox,
+    #[error("macOS refused its task port")]
+    TaskPort,
 }
 
 impl Error {
@@ -129,6 +131,11 @@ impl Denial {
                 "scope 3 bars even root until the next boot; lower kernel.yama.ptrace_scope and reboot"
             }
             Self::Sandbox => "run with sudo; in a container, add the capability SYS_PTRACE",
+            Self::TaskPort => {
+                "run with sudo, or sign this program with the entitlement com.apple.security.cs.debugger. Not even \
+                 root can read a protected binary (one of Apple's, or one with the hardened runtime that lacks the \
+                 entitlement com.apple.security.get-task-allow): use a Python from Homebrew, uv or conda"
+            }
         }
     }
 }

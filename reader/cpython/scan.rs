@@ -80,8 +80,9 @@ impl<'a> Scanner<'a> {
 
     /// The version of a runtime that never started, if only one string among its constants can be that.
     pub fn literal_version(&self, spans: &[Span]) -> Result<Option<Version>> {
-        let versions =
-            self.versions(spans, |bytes| memchr::memmem::find_iter(bytes, b"\x003.").collect(), parse_literal)?;
+        let starts =
+            |bytes: &[u8]| memchr::memmem::find_iter(bytes, b"3.").filter_map(|at| at.checked_sub(1)).collect();
+        let versions = self.versions(spans, starts, parse_literal)?;
         Ok(versions.first().copied().filter(|_| versions.len() == 1))
     }
 
@@ -115,9 +116,11 @@ fn parse_banner(bytes: &[u8]) -> Option<(Version, usize)> {
         .then(|| (version, bytes.len() - rest.len() + text.len() + 1))
 }
 
-/// `PY_VERSION` as a whole string, for the versions that have `_PyRuntime` but no `Py_Version`.
+/// `PY_VERSION`, after one other byte, for the versions that have `_PyRuntime` but no `Py_Version`. The linker may have
+/// made it the tail of a longer string, such as the prefix.
 fn parse_literal(bytes: &[u8]) -> Option<(Version, usize)> {
-    let (version, rest) = Version::parse_prefix(bytes.strip_prefix(b"\0")?)?;
+    let (_, text) = bytes.split_first().filter(|(before, _)| !matches!(before, b'0'..=b'9' | b'.'))?;
+    let (version, rest) = Version::parse_prefix(text)?;
     (rest.starts_with(b"\0") && (7..=10).contains(&version.minor())).then(|| (version, bytes.len() - rest.len() + 1))
 }
 

@@ -2,9 +2,14 @@
 
 mod binary;
 mod core_file;
+#[cfg(any(target_os = "macos", test))]
+mod dyld;
 mod family;
 mod job_control;
+#[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 pub(crate) mod memory;
 mod snapshot;
 
@@ -13,7 +18,10 @@ use serde::{Deserialize, Serialize};
 use std::io::Read;
 use std::path::Path;
 
+#[cfg(target_os = "linux")]
 pub use linux::Process;
+#[cfg(target_os = "macos")]
+pub use macos::Process;
 pub use snapshot::{Recorder, Snapshot};
 
 pub(crate) const PAGE: u64 = 4096;

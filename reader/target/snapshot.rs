@@ -80,7 +80,7 @@ impl Snapshot {
         self.runs.iter().map(|(&address, run)| Span { address, len: run.len() as u64 })
     }
 
-    fn write(&mut self, address: u64, bytes: &[u8]) {
+    pub(super) fn write(&mut self, address: u64, bytes: &[u8]) {
         let Some(end) = address.checked_add(bytes.len() as u64) else { return };
         let touching =
             self.runs.range(..=address).next_back().filter(|(start, run)| *start + run.len() as u64 >= address);

@@ -66,7 +66,7 @@ fn launch_static(python: &Python, folder: &Path, flags: &[&str]) -> Launch {
     let (host, facts) = (folder.join("host"), python.facts());
     let mut compiler = python.compiler();
     compiler.arg(fixture("host.c")).args(flags).arg(facts.static_library.as_ref().unwrap()).args(&facts.link_flags);
-    succeed(compiler.args(["-static", "-s", "-o"]).arg(&host));
+    succeed(compiler.args(["-static", "-s", "-fno-lto", "-o"]).arg(&host));
     let file = std::fs::File::options().write(true).open(&host).unwrap();
     for (section_table_field, len) in [(0x28, 8), (0x3a, 6)] {
         file.write_all_at(&vec![0; len], section_table_field).unwrap();

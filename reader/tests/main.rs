@@ -1,10 +1,12 @@
 //! The reader against real interpreters: `python3`, and the colon-separated paths in `LATCHRIG_TEST_PYTHONS`.
+//! `LATCHRIG_TEST_FOREIGN` names the folder that `ci/cross.d/interpreters` fills.
 //!
 //! What the harness's scenarios can show is left to them.
 
 mod binaries;
 mod corruption;
 mod discovery;
+mod foreign;
 mod headers;
 mod lifecycle;
 mod pausing;
@@ -19,6 +21,7 @@ fn main() -> std::process::ExitCode {
         binaries::CASES,
         corruption::CASES,
         discovery::CASES,
+        foreign::CASES,
         headers::CASES,
         lifecycle::CASES,
         pausing::CASES,

@@ -28,6 +28,14 @@ pub fn gdb(_: &Python) -> Met {
     require(which::which("gdb").is_ok(), "gdb")
 }
 
+pub fn zig(_: &Python) -> Met {
+    require(which::which("zig").is_ok(), "zig, which ci/cross.d/toolchain installs")
+}
+
+pub fn foreign_pythons(_: &Python) -> Met {
+    require(std::env::var_os("LATCHRIG_TEST_FOREIGN").is_some(), "LATCHRIG_TEST_FOREIGN, from ci/cross.d/interpreters")
+}
+
 pub fn headers(python: &Python) -> Met {
     require(python.facts().includes[0].join("internal").is_dir(), "the interpreter's headers")
 }

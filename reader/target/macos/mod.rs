@@ -1,0 +1,126 @@
+//! A live process on macOS. This is compiled and linked, but has never been run.
+#![allow(unsafe_code)]
+
+mod libproc;
+mod task;
+
+use super::job_control::StopsDeferred;
+use super::{OsThread, Region, Target, dyld, family};
+use crate::{Denial, Error, Result};
+use nix::libc;
+use std::sync::{Arc, PoisonError, RwLock};
+use task::Task;
+
+/// `PROC_FLAG_TRACED` in `sys/proc_info.h`.
+const TRACED: u32 = 2;
+
+/// A running process. Reading it never stops it or writes to it.
+pub struct Process {
+    pid: u32,
+    /// With the pid, this names the process for good.
+    started: Option<[u64; 2]>,
+    /// An exec gives the process a new task, and the port of the old one dies.
+    task: RwLock<Arc<Task>>,
+}
+
+impl Process {
+    /// Opens a process.
+    pub fn open(pid: u32) -> Result<Self> {
+        // Pid 0 is the kernel, and a call that wants a pid takes a negative one for something else.
+        libproc::summary(pid).filter(|_| pid != 0).ok_or(Error::NoSuchProcess { pid })?;
+        Ok(Self { pid, started: libproc::start_time(pid), task: RwLock::new(task_of(pid)?) })
+    }
+
+    /// The processes that `pid` started, those that they started, and so on.
+    pub fn descendants(pid: u32) -> Vec<u32> {
+        let parent = |pid| Some((pid, libproc::summary(pid)?.pbsi_ppid));
+        family::descendants(pid, libproc::all_pids().into_iter().filter_map(parent))
+    }
+
+    /// The process that traces this one, such as a debugger.
+    pub fn tracer(&self) -> Option<u32> {
+        // A tracer becomes the parent.
+        libproc::summary(self.pid).filter(|summary| summary.pbsi_flags & TRACED != 0).map(|summary| summary.pbsi_ppid)
+    }
+
+    fn task(&self) -> Arc<Task> {
+        self.task.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// A call that failed may only have come after the task's end.
+    fn explain<T>(&self, action: &str, result: std::io::Result<T>) -> Result<T> {
+        result.or_else(|error| {
+            self.check_identity()?;
+            Err(Error::os(format!("{action} process {}", self.pid), error))
+        })
+    }
+}
+
+/// `task_for_pid` gives one error for every cause.
+fn task_of(pid: u32) -> Result<Arc<Task>> {
+    Task::of(pid).map(Arc::new).map_err(|_| match libproc::summary(pid) {
+        Some(summary) if summary.pbsi_status != libc::SZOMB && summary.pbsi_flags & libproc::IN_EXIT == 0 => {
+            Error::Permission { pid, denial: Denial::TaskPort }
+        }
+        _ => Error::Exited { pid },
+    })
+}
+
+impl Target for Process {
+    fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        let len = buffer.len() as u64;
+        self.task()
+            .read(address, buffer)
+            .or_else(|_| self.check_identity().and(Err(Error::Unreadable { address, len })))
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        let task = self.task();
+        let mut regions = self.explain("list the regions of", task.regions())?;
+        regions.iter_mut().for_each(|region| libproc::name_file(self.pid, region));
+        if let Some(list) = self.explain("find the images of", task.image_list())? {
+            dyld::mark_images(self, list, &mut regions)?;
+        }
+        Ok(regions)
+    }
+
+    fn threads(&self) -> Result<Vec<OsThread>> {
+        let ids = self.explain("list the threads of", self.task().thread_ids())?;
+        // The ids count the threads made since boot, and the walk also keeps only their low half.
+        Ok(ids.into_iter().map(|id| OsThread { tid: id as u32, inner_tid: id as u32 }).collect())
+    }
+
+    fn reads_ahead(&self) -> bool {
+        true
+    }
+
+    fn is_still(&self) -> bool {
+        libproc::summary(self.pid).is_some_and(|summary| summary.pbsi_status == libc::SSTOP)
+    }
+
+    fn check_identity(&self) -> Result<()> {
+        let pid = self.pid;
+        if self.task().exists() {
+            return Ok(());
+        }
+        if libproc::start_time(pid).is_some_and(|started| Some(started) != self.started) {
+            return Err(Error::Exited { pid });
+        }
+        *self.task.write().unwrap_or_else(PoisonError::into_inner) = task_of(pid)?;
+        Err(Error::Replaced { pid })
+    }
+
+    fn paused(&self, work: &mut (dyn FnMut() + Send)) -> Result<()> {
+        if self.pid == std::process::id() {
+            return Err(Error::os("pause this very process", std::io::ErrorKind::Deadlock));
+        }
+        let _deferred = StopsDeferred::new();
+        let _suspension = self.explain("suspend", self.task().suspend())?;
+        work();
+        Ok(())
+    }
+}
