@@ -26,8 +26,9 @@ impl Trie {
     pub fn find(&self, target: &dyn Target, name: &str) -> Result<Option<u64>> {
         let name = format!("_{name}");
         let mut next = Step::Descend(0, &name);
-        // Each step uses up some of the name, so a trie that loops cannot hold us.
-        while let Step::Descend(node, rest) = next {
+        // A trie that loops cannot hold us: every step but the last two uses up some of the name.
+        for _ in 0..name.len() + 2 {
+            let Step::Descend(node, rest) = next else { break };
             next = Step::Absent;
             for len in NODE_READS.map(|len| len.min(self.span.len.saturating_sub(node))) {
                 if let Some(step) = step(&read_vec(target, self.span.address.wrapping_add(node), len as usize)?, rest) {
@@ -44,15 +45,16 @@ impl Trie {
 fn step<'a>(bytes: &[u8], name: &'a str) -> Option<Step<'a>> {
     let at = &mut 0;
     let export_len = Uleb128::read(bytes, at).ok()?;
-    if name.is_empty() {
+    if name.is_empty() && export_len > 0 {
         let is_own = |flags| flags & (EXPORT_SYMBOL_FLAGS_KIND_MASK | EXPORT_SYMBOL_FLAGS_REEXPORT) == 0;
-        let is_defined = export_len > 0 && is_own(Uleb128::read(bytes, at).ok()?);
+        let is_defined = is_own(Uleb128::read(bytes, at).ok()?);
         return Some(if is_defined { Step::Found(Uleb128::read(bytes, at).ok()?) } else { Step::Absent });
     }
     *at = at.checked_add(export_len as usize)?;
     for _ in 0..bytes.gread::<u8>(at).ok()? {
         let (edge, child) = (bytes.gread::<&str>(at).ok()?, Uleb128::read(bytes, at).ok()?);
-        if let Some(rest) = name.strip_prefix(edge).filter(|_| !edge.is_empty()) {
+        // Some linkers hang a name that is the start of others on an empty edge.
+        if let Some(rest) = name.strip_prefix(edge).filter(|rest| rest.is_empty() || !edge.is_empty()) {
             return Some(Step::Descend(child, rest));
         }
     }
