@@ -5,6 +5,8 @@ use std::path::Path;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+pub const NOT_INSTALLED: &str = "not-installed";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// The user's arguments or files are at fault.
@@ -31,6 +33,11 @@ impl Error {
 
     pub fn unable(message: impl Display) -> Self {
         Self { cause: Cause::Unable, kind: "unable", message: message.to_string(), help: None }
+    }
+
+    /// Something that `--install` would supply.
+    pub fn not_installed(what: &str) -> Self {
+        Self { kind: NOT_INSTALLED, ..Self::unable(format!("needs {what}")).help("add `--install`".to_owned()) }
     }
 
     pub fn interrupted() -> Self {

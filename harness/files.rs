@@ -38,7 +38,6 @@ impl PendingFile {
     }
 }
 
-#[expect(dead_code)]
 pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
     PendingFile::create(path)?.finish(contents)
 }

@@ -37,6 +37,106 @@ pub fn count(number: u64, noun: &str) -> String {
     }
 }
 
+/// What to say about a word that is not among `known`.
+pub fn suggestion(word: &str, known: &[impl AsRef<str>]) -> String {
+    const LISTED: usize = 20;
+    let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+    let word: String = word.to_lowercase().chars().take(100).collect();
+    let scored = known.iter().map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate));
+    match scored.max_by(|one, other| one.0.total_cmp(&other.0)) {
+        Some((score, closest)) if score > 0.8 => format!("did you mean `{closest}`?"),
+        Some(_) if known.len() <= LISTED => format!("use one of: {}", known.join(", ")),
+        Some(_) => "`latchrig list` shows what there is".into(),
+        None => "remove it".into(),
+    }
+}
+
+/// Any text as one harmless part of a path.
+pub fn file_name(text: &str) -> String {
+    let kept = |character: char| character.is_ascii_alphanumeric() || "._+@".contains(character);
+    let words: Vec<_> = text.split(|character| !kept(character)).filter(|word| !word.is_empty()).collect();
+    let name: String = words.join("-").trim_start_matches(['.', '-']).chars().take(70).collect();
+    if name.is_empty() { "unnamed".into() } else { name }
+}
+
+/// A command line that a POSIX shell reads back as these words.
+pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> String {
+    let quote = |word: &str| {
+        let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:@+=,".contains(c));
+        if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    words.into_iter().map(|word| quote(&word.as_ref().to_string_lossy())).collect::<Vec<_>>().join(" ")
+}
+
+/// A Markdown code block that no text can break out of.
+pub fn fenced(language: &str, text: &str) -> String {
+    let fence = "`".repeat(longest_run_of_backticks(text).max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}\n", printable(text.trim_end()))
+}
+
+/// A Markdown code span that no text can break out of.
+pub fn code_span(text: &str) -> String {
+    let fence = "`".repeat(longest_run_of_backticks(text) + 1);
+    let padding = if fence.len() > 1 || text.is_empty() { " " } else { "" };
+    format!("{fence}{padding}{}{padding}{fence}", one_line(text))
+}
+
+fn longest_run_of_backticks(text: &str) -> usize {
+    text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
+}
+
+/// At most `limit` lines, none of them endless, and a count of the rest.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    const WIDTH: usize = 400;
+    let cut =
+        |line: &str| line.char_indices().nth(WIDTH).map_or(line.to_owned(), |(end, _)| format!("{}...", &line[..end]));
+    let rest = text
+        .lines()
+        .count()
+        .checked_sub(limit)
+        .filter(|&rest| rest > 0)
+        .map(|rest| format!("[{} more]", count(rest as u64, "line")));
+    text.lines().take(limit).map(cut).chain(rest).collect::<Vec<_>>().join("\n")
+}
+
+/// Rows as aligned columns.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column| {
+        rows.iter().filter_map(|row: &Vec<String>| row.get(column)).map(|cell: &String| cell.chars().count()).max()
+    };
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        one_line(cells.trim_end()) + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// The line of a program's output that most likely says why it failed.
+pub fn complaint(output: &str) -> Option<String> {
+    let output = without_colours(output);
+    let unindented = || output.lines().filter(|line| line.starts_with(|first: char| !first.is_whitespace()));
+    let line = if output.contains("Traceback (most recent call last):") {
+        let is_exception = |line: &&str| line.split(':').next().is_some_and(|name| !name.contains(' '));
+        let last_traceback = output.rsplit("Traceback (most recent call last):").next().unwrap_or_default();
+        last_traceback.lines().skip(1).filter(|line| !line.is_empty()).find(is_exception).or(unindented().next_back())
+    } else {
+        let blames = |line: &&str| line.to_lowercase().contains("error");
+        output.lines().find(blames).or_else(|| output.lines().rfind(|line| !line.trim().is_empty()))
+    };
+    Some(one_line(&line?.trim().chars().take(300).collect::<String>()))
+}
+
+/// Drops the escape sequences with which a tool colours its output, even into a pipe.
+pub fn without_colours(text: &str) -> String {
+    let mut pieces = text.split("\x1b[");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |plain, piece| {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || matches!(c, ';' | '?'));
+        plain + rest.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(rest)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -49,5 +149,32 @@ mod tests {
     #[case("\u{202e}txt", "\\u{202e}txt")]
     fn text_cannot_steer_the_terminal(#[case] text: &str, #[case] shown: &str) {
         assert_eq!(one_line(text), shown);
+    }
+
+    #[rstest]
+    #[case(
+        "Traceback (most recent call last):\n  File \"x\"\n    f()\nKeyError: 'a'\nbye now\n",
+        Some("KeyError: 'a'")
+    )]
+    #[case("starting\n\x1b[31mError: no\x1b[0m\n\nStack backtrace:\n 0: main\n", Some("Error: no"))]
+    #[case("one\ncannot attach\n\n", Some("cannot attach"))]
+    #[case("\n", None)]
+    fn the_complaint_is_the_telling_line(#[case] output: &str, #[case] line: Option<&str>) {
+        assert_eq!(complaint(output).as_deref(), line);
+    }
+
+    #[rstest]
+    #[case("../../etc/passwd", "etc-passwd")]
+    #[case("conda:3.14.7t+shared", "conda-3.14.7t+shared")]
+    #[case("名", "unnamed")]
+    fn a_name_stays_one_part_of_a_path(#[case] text: &str, #[case] name: &str) {
+        assert_eq!(file_name(text), name);
+    }
+
+    #[test]
+    fn a_shell_reads_the_words_back() {
+        let script = format!("printf '%s|' {}", shell_line(["a b", "it's", "$(false)", ""]));
+        let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+        assert_eq!(output.stdout, b"a b|it's|$(false)||");
     }
 }

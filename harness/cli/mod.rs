@@ -1,12 +1,18 @@
 //! The command line.
 
+mod doctor;
 mod dump;
+mod explain;
+mod list;
 mod output;
+mod replay;
+mod run;
 mod sample;
+mod selection;
 mod source;
-mod values;
 
 use crate::error::{Cause, Error, Result};
+use crate::values;
 use clap::{Parser, Subcommand};
 use output::Output;
 use std::process::ExitCode;
@@ -24,19 +30,37 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Run),
+    Stress(run::Stress),
+    Replay(replay::Args),
     Dump(dump::Args),
     Sample(sample::Args),
+    Explain(explain::Explain),
+    Diff(explain::Diff),
+    List(list::Args),
+    Doctor(doctor::Args),
 }
 
-/// How a command that did its work ends.
+/// The exit status.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Exit {
     AsExpected = 0,
+    Unexpected = 1,
+    BadInput = 2,
+    CouldNotRun = 3,
+    Interrupted = 130,
 }
 
 impl Command {
     fn execute(self, output: Output) -> Result<Exit> {
         match self {
+            Self::Run(args) => run::run(&args, output),
+            Self::Stress(args) => run::stress(&args, output),
+            Self::Replay(args) => replay::execute(&args, output),
+            Self::Explain(args) => explain::explain(&args, output),
+            Self::Diff(args) => explain::diff(&args, output),
+            Self::List(args) => list::execute(&args, output),
+            Self::Doctor(args) => doctor::execute(&args, output),
             Self::Dump(args) => dump::execute(&args, output),
             Self::Sample(args) => sample::execute(&args, output),
         }
@@ -52,15 +76,13 @@ pub fn main() -> ExitCode {
         error.exit()
     });
     let output = Output { json: cli.json };
-    ExitCode::from(match cli.command.execute(output) {
-        Ok(exit) => exit as u8,
-        Err(error) => {
-            output.error(&error);
-            match error.cause {
-                Cause::Input => 2,
-                Cause::Unable => 3,
-                Cause::Interrupted => 130,
-            }
+    let exit = cli.command.execute(output).unwrap_or_else(|error| {
+        output.error(&error);
+        match error.cause {
+            Cause::Input => Exit::BadInput,
+            Cause::Unable => Exit::CouldNotRun,
+            Cause::Interrupted => Exit::Interrupted,
         }
-    })
+    });
+    ExitCode::from(exit as u8)
 }

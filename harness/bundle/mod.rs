@@ -1,0 +1,212 @@
+//! A bundle: a folder that holds one failure, for a person to read and for `replay` to run.
+
+mod open;
+mod readme;
+mod repro;
+
+pub use open::Bundle;
+
+use crate::error::{Context, Error, Result};
+use crate::evidence::{maps_diff, offsets_diff};
+use crate::interpreter::Interpreter;
+use crate::outcome::Failure;
+use crate::scenario::Scenario;
+use crate::subject::{Pin, Tool};
+use crate::text::file_name;
+use crate::trial::{Plan, Settings, Trial};
+use crate::values::{Format, Period};
+use crate::version::Version;
+use crate::{cache, yaml};
+use serde::{Deserialize, Serialize};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+const INDEX: &str = "bundle.json";
+const SCENARIO: &str = "scenario.yaml";
+const MANIFEST: &str = "subject/manifest.yaml";
+/// A subject's own scripts travel with it. Its binaries do not.
+const MAX_SUBJECT_FILE: u64 = 1 << 20;
+
+/// `bundle.json`.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Index {
+    pub version: Format,
+    pub latchrig: String,
+    pub platform: String,
+    pub scenario: String,
+    pub failure: Failure,
+    pub seed: u64,
+    /// How many launches it took to see it.
+    pub launches: u64,
+    pub timeout: Option<Period>,
+    pub attaches: Option<u32>,
+    /// The case's interpreter.
+    pub python: Interpreter,
+    /// The build that the scenario made of it, if any.
+    pub build: Option<Interpreter>,
+    pub packages: Vec<String>,
+    pub subject: SubjectIdentity,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct SubjectIdentity {
+    pub name: String,
+    pub version: Option<Version>,
+    /// Where its manifest was, unless it is built in.
+    pub manifest: Option<PathBuf>,
+    /// What ran it, if that was chosen with `@`.
+    pub python: Option<Interpreter>,
+}
+
+struct File {
+    path: PathBuf,
+    contents: Vec<u8>,
+    executable: bool,
+}
+
+fn file(path: impl Into<PathBuf>, contents: impl Into<Vec<u8>>) -> File {
+    File { path: path.into(), contents: contents.into(), executable: false }
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string_pretty(value).map(|text| text + "\n").doing("write JSON")
+}
+
+/// Writes the failure of `trial` under `out`, and returns the new folder. It appears whole or not at all.
+pub fn write(out: &Path, plan: &Plan, settings: Settings, trial: &Trial, launches: u64) -> Result<PathBuf> {
+    let failure = trial.failure.as_ref().ok_or_else(|| Error::unable("a pass has no bundle"))?;
+    let (index, evidence) = (Index::of(plan, settings, failure, launches), &trial.evidence);
+    let fresh =
+        if evidence.last_good.is_none() && evidence.failing.is_some() { plan.fresh_view(settings)? } else { None };
+    let (maps, offsets) = match (evidence.last_good.as_ref().or(fresh.as_ref()), &evidence.failing) {
+        (Some(before), Some(after)) => (maps_diff(before, after), offsets_diff(before, after)),
+        (Some(only), None) | (None, Some(only)) => {
+            let note = "The target could be examined only once, so both sides are of that time.\n";
+            (note.to_owned() + &maps_diff(only, only), note.to_owned() + &offsets_diff(only, only))
+        }
+        (None, None) => ["The target ended before it could be examined.\n"; 2].map(String::from).into(),
+    };
+    let (script, helpers) = (script_files(&plan.case.scenario)?, subject_files(&plan.tool));
+    let mut files = vec![
+        file(INDEX, json(&index)?),
+        file(SCENARIO, stored_scenario(&plan.case.scenario)?),
+        file("README.md", readme::render(&index, plan, evidence, &maps, &offsets)),
+        File { executable: true, ..file("repro.py", repro::render(&index, plan, script.iter().chain(&helpers))?) },
+        file("maps.diff", maps),
+        file("offsets.diff", offsets),
+        file("target.stdout", &*evidence.target.stdout),
+        file("target.stderr", &*evidence.target.stderr),
+    ];
+    if let Some(exchange) = &evidence.exchange {
+        files.extend([
+            file("subject.stdout", &*exchange.finished.stdout),
+            file("subject.stderr", &*exchange.finished.stderr),
+        ]);
+        files.extend([file("truth.json", json(&exchange.truth)?), file("reported.json", json(&exchange.reported)?)]);
+    }
+    files.extend(evidence.snapshot.clone().map(|bytes| file("target.snapshot", bytes)));
+    files.extend(script);
+    if plan.case.subject.file.is_some() {
+        files.push(file(MANIFEST, yaml::to_string(plan.tool.manifest())?));
+        files.extend(helpers);
+    }
+    let case =
+        [&index.scenario, &plan.case.python.label, &plan.case.subject.label].map(|part| file_name(part)).join("_");
+    publish(out, &format!("{case}_{}", &cache::digest([failure.signature.to_string()])[..6]), &files)
+}
+
+fn publish(out: &Path, name: &str, files: &[File]) -> Result<PathBuf> {
+    std::fs::create_dir_all(out).on("create", out)?;
+    let mut builder = tempfile::Builder::new();
+    let draft = builder
+        .prefix(".partial-")
+        .permissions(std::fs::Permissions::from_mode(0o777))
+        .tempdir_in(out)
+        .on("write in", out)?;
+    for File { path, contents, executable } in files {
+        let path = draft.path().join(path);
+        path.parent()
+            .map(std::fs::create_dir_all)
+            .transpose()
+            .and_then(|_| std::fs::write(&path, contents))
+            .on("write a bundle in", out)?;
+        if *executable {
+            let _ = std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755));
+        }
+    }
+    // A rename never replaces a folder that has files in it, so no earlier bundle is lost, whoever else is writing.
+    let mut number = 1;
+    loop {
+        let place = out.join(if number == 1 { name.into() } else { format!("{name}-{number}") });
+        match std::fs::rename(draft.path(), &place) {
+            Err(_) if place.exists() => number += 1,
+            result => return result.on("create", &place).map(|()| (draft.keep(), place).1),
+        }
+    }
+}
+
+fn stored_scenario(scenario: &Scenario) -> Result<String> {
+    let script = scenario
+        .origin
+        .script
+        .as_ref()
+        .map(|script| Path::new("script").join(script.path.file_name().unwrap_or_default()));
+    yaml::to_string(&Scenario { script, ..scenario.clone() })
+}
+
+fn script_files(scenario: &Scenario) -> Result<Vec<File>> {
+    let Some(script) = &scenario.origin.script else { return Ok(Vec::new()) };
+    let copy = |relative: PathBuf| {
+        let source = script.folder().join(&relative);
+        Ok(file(Path::new("script").join(relative), std::fs::read(&source).on("read", &source)?))
+    };
+    script.files().into_iter().map(copy).collect()
+}
+
+/// The small files beside a manifest that its commands name.
+fn subject_files(tool: &Tool) -> Vec<File> {
+    let words = tool.manifest().commands().flat_map(|(_, command)| command);
+    let paths: std::collections::BTreeSet<_> =
+        words.map(|word| Path::new(word.trim_start_matches("{here}/").trim_start_matches("./"))).collect();
+    let copy = |path: &Path| {
+        let source = tool.folder.join(path);
+        let found = source.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_SUBJECT_FILE)?;
+        let executable = found.permissions().mode() & 0o100 != 0;
+        Some(File { executable, ..file(Path::new("subject").join(path), std::fs::read(source).ok()?) })
+    };
+    paths
+        .into_iter()
+        .filter(|path| path.components().all(|part| matches!(part, Component::Normal(_))))
+        .filter_map(copy)
+        .collect()
+}
+
+impl Index {
+    fn of(plan: &Plan, settings: Settings, failure: &Failure, launches: u64) -> Self {
+        let (case, subject) = (&plan.case, &plan.case.subject);
+        Self {
+            version: Format,
+            latchrig: env!("CARGO_PKG_VERSION").into(),
+            platform: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
+            scenario: case.scenario.name.to_string(),
+            failure: failure.clone(),
+            seed: settings.seed,
+            launches,
+            timeout: settings.timeout.map(Period),
+            attaches: settings.attaches,
+            python: (*case.python).clone(),
+            build: (plan.python != case.python).then(|| (*plan.python).clone()),
+            packages: plan.packages.versions.clone(),
+            subject: SubjectIdentity {
+                name: subject.manifest.name.to_string(),
+                version: plan.tool.version.clone(),
+                manifest: subject.file.clone(),
+                python: matches!(subject.pin, Some(Pin::Python(_))).then(|| (*plan.tool.python).clone()),
+            },
+        }
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings { seed: self.seed, timeout: self.timeout.map(|period| period.0), attaches: self.attaches }
+    }
+}

@@ -1,0 +1,225 @@
+//! Many trials of many cases, in parallel. `run`, `stress` and `replay` differ only in their limits.
+
+use crate::bundle;
+use crate::error::{Cause, Error, Result};
+use crate::expectations::Expectations;
+use crate::interpreter::Supplier;
+use crate::outcome::Outcome;
+use crate::process::interrupt;
+use crate::results::{CaseResult, Finding, Results};
+use crate::trial::{Case, Plan, Settings, Trial};
+use crate::values::Format;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+/// A subject that words each failure anew must not fill the disk with bundles, or our memory with findings.
+const MAX_FINDINGS: usize = 20;
+
+pub struct Campaign<'a> {
+    pub cases: &'a [Case],
+    pub supplier: &'a Supplier,
+    pub expectations: &'a Expectations,
+    /// Where bundles go. `None` writes none.
+    pub out: Option<&'a Path>,
+    /// For each case.
+    pub launches: Option<u64>,
+    pub duration: Option<Duration>,
+    pub until_fail: bool,
+    pub jobs: usize,
+    /// Its seed is that of the first launch.
+    pub settings: Settings,
+    pub observer: &'a (dyn Fn(Event) + Sync),
+}
+
+pub enum Event<'a> {
+    /// This many cases can run.
+    Prepared(usize),
+    Launched {
+        case: &'a CaseResult,
+        failed: bool,
+    },
+    /// A case has failed in a way that it had not before.
+    Found(&'a CaseResult, &'a Finding),
+}
+
+struct State {
+    results: Vec<CaseResult>,
+    /// Counts through the cases, round after round.
+    next: u64,
+    stopping: bool,
+    error: Option<Error>,
+}
+
+/// Calls `work` on each item, `jobs` at a time.
+pub fn in_parallel<T: Sync, U: Send + Sync>(items: &[T], jobs: usize, work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let (slots, next): (Vec<_>, _) = (items.iter().map(|_| OnceLock::new()).collect(), AtomicUsize::new(0));
+    let take = || Some(next.fetch_add(1, Relaxed)).filter(|&index| index < items.len());
+    std::thread::scope(|scope| {
+        for _ in 0..jobs.min(items.len()) {
+            scope.spawn(|| std::iter::from_fn(take).for_each(|index| _ = slots[index].set(work(&items[index]))));
+        }
+    });
+    slots.into_iter().filter_map(OnceLock::into_inner).collect()
+}
+
+/// A case before its first launch.
+pub fn untried(case: &Case, prepared: &std::result::Result<Plan, Error>) -> CaseResult {
+    let (plan, lack) = (prepared.as_ref().ok(), prepared.as_ref().err());
+    CaseResult {
+        scenario: case.scenario.name.to_string(),
+        python: case.python.label.clone(),
+        subject: case.subject.label.clone(),
+        outcome: Outcome::Skip,
+        expected: true,
+        launches: 0,
+        attaches: 0,
+        bundle: None,
+        message: Some(lack.map_or("the run ended before its turn".into(), |lack| lack.message.clone())),
+        help: lack.and_then(|lack| lack.help.clone()),
+        surprise: None,
+        link: None,
+        failed: Default::default(),
+        rates: Default::default(),
+        racy: case.scenario.racy.is_some(),
+        failures: Vec::new(),
+        family: case.scenario.origin.family.clone(),
+        tags: case.scenario.tags.clone(),
+        interpreter: plan.map_or(&*case.python, |plan| &plan.python).clone(),
+        subject_name: case.subject.manifest.name.to_string(),
+        subject_version: plan.and_then(|plan| plan.tool.version.clone()),
+        arguments: case.arguments(),
+        seconds: 0.0,
+    }
+}
+
+impl Campaign<'_> {
+    /// Ctrl-C is no error once trials have begun: what was found by then is the result.
+    pub fn run(&self) -> Result<Results> {
+        let prepared: Vec<_> = in_parallel(self.cases, self.jobs, |case| case.prepare(self.supplier))
+            .into_iter()
+            .collect::<Result<_>>()?;
+        let results = self.cases.iter().zip(&prepared).map(|(case, prepared)| untried(case, prepared)).collect();
+        let plans: Vec<_> =
+            prepared.iter().enumerate().filter_map(|(index, plan)| Some((index, plan.as_ref().ok()?))).collect();
+        (self.observer)(Event::Prepared(plans.len()));
+        let shared = Shared {
+            campaign: self,
+            skipped: plans.iter().map(|_| OnceLock::new()).collect(),
+            plans,
+            start: Instant::now(),
+            state: Mutex::new(State { results, next: 0, stopping: false, error: None }),
+        };
+        std::thread::scope(|scope| (0..self.jobs).for_each(|_| _ = scope.spawn(|| shared.work())));
+        let state = shared.state.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Some(error) = state.error.filter(|error| error.cause != Cause::Interrupted) {
+            return Err(error);
+        }
+        Ok(Results {
+            version: Format,
+            latchrig: env!("CARGO_PKG_VERSION").into(),
+            seed: self.settings.seed,
+            seconds: shared.start.elapsed().as_secs_f64(),
+            interrupted: interrupt::requested(),
+            cases: state.results,
+        })
+    }
+}
+
+struct Shared<'a> {
+    campaign: &'a Campaign<'a>,
+    /// Each with the index of its case.
+    plans: Vec<(usize, &'a Plan)>,
+    /// Set for a plan whose target found that it cannot run here.
+    skipped: Vec<OnceLock<()>>,
+    start: Instant,
+    state: Mutex<State>,
+}
+
+impl Shared<'_> {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn work(&self) {
+        while let Some((slot, round)) = self.next_launch() {
+            if let Err(error) = self.launch(slot, round) {
+                let mut state = self.state();
+                state.stopping = true;
+                state.error.get_or_insert(error);
+            }
+        }
+    }
+
+    fn next_launch(&self) -> Option<(usize, u64)> {
+        let (mut state, count) = (self.state(), self.plans.len() as u64);
+        for _ in 0..count {
+            let (slot, round) = ((state.next % count) as usize, state.next / count);
+            let is_late =
+                state.next > 0 && self.campaign.duration.is_some_and(|duration| self.start.elapsed() >= duration);
+            if state.stopping || is_late || self.campaign.launches.is_some_and(|launches| round >= launches) {
+                break;
+            }
+            state.next += 1;
+            if self.skipped[slot].get().is_none() {
+                return Some((slot, round));
+            }
+        }
+        None
+    }
+
+    fn launch(&self, slot: usize, round: u64) -> Result<()> {
+        let ((index, plan), campaign) = (self.plans[slot], self.campaign);
+        let settings = Settings { seed: campaign.settings.seed.wrapping_add(round), ..campaign.settings };
+        let start = Instant::now();
+        let trial = plan.trial(settings)?;
+        let mut state = self.state();
+        let result = &mut state.results[index];
+        result.seconds += start.elapsed().as_secs_f64();
+        if let Some(skip) = trial.failure.as_ref().filter(|failure| failure.outcome() == Outcome::Skip) {
+            let _ = self.skipped[slot].set(());
+            if result.launches == 0 {
+                result.message = Some(skip.signature.message.clone());
+            }
+            (campaign.observer)(Event::Launched { case: result, failed: false });
+            return Ok(());
+        }
+        let new_finding = tally(result, &trial);
+        let own = plan.case.scenario.expect.as_ref();
+        campaign.expectations.judge(result, own);
+        (campaign.observer)(Event::Launched { case: result, failed: trial.failure.is_some() });
+        let (launches, is_unexpected) = (result.launches, !result.expected);
+        state.stopping |= campaign.until_fail && is_unexpected;
+        drop(state);
+        let Some(finding) = new_finding else { return Ok(()) };
+        let written = campaign.out.map(|out| bundle::write(out, plan, settings, &trial, launches)).transpose()?;
+        let result = &mut self.state().results[index];
+        result.failures[finding].bundle = written;
+        campaign.expectations.judge(result, own);
+        (campaign.observer)(Event::Found(result, &result.failures[finding]));
+        Ok(())
+    }
+}
+
+/// Returns the index of the finding, if it is a new one.
+fn tally(result: &mut CaseResult, trial: &Trial) -> Option<usize> {
+    if result.launches == 0 {
+        (result.outcome, result.message) = (Outcome::Pass, None);
+    }
+    (result.launches, result.attaches) = (result.launches + 1, result.attaches + trial.attaches);
+    result.failed.record(trial.failure.is_some());
+    result.rates.wrong.add(trial.rates.wrong);
+    result.rates.error.add(trial.rates.error);
+    let failure = trial.failure.as_ref()?;
+    if let Some(known) = result.failures.iter_mut().find(|known| known.failure.signature == failure.signature) {
+        known.count += 1;
+        return None;
+    }
+    // Past the limit, a failure still counts, and must still be able to fail the run.
+    if result.failures.len() >= MAX_FINDINGS && !result.expected {
+        return None;
+    }
+    result.failures.push(Finding { failure: failure.clone(), count: 1, expected: false, bundle: None });
+    Some(result.failures.len() - 1).filter(|&index| index < MAX_FINDINGS)
+}

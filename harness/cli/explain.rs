@@ -1,0 +1,104 @@
+//! `latchrig explain` and `latchrig diff`
+
+use super::selection::supplier;
+use super::source::Source;
+use super::{Exit, Output};
+use crate::error::{Error, Result};
+use crate::evidence::{Hazard, View, hazards, maps_diff, offsets_diff};
+use crate::interpreter::{Spec, Trait};
+use crate::text::{count, one_line, table};
+use latchrig_reader::{Candidate, Reader};
+use serde_json::json;
+
+/// List each mapping that could pass for Python as live, dormant, fragment or decoy, with the evidence
+#[derive(clap::Args)]
+#[command(after_help = "Example: latchrig explain 4121")]
+pub struct Explain {
+    /// A process id, a core file or a snapshot
+    #[arg(value_name = "PID|FILE")]
+    source: Source,
+}
+
+/// Compare the maps and offsets of two processes, core files, snapshots or interpreter binaries
+#[derive(clap::Args)]
+#[command(after_help = "Example: latchrig diff conda:3.14.4 conda:3.14.5")]
+pub struct Diff {
+    /// A process id, a file, or an interpreter such as conda:3.14.4
+    a: Source,
+    /// Likewise
+    b: Source,
+}
+
+pub fn explain(args: &Explain, output: Output) -> Result<Exit> {
+    let target = args.source.open()?;
+    let view = View::of(&*target, "")?;
+    let dump = Reader::new(target.clone()).and_then(|mut reader| reader.dump()).map_err(Error::from);
+    let is_live = matches!(args.source, Source::Process(_));
+    let hazards = hazards(&view, dump.as_ref().ok(), is_live);
+    let verdict = match &dump {
+        Ok(dump) => {
+            format!("latchrig reads it: Python {}, {}", dump.python, count(dump.threads.len() as u64, "thread"))
+        }
+        Err(error) => format!("latchrig cannot read it: {}", error.message.lines().next().unwrap_or_default()),
+    };
+    let refusal =
+        dump.as_ref().err().map(|error| json!({"kind": error.kind, "message": error.message, "help": error.help}));
+    let document = json!({"pid": target.pid(), "candidates": view.candidates, "warnings": hazards, "refusal": refusal});
+    let warning = |Hazard { warning, scenario }: &Hazard| {
+        format!("warning: {warning}\n  to try a tool on this: latchrig run {scenario} --subject TOOL\n")
+    };
+    output.answer(&document, || {
+        let (candidates, warnings): (Vec<_>, String) =
+            (view.candidates.iter().flat_map(rows).collect(), hazards.iter().map(warning).collect());
+        let heading = format!("Process {} has {}\n", target.pid(), count(view.candidates.len() as u64, "candidate"));
+        [heading + &table(&candidates), warnings, one_line(&verdict) + "\n"]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n")
+    })?;
+    Ok(Exit::AsExpected)
+}
+
+fn rows(candidate: &Candidate) -> Vec<Vec<String>> {
+    let version = candidate.python.map(|version| format!(" (Python {version})")).unwrap_or_default();
+    let path = if candidate.region.path.is_empty() { "anonymous memory" } else { &candidate.region.path };
+    let note = |text: String| vec![String::new(), String::new(), text];
+    let mut rows = vec![
+        vec![format!("  {:#014x}", candidate.region.start), candidate.role.to_string(), format!("{path}{version}")],
+        note(candidate.evidence.clone()),
+    ];
+    rows.extend(
+        candidate
+            .runtime
+            .zip(candidate.found_there.as_ref())
+            .map(|(address, found)| note(format!("at {address:#x} a reader finds {found}"))),
+    );
+    rows
+}
+
+pub fn diff(args: &Diff, output: Output) -> Result<Exit> {
+    let (a, b) = (view(&args.a, output)?, view(&args.b, output)?);
+    let (maps, offsets) = (maps_diff(&a, &b), offsets_diff(&a, &b));
+    let document = json!({"maps": maps, "offsets": offsets, "moved": crate::evidence::moved(&a, &b), "a": a.candidates, "b": b.candidates});
+    output.answer(&document, || format!("maps\n{maps}\noffsets\n{offsets}")).map(|()| Exit::AsExpected)
+}
+
+fn view(source: &Source, output: Output) -> Result<View> {
+    let (label, source) = match source {
+        Source::Process(pid) => (format!("process {pid}"), source.clone()),
+        Source::File(path) => match path
+            .to_str()
+            .filter(|text| !path.exists() && !text.contains('/'))
+            .and_then(|text| text.parse::<Spec>().ok())
+        {
+            Some(spec) => {
+                let python = spec.resolve(&supplier(false, output))?;
+                let library = python.libpython.clone().filter(|_| python.has(Trait::Shared));
+                (python.label.clone(), Source::File(library.unwrap_or(python.path.clone())))
+            }
+            None => (path.display().to_string(), source.clone()),
+        },
+    };
+    Ok(View::of(&*source.open()?, label)?)
+}

@@ -1,0 +1,103 @@
+//! `latchrig list`
+
+use super::selection::{Selection, supplier};
+use super::{Exit, Output, run};
+use crate::campaign::in_parallel;
+use crate::error::Result;
+use crate::interpreter::{Interpreter, Supplier, on_machine};
+use crate::scenario::{KINDS, Otherwise, Type};
+use crate::subject;
+use crate::text::table;
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+/// Show the scenarios and subjects, or the interpreters, steps or cases
+#[derive(clap::Args)]
+#[command(after_help = "Example: latchrig list --tag duplicate")]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// Show the interpreters on this machine, or install and show those given with --python
+    #[arg(long = "pythons", group = "what", id = "list_pythons")]
+    pythons: bool,
+    /// Show the steps that a scenario can take
+    #[arg(long, group = "what")]
+    steps: bool,
+    /// Show the cases that `run` would try, and why it would skip any
+    #[arg(long, group = "what")]
+    cases: bool,
+}
+
+type Listing = (Value, Vec<Vec<String>>);
+
+pub fn execute(args: &Args, output: Output) -> Result<Exit> {
+    let (selection, supplier) = (&args.selection, supplier(args.selection.install, output));
+    let (document, rows) = match () {
+        () if args.pythons && selection.pythons.is_empty() => pythons(on_machine()?),
+        () if args.pythons => pythons(&selection.pythons(&supplier)?),
+        () if args.steps => steps(),
+        () if args.cases => cases(selection, &supplier)?,
+        () => scenarios(selection)?,
+    };
+    output.answer(&document, || table(&rows)).map(|()| Exit::AsExpected)
+}
+
+fn scenarios(selection: &Selection) -> Result<Listing> {
+    let (mut scenarios, mut subjects, mut rows) = (Vec::new(), Vec::new(), Vec::new());
+    let first_sentence = |text: &str| text.split_inclusive(". ").next().unwrap_or_default().trim().replace('\n', " ");
+    for one in selection.scenarios()? {
+        rows.push(vec![one.name.to_string(), one.origin.family.clone(), first_sentence(&one.description)]);
+        scenarios.push(json!({"name": one.name, "family": one.origin.family, "description": one.description,
+            "tags": one.tags, "refs": one.refs, "racy": one.racy.is_some()}));
+    }
+    let shows_subjects = selection.scenarios.is_empty() && selection.tags.is_empty();
+    rows.extend(shows_subjects.then(Vec::new));
+    for one in subject::built_in()? {
+        rows.extend(
+            shows_subjects.then(|| vec![one.name.to_string(), "(subject)".into(), first_sentence(&one.description)]),
+        );
+        subjects.push(
+            json!({"name": one.name, "description": one.description, "python": one.python, "claims": one.claims}),
+        );
+    }
+    Ok((json!({"scenarios": scenarios, "subjects": subjects}), rows))
+}
+
+pub fn pythons(found: &[Arc<Interpreter>]) -> Listing {
+    let row = |python: &Arc<Interpreter>| vec![python.label.clone(), python.kind(), python.path.display().to_string()];
+    (json!({"pythons": found}), found.iter().map(row).collect())
+}
+
+fn steps() -> Listing {
+    let (mut steps, mut rows) = (Vec::new(), Vec::new());
+    for kind in KINDS {
+        let parameters = kind.parameters.iter().map(|parameter| match (&parameter.takes, &parameter.otherwise) {
+            (Type::Choice(among), _) => format!("{}: {}", parameter.name, among.join("|")),
+            (_, Otherwise::Is(default)) => format!("{}: {default}", parameter.name),
+            (_, Otherwise::Omitted) => format!("{} (optional)", parameter.name),
+            (_, Otherwise::Required) => parameter.name.to_owned(),
+        });
+        let parameters: Vec<_> = parameters.collect();
+        rows.push(vec![kind.name.into(), kind.summary.into()]);
+        rows.extend((!parameters.is_empty()).then(|| vec![String::new(), format!("{{{}}}", parameters.join(", "))]));
+        steps.push(json!({"name": kind.name, "summary": kind.summary, "parameters": parameters}));
+    }
+    (json!({"steps": steps}), rows)
+}
+
+fn cases(selection: &Selection, supplier: &Supplier) -> Result<Listing> {
+    let (cases, mut listed, mut rows) = (selection.cases(supplier)?, Vec::new(), Vec::new());
+    for (case, prepared) in cases.iter().zip(in_parallel(&cases, run::default_jobs(), |case| case.prepare(supplier))) {
+        let skip = prepared?.err().map(|lack| lack.with_remedy());
+        let (scenario, python, subject) = (&case.scenario, &case.python.label, &case.subject.label);
+        rows.push(vec![
+            scenario.name.to_string(),
+            python.clone(),
+            subject.clone(),
+            skip.iter().map(|why| format!("skip: {why}")).collect(),
+        ]);
+        listed.push(json!({"scenario": scenario.name, "family": scenario.origin.family, "tags": scenario.tags,
+            "python": python, "subject": subject, "arguments": case.arguments(), "skip": skip}));
+    }
+    Ok((json!({"cases": listed}), rows))
+}

@@ -1,0 +1,90 @@
+//! `latchrig replay`
+
+use super::selection::supplier;
+use super::{Exit, Output, run};
+use crate::bundle::Bundle;
+use crate::campaign::Campaign;
+use crate::error::Result;
+use crate::expectations::Expectations;
+use crate::interpreter::Spec;
+use crate::process::interrupt;
+use crate::report::Progress;
+use crate::results::Results;
+use crate::text::{count, one_line};
+use serde::Serialize;
+use std::path::PathBuf;
+
+/// A failure that first showed in launch n comes back within 5n launches, 5 times in 6 or more.
+const PATIENCE: u64 = 5;
+
+/// Run a bundle's case again; exits 1 if the failure comes back
+#[derive(clap::Args)]
+#[command(after_help = "Example: latchrig replay latchrig-out/stray-page-below_* --python conda:3.14.4")]
+pub struct Args {
+    /// The bundle's folder
+    bundle: PathBuf,
+    /// Use this interpreter, not the bundle's
+    #[arg(long, value_name = "SPEC")]
+    python: Option<Spec>,
+    /// Use this subject, not the bundle's
+    #[arg(long, value_name = "S")]
+    subject: Option<String>,
+    /// The most launches to try [default: 5 times as many as it took to find]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    launches: Option<u64>,
+    /// Download the packages and tools that the case lacks, into latchrig's cache
+    #[arg(long)]
+    install: bool,
+    /// Write a new bundle of the failure here
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    /// Whether the very same signature came back.
+    reproduced: bool,
+    #[serde(flatten)]
+    results: Results,
+}
+
+pub fn execute(args: &Args, output: Output) -> Result<Exit> {
+    interrupt::install();
+    let (mut bundle, supplier) = (Bundle::open(&args.bundle)?, supplier(args.install, output));
+    bundle.scenario.expect = None;
+    let case = bundle.case(args.python.as_ref(), args.subject.as_deref(), &supplier)?;
+    let launches = Some(args.launches.unwrap_or(bundle.index.launches.saturating_mul(PATIENCE).max(1)));
+    let progress = Progress::new(launches);
+    let campaign = Campaign {
+        cases: &[case],
+        supplier: &supplier,
+        expectations: &Expectations::default(),
+        out: args.out.as_deref(),
+        launches,
+        duration: None,
+        until_fail: true,
+        jobs: 1,
+        settings: bundle.index.settings(),
+        observer: &|event| progress.observe(event),
+    };
+    let results = campaign.run()?;
+    drop(progress);
+    let (recorded, case) = (&bundle.index.failure.signature, &results.cases[0]);
+    let reproduced = case.failures.iter().any(|finding| finding.failure.signature == *recorded);
+    let text = match case.failures.first().map(|finding| &finding.failure) {
+        Some(failure) if reproduced => {
+            format!("the failure came back, in launch {}:\n  {recorded}\n  {}", case.launches, failure.detail)
+        }
+        Some(failure) => format!("it fails, but differently:\n  was: {recorded}\n  now: {}", failure.signature),
+        None if case.launches == 0 => {
+            let help =
+                case.help.as_ref().map_or("", |help| if help.contains("--install") { "add `--install`" } else { help });
+            format!("it cannot run here: {}\n{help}", case.message.as_deref().unwrap_or_default())
+        }
+        None => format!("the failure did not come back in {}:\n  was: {recorded}", count(case.launches, "launch")),
+    };
+    let text =
+        format!("{}: {}\n", one_line(&format!("{} {} {}", case.scenario, case.python, case.subject)), text.trim_end());
+    let exit = if results.interrupted { Exit::Interrupted } else { run::exit(&results, output) };
+    output.answer(&Answer { reproduced, results }, || text).map(|()| exit)
+}

@@ -1,0 +1,130 @@
+//! Kinds of build that we make from an ordinary interpreter. Each recipe is a program in `fixtures/builds`.
+
+use super::install::{conda_pin, executable_in, micromamba, run};
+use super::{Interpreter, Origin, Supplier, Trait, probe::probe};
+use crate::cache::{self, Entry};
+use crate::embedded;
+use crate::error::{Error, Result};
+use crate::values::word;
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+const BUILDS: &str = "builds";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Build {
+    /// A launcher linked against libpython.
+    Shared,
+    /// A host that loads libpython at run time. Neither has `python` in its name.
+    Embedded,
+    /// Linked with `-static`, and stripped.
+    FullyStatic,
+    /// One file made by PyInstaller.
+    Pyinstaller,
+    /// A libpython with libffi linked into it, as uv's builds have.
+    Libffi,
+    /// Installed by uv, from an archive of the interpreter.
+    Uv,
+}
+
+impl fmt::Display for Build {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&word(self))
+    }
+}
+
+impl Build {
+    pub fn make(self, python: &Arc<Interpreter>, supplier: &Supplier) -> Result<Arc<Interpreter>> {
+        let plain = python.plain();
+        match self {
+            _ if python.build == Some(self) => return Ok(python.clone()),
+            Self::Shared if plain.has(Trait::Shared) => return Ok(plain.clone()),
+            Self::Uv if plain.origin == Origin::Uv => return Ok(plain.clone()),
+            _ => {}
+        }
+        let (label, inputs) = (format!("{}+{self}", plain.label), self.inputs(plain, supplier)?);
+        let recipes = embedded::FIXTURES.get_dir(BUILDS).map(embedded::files).unwrap_or_default();
+        let identity = [plain.path.as_os_str().as_encoded_bytes(), plain.banner.as_bytes()].into_iter();
+        let parts = identity.chain(inputs.iter().map(|input| input.as_encoded_bytes()));
+        let digest = cache::digest(parts.chain(recipes.iter().map(|recipe| recipe.contents())));
+        let folder = supplier.made(&Entry::new(BUILDS, &format!("{label}-{digest}"))?, &label, |folder| {
+            follow(&word(&self).replace('-', "_"), plain, folder, &inputs, &format!("build {label}"))?;
+            probe(&self.executable(folder)?)
+                .map(drop)
+                .map_err(|error| Error::unable(format!("cannot build {label}: {error}")))
+        })?;
+        let path = self.executable(&folder)?;
+        let made = probe(&path)?;
+        let spec = format!("{}+{self}", plain.spec);
+        Ok(Arc::new(Interpreter {
+            label,
+            spec,
+            path,
+            origin: plain.origin,
+            build: Some(self),
+            base: Some(plain.clone()),
+            ..made
+        }))
+    }
+
+    fn executable(self, folder: &Path) -> Result<PathBuf> {
+        match self {
+            Self::Embedded | Self::Pyinstaller => Ok(folder.join("bin/app")),
+            _ => executable_in(folder),
+        }
+    }
+
+    /// The recipe's arguments.
+    fn inputs(self, python: &Interpreter, supplier: &Supplier) -> Result<Vec<OsString>> {
+        let libpython = || {
+            python.libpython.clone().ok_or_else(|| {
+                let help = "use an interpreter that has one, such as `--python conda:3.14`".to_owned();
+                Error::unable(format!("{} comes with no shared libpython", python.label)).help(help)
+            })
+        };
+        if !matches!(self, Self::Uv | Self::Pyinstaller) {
+            supplier.program("cc")?;
+        }
+        let paths = match self {
+            Self::Shared | Self::Embedded => vec![libpython()?],
+            Self::FullyStatic => Vec::new(),
+            Self::Uv => vec![supplier.program("uv")?],
+            Self::Pyinstaller => {
+                libpython().and_then(|_| supplier.program("objdump"))?;
+                Vec::from_iter(supplier.packages(python, &["pyinstaller".parse().map_err(Error::unable)?])?.folder)
+            }
+            Self::Libffi => vec![static_libpython(python, supplier)?, static_libffi(python, supplier)?],
+        };
+        Ok(paths.into_iter().map(PathBuf::into_os_string).collect())
+    }
+}
+
+fn follow(recipe: &str, python: &Interpreter, folder: &Path, inputs: &[OsString], action: &str) -> Result<()> {
+    let mut command = Command::new(&python.path);
+    command.args(["-E", "-s"]).arg(embedded::path(format!("fixtures/{BUILDS}/{recipe}.py"))?);
+    command.args(inputs).current_dir(folder);
+    run(command, folder, action).map(drop)
+}
+
+fn static_libpython(python: &Interpreter, supplier: &Supplier) -> Result<PathBuf> {
+    if python.origin != Origin::Conda {
+        let help = format!("use `--python conda:{}`", python.version);
+        return Err(Error::unable("the libffi build is made from conda-forge's libpython-static").help(help));
+    }
+    let name = format!("libpython-static {}{}", python.version, python.flags());
+    let pin = conda_pin("libpython-static", &python.version, &python.flags());
+    supplier.fetched(&Entry::new(BUILDS, &name)?, &name, |folder| micromamba("create", folder, &["--no-deps", &pin]))
+}
+
+/// Debian's and conda-forge's have static trampolines turned off, and it is those that map the stray page.
+fn static_libffi(python: &Interpreter, supplier: &Supplier) -> Result<PathBuf> {
+    supplier.fetched(&Entry::new(BUILDS, "libffi")?, "libffi with static trampolines", |folder| {
+        ["cargo", "make"].into_iter().try_for_each(|name| supplier.program(name).map(drop))?;
+        follow("libffi_archive", python, folder, &[], "build libffi")
+    })
+}

@@ -1,0 +1,119 @@
+//! How a trial can end.
+
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Pass,
+    Wrong,
+    Error,
+    Crash,
+    Hang,
+    Harm,
+    TargetCrash,
+    TargetHang,
+    Unmet,
+    Skip,
+}
+
+impl Outcome {
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::Pass | Self::Skip)
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&crate::values::word(self))
+    }
+}
+
+/// What was going on. It leaves out the step's number, which changes as a scenario is minimized.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    /// Before the target's first message.
+    Start,
+    /// The target was running its steps or its script.
+    Run,
+    /// The subject was attaching once.
+    Attach,
+    /// The subject's sampler was attached.
+    Sample,
+}
+
+/// What makes two failures the same one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct Signature {
+    pub outcome: Outcome,
+    pub phase: Phase,
+    pub message: String,
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ({}): {}", self.outcome, crate::values::word(&self.phase), self.message)
+    }
+}
+
+/// Any end other than `pass`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Failure {
+    #[serde(flatten)]
+    pub signature: Signature,
+    /// The particulars of this one, which may differ from launch to launch.
+    pub detail: String,
+    /// The last step that the target had begun, counted from 1.
+    pub step: Option<usize>,
+}
+
+impl Failure {
+    pub fn new(outcome: Outcome, phase: Phase, message: impl Into<String>) -> Self {
+        Self { signature: Signature { outcome, phase, message: message.into() }, detail: String::new(), step: None }
+    }
+
+    #[must_use]
+    pub fn detail(self, detail: impl Into<String>) -> Self {
+        Self { detail: detail.into(), ..self }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.signature.outcome
+    }
+}
+
+/// Takes out of a message whatever differs between two launches that fail alike.
+pub fn generalize(message: &str, pids: &[u32]) -> String {
+    static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| {
+        let path = r#"(?<before>^|[\s'"`(\[=])/(?:[^\s'"`/]+/)+"#;
+        let address = r"(?<address>\b0[xX][0-9a-fA-F]+\b|\b[0-9a-f]{12,16}\b)";
+        Regex::new(&format!(r"{path}|{address}|\d+(?:\.\d+)+|(?<number>\b\d+\b)")).expect("the pattern is fixed")
+    });
+    let is_particular = |number: &str| number.len() > 3 || number.parse().is_ok_and(|pid| pids.contains(&pid));
+    let replace = |found: &Captures| match (found.name("before"), found.name("address"), found.name("number")) {
+        (Some(before), ..) => format!("{}.../", before.as_str()),
+        (_, Some(_), _) => "ADDRESS".into(),
+        (.., Some(number)) if is_particular(number.as_str()) => "N".into(),
+        _ => found[0].to_owned(),
+    };
+    PARTICULARS.replace_all(message, replace).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case("failed for PID 412 at 0x7f3a2c000000", "failed for PID N at ADDRESS")]
+    #[case("thread 90210 of Python 3.14.3: errno 14", "thread N of Python 3.14.3: errno 14")]
+    #[case("cannot open '/tmp/latchrig-a1B2c3/private/bin/python3.14'", "cannot open '.../python3.14'")]
+    #[case("read/write /proc/412/mem", "read/write .../mem")]
+    fn a_message_loses_addresses_pids_and_folders(#[case] message: &str, #[case] general: &str) {
+        assert_eq!(generalize(message, &[412]), general);
+    }
+}

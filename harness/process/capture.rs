@@ -1,0 +1,114 @@
+//! A process's output, read as it comes and bounded in size.
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+
+/// How much of the start, and as much of the end, is kept of output that is only for a person.
+pub const EXCERPT: usize = 32 << 10;
+
+/// The start and the end of a stream.
+#[derive(Default)]
+pub struct Stream {
+    head: Vec<u8>,
+    head_limit: usize,
+    tail: VecDeque<u8>,
+    left_out: u64,
+}
+
+impl Stream {
+    fn push(&mut self, bytes: &[u8]) {
+        let (head, rest) = bytes.split_at(bytes.len().min(self.head_limit - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(rest);
+        let excess = self.tail.len().saturating_sub(EXCERPT);
+        self.tail.drain(..excess);
+        self.left_out += excess as u64;
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.left_out > 0
+    }
+
+    pub fn text(&self) -> String {
+        let gap = if self.is_cut() { format!("\n[{} bytes left out]\n", self.left_out) } else { String::new() };
+        let (front, back) = self.tail.as_slices();
+        String::from_utf8_lossy(&[&self.head, gap.as_bytes(), front, back].concat()).into_owned()
+    }
+}
+
+/// Standard output, then standard error.
+pub struct Capture {
+    streams: Arc<Mutex<[Stream; 2]>>,
+    /// The reading thread, and a pipe whose closing tells it to stop.
+    reading: Option<(JoinHandle<()>, std::io::PipeWriter)>,
+}
+
+impl Capture {
+    pub fn start(pipes: [OwnedFd; 2], stdout_limit: usize) -> std::io::Result<Self> {
+        let streams = [stdout_limit, EXCERPT].map(|head_limit| Stream { head_limit, ..Stream::default() });
+        let (streams, (stop, stopper)) = (Arc::new(Mutex::new(streams)), std::io::pipe()?);
+        let shared = streams.clone();
+        let thread = std::thread::Builder::new().spawn(move || drain(pipes.map(File::from), &stop, &shared))?;
+        Ok(Self { streams, reading: Some((thread, stopper)) })
+    }
+
+    pub fn look<T>(&self, at: impl FnOnce(&[Stream; 2]) -> T) -> T {
+        at(&self.streams.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Takes in what is still in the pipes. It does not wait for their end: a stranger may have been handed one.
+    pub fn finish(&mut self) {
+        if let Some((thread, stopper)) = self.reading.take() {
+            drop(stopper);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn drain(pipes: [File; 2], stop: &std::io::PipeReader, streams: &Mutex<[Stream; 2]>) {
+    /// Enough reads to empty both pipes at the largest size that an ordinary user can give them.
+    const LAST_READS: u32 = 64;
+    let (mut open, mut buffer, mut reads_since_stop) = (vec![0, 1], vec![0; 64 << 10], 0);
+    while !open.is_empty() && reads_since_stop < LAST_READS {
+        let sources = open.iter().map(|&index: &usize| pipes[index].as_fd()).chain([stop.as_fd()]);
+        let mut polled: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+        if poll(&mut polled, PollTimeout::NONE).is_err() {
+            continue;
+        }
+        let mut ready = polled.iter().map(|source| source.any() != Some(false));
+        let mut idle = true;
+        open.retain(|&index| {
+            if ready.next() != Some(true) {
+                return true;
+            }
+            idle = false;
+            let read = (&pipes[index]).read(&mut buffer).unwrap_or(0);
+            streams.lock().unwrap_or_else(PoisonError::into_inner)[index].push(&buffer[..read]);
+            read > 0
+        });
+        if ready.next() == Some(true) {
+            reads_since_stop += if idle { LAST_READS } else { 1 };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_stream_keeps_both_ends_and_says_what_it_dropped() {
+        let mut stream = Stream { head_limit: 5, ..Stream::default() };
+        stream.push(b"first");
+        (0..1000).for_each(|_| stream.push(&[b'.'; 1000]));
+        stream.push(b"last");
+        let text = stream.text();
+        assert!(text.starts_with(&format!("first\n[{} bytes left out]\n.", 1_000_004 - EXCERPT)));
+        assert!(text.ends_with(".last") && text.len() < EXCERPT + 100);
+    }
+}

@@ -1,0 +1,224 @@
+//! A process that we started, with all that it starts in turn.
+
+use super::capture::{Capture, EXCERPT};
+use super::{first_readable, interrupt, keeper};
+use crate::error::{Context, Error, Result};
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+use std::ffi::CString;
+use std::fmt;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Status(i32),
+    Signal(i32),
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Status(status) => write!(f, "exited with status {status}"),
+            Self::Signal(number) => match Signal::try_from(number) {
+                Ok(signal) => write!(f, "was killed by {signal}"),
+                Err(_) => write!(f, "was killed by signal {number}"),
+            },
+        }
+    }
+}
+
+/// What a process left behind.
+#[derive(Clone, Debug, Default)]
+pub struct Finished {
+    /// `None` if we had to end it.
+    pub ending: Option<Ending>,
+    pub stdout: String,
+    pub stderr: String,
+    /// Whether standard output went past its limit.
+    pub overflowed: bool,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.ending == Some(Ending::Status(0))
+    }
+}
+
+/// How to start a process.
+#[derive(Clone, Copy, Default)]
+pub struct Launcher<'a> {
+    /// A folder to remove if the harness is killed while the process runs.
+    pub folder: Option<&'a Path>,
+    /// How much standard output to keep whole, if more than an excerpt.
+    pub stdout_limit: Option<usize>,
+    /// Without root's capabilities.
+    pub unprivileged: bool,
+}
+
+impl Launcher<'_> {
+    pub fn spawn(self, mut command: Command) -> Result<Child> {
+        let program = Path::new(command.get_program()).to_owned();
+        let (mut line, far_end) = UnixStream::pair().doing("make a socket")?;
+        let orders = keeper::Orders {
+            line: far_end.as_raw_fd(),
+            harness: Pid::this().as_raw(),
+            folder: self.folder.and_then(|folder| CString::new(folder.as_os_str().as_bytes()).ok()),
+            unprivileged: self.unprivileged,
+        };
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // SAFETY: `split` makes only async-signal-safe calls.
+        unsafe { command.pre_exec(move || keeper::split(&orders)) };
+        let mut keeper = command.spawn().on("start", &program)?;
+        drop(far_end);
+        let _ = line.write_all(&[keeper::STARTED]);
+        let pid = read_number(&mut line).on("start", &program)? as u32;
+        let (Some(stdout), Some(stderr)) = (keeper.stdout.take(), keeper.stderr.take()) else {
+            return Err(Error::unable("cannot read a process's output"));
+        };
+        let limit = self.stdout_limit.unwrap_or(EXCERPT);
+        let capture = Capture::start([stdout.into(), stderr.into()], limit).doing("read a process's output")?;
+        Ok(Child { keeper, line, pid, ending: None, capture })
+    }
+
+    /// Runs a command to its end, or for `timeout`.
+    pub fn run(self, command: Command, timeout: Duration) -> Result<Finished> {
+        let mut child = self.spawn(command)?;
+        child.wait(Instant::now() + timeout)?;
+        Ok(child.end())
+    }
+}
+
+fn read_number(line: &mut UnixStream) -> std::io::Result<i32> {
+    let mut bytes = [0; 4];
+    line.read_exact(&mut bytes).map(|()| i32::from_ne_bytes(bytes))
+}
+
+/// Dropping it ends the process and all its descendants.
+pub struct Child {
+    keeper: std::process::Child,
+    line: UnixStream,
+    pid: u32,
+    ending: Option<Ending>,
+    capture: Capture,
+}
+
+impl Child {
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Readable once the process has ended, until `wait` has seen that.
+    pub fn end_notice(&self) -> BorrowedFd<'_> {
+        self.line.as_fd()
+    }
+
+    /// How the process ended, or `None` if it is still running at the deadline.
+    pub fn wait(&mut self, deadline: Instant) -> Result<Option<Ending>> {
+        if self.ending.is_none() && first_readable(&[self.line.as_fd()], deadline)?.is_some() {
+            // A process does not survive its keeper.
+            let status = ExitStatus::from_raw(read_number(&mut self.line).unwrap_or(Signal::SIGKILL as i32));
+            self.ending = status.code().map(Ending::Status).or(status.signal().map(Ending::Signal));
+        }
+        Ok(self.ending)
+    }
+
+    /// Like `wait`, but it gives up on a process that has printed more than its limit.
+    pub fn wait_within_limit(&mut self, deadline: Instant) -> Result<Option<Ending>> {
+        loop {
+            let ending = self.wait(deadline.min(Instant::now() + interrupt::POLL))?;
+            if ending.is_some() || Instant::now() >= deadline || self.capture.look(|[stdout, _]| stdout.is_cut()) {
+                return Ok(ending);
+            }
+        }
+    }
+
+    pub fn has_ended(&mut self) -> Result<bool> {
+        Ok(self.wait(Instant::now())?.is_some())
+    }
+
+    /// Both streams, so far.
+    pub fn output(&self) -> String {
+        self.capture.look(|[stdout, stderr]| stdout.text() + &stderr.text())
+    }
+
+    /// Ends whatever is still running, and gives all the output.
+    pub fn end(&mut self) -> Finished {
+        self.sweep();
+        let ending = self.ending;
+        self.capture.look(|[stdout, stderr]| Finished {
+            ending,
+            stdout: stdout.text(),
+            stderr: stderr.text(),
+            overflowed: stdout.is_cut(),
+        })
+    }
+
+    fn sweep(&mut self) {
+        let _ = self.line.write_all(&[keeper::END]);
+        let _ = self.keeper.wait();
+        self.capture.finish();
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.sweep();
+    }
+}
+
+/// Signals a process of a tree that we started. That it has just ended is for the caller's next look to find.
+pub fn signal(pid: u32, signal: Signal) {
+    let _ = nix::sys::signal::kill(Pid::from_raw(pid as i32), signal);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::system;
+    use rstest::rstest;
+
+    const PATIENCE: Duration = Duration::from_secs(60);
+
+    fn shell(script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        command
+    }
+
+    #[rstest]
+    #[case("exit 0", Ending::Status(0))]
+    #[case("exit 7", Ending::Status(7))]
+    #[case("kill -SEGV $$", Ending::Signal(11))]
+    fn the_ending_is_the_process_s_own(#[case] script: &str, #[case] ending: Ending) {
+        assert_eq!(Launcher::default().run(shell(script), PATIENCE).unwrap().ending, Some(ending));
+    }
+
+    #[test]
+    fn a_daemon_in_its_own_session_is_ended_too() {
+        let script = "pid=$(perl -MPOSIX -e 'exit if fork; setsid; print $$; close STDOUT; sleep 600'); echo $pid";
+        let finished = Launcher::default().run(shell(script), PATIENCE).unwrap();
+        assert_eq!(system::threads(finished.stdout.trim().parse().unwrap()), []);
+    }
+
+    #[test]
+    fn endless_output_is_cut_off() {
+        let launcher = Launcher { stdout_limit: Some(1 << 20), ..Launcher::default() };
+        let mut child = launcher.spawn(Command::new("yes")).unwrap();
+        assert_eq!(child.wait_within_limit(Instant::now() + PATIENCE).unwrap(), None);
+        let finished = child.end();
+        assert!(finished.overflowed && finished.stdout.len() < 2 << 20);
+    }
+
+    #[test]
+    fn a_program_that_cannot_start_is_an_error() {
+        let error = Launcher::default().spawn(Command::new("/nonexistent/tool")).err().unwrap();
+        assert!(error.message.starts_with("cannot start /nonexistent/tool: No such file"), "{error}");
+    }
+}

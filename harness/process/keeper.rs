@@ -1,0 +1,117 @@
+//! Every process that we start has a keeper: a forked copy of the harness that adopts the process's orphans, and ends
+//! them all when the harness says so or dies. So nothing outlives us, even after SIGKILL, and even a daemon.
+//!
+//! All of this runs between `fork` and `exec` in a program with threads, so it must not allocate or take a lock.
+
+use super::system;
+use nix::libc::{self, c_int, pid_t};
+use std::ffi::CString;
+use std::os::fd::RawFd;
+use std::ptr::{null, null_mut};
+
+/// Sent once the exec has succeeded.
+pub const STARTED: u8 = b's';
+/// Sent by a harness that is alive, and will remove its own files.
+pub const END: u8 = b'q';
+/// A process in an uninterruptible wait cannot be killed, and must not keep the harness waiting for ever.
+const SWEEPS: u32 = 10_000;
+const IGNORED: [c_int; 5] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGPIPE];
+
+pub struct Orders {
+    /// Takes the process's id and then its wait status, and gives [`STARTED`], then [`END`] or end-of-file.
+    pub line: RawFd,
+    pub harness: pid_t,
+    /// Removed if the harness dies.
+    pub folder: Option<CString>,
+    pub unprivileged: bool,
+}
+
+/// Returns in the process that is to `exec`. Its parent stays behind as the keeper.
+pub fn split(orders: &Orders) -> std::io::Result<()> {
+    // SAFETY: these are async-signal-safe calls on values that live on this stack.
+    unsafe {
+        let (mut all, mut none) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &all, null_mut());
+        // Out of the terminal's reach: Ctrl-C is for the harness to act on.
+        libc::setsid();
+        system::adopt_orphans();
+        match libc::fork() {
+            -1 => Err(std::io::Error::last_os_error()),
+            0 => {
+                libc::setpgid(0, 0);
+                // A shell's `&` leaves SIGINT ignored, and a sampler is stopped with it.
+                IGNORED.iter().for_each(|&signal| _ = libc::signal(signal, libc::SIG_DFL));
+                libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+                system::prepare_child(orders.harness, orders.unprivileged);
+                libc::sigprocmask(libc::SIG_SETMASK, &none, null_mut());
+                Ok(())
+            }
+            child => keep(child, orders),
+        }
+    }
+}
+
+extern "C" fn wake(_: c_int) {}
+
+fn keep(child: pid_t, orders: &Orders) -> ! {
+    const LINE: RawFd = 0;
+    // SAFETY: as in `split`. The arguments of `execv` are NUL-terminated and outlive the call.
+    unsafe {
+        libc::setpgid(child, child);
+        libc::dup2(orders.line, LINE);
+        system::close_from(LINE + 1);
+        libc::signal(libc::SIGCHLD, wake as *const () as libc::sighandler_t);
+        let tell = |number: c_int| libc::write(LINE, (&raw const number).cast(), size_of::<c_int>());
+        tell(child);
+
+        let mut running = true;
+        // Returns whether any child is left.
+        let reap = |running: &mut bool| loop {
+            let mut status = 0;
+            match libc::waitpid(-1, &mut status, libc::WNOHANG) {
+                pid if pid == child => (*running, _) = (false, tell(status)),
+                pid if pid <= 0 => return pid == 0,
+                _ => {}
+            }
+        };
+        let mut only_children = std::mem::zeroed();
+        libc::sigfillset(&mut only_children);
+        libc::sigdelset(&mut only_children, libc::SIGCHLD);
+        let (mut readable, mut order, mut started) = (std::mem::zeroed(), 0_u8, false);
+        loop {
+            libc::FD_SET(LINE, &mut readable);
+            if libc::pselect(LINE + 1, &mut readable, null_mut(), null_mut(), null(), &only_children) > 0 {
+                if libc::read(LINE, (&raw mut order).cast(), 1) != 1 || order != STARTED {
+                    break;
+                }
+                started = true;
+            }
+            // If the exec failed, the standard library is waiting for us to exit.
+            if !reap(&mut running) && !started {
+                libc::_exit(0);
+            }
+        }
+
+        // Until it is reaped, the child's id cannot have passed to a stranger.
+        if running {
+            libc::kill(-child, libc::SIGKILL);
+            libc::kill(child, libc::SIGKILL);
+        }
+        let mut sweeps = 0;
+        while reap(&mut running) && sweeps < SWEEPS {
+            if !running || sweeps > 20 {
+                system::for_each_child(|orphan| _ = libc::kill(orphan, libc::SIGKILL));
+            }
+            let pause = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+            libc::pselect(0, null_mut(), null_mut(), null_mut(), &pause, &only_children);
+            sweeps += 1;
+        }
+        if let Some(folder) = orders.folder.as_ref().filter(|_| order != END) {
+            let command = [c"rm".as_ptr(), c"-rf".as_ptr(), c"--".as_ptr(), folder.as_ptr(), null()];
+            libc::execv(c"/bin/rm".as_ptr(), command.as_ptr());
+        }
+        libc::_exit(0)
+    }
+}

@@ -1,0 +1,145 @@
+//! What only Linux offers.
+
+use nix::libc::{self, c_int, c_ulong, pid_t};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+pub(super) fn adopt_orphans() {
+    prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+}
+
+/// For a new process, between `fork` and `exec`.
+pub(super) fn prepare_child(harness: pid_t, unprivileged: bool) {
+    prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as c_ulong);
+    // Under Yama scope 1 this admits the harness's descendants, which the subjects are. It lasts across exec.
+    prctl(libc::PR_SET_PTRACER, harness as c_ulong);
+    if unprivileged {
+        // Root regains at exec only what its bounding set holds. Anyone else has nothing to drop.
+        (0..64).for_each(|capability| prctl(libc::PR_CAPBSET_DROP, capability));
+        prctl(libc::PR_CAP_AMBIENT, libc::PR_CAP_AMBIENT_CLEAR_ALL as c_ulong);
+    }
+}
+
+fn prctl(option: c_int, value: c_ulong) {
+    // SAFETY: none of the options that we use takes a pointer.
+    unsafe { libc::prctl(option, value, 0 as c_ulong, 0 as c_ulong, 0 as c_ulong) };
+}
+
+pub(super) fn close_from(first: c_int) {
+    // SAFETY: only the keeper calls this, and it never returns to code that owns a descriptor.
+    unsafe {
+        if libc::syscall(libc::SYS_close_range, first, c_int::MAX, 0) != 0 {
+            (first..libc::sysconf(libc::_SC_OPEN_MAX).min(1 << 16) as c_int).for_each(|fd| _ = libc::close(fd));
+        }
+    }
+}
+
+/// Visits the children of this process, without allocating. Not every kernel has a `children` file.
+pub(super) fn for_each_child(mut visit: impl FnMut(pid_t)) {
+    const NAME: usize = std::mem::offset_of!(libc::dirent64, d_name);
+    const LENGTH: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
+    let mut entries = [0_u8; 8192];
+    // SAFETY: the path is NUL-terminated, and the kernel writes no more than the buffer's length.
+    unsafe {
+        let (us, folder) = (libc::getpid(), libc::open(c"/proc".as_ptr(), libc::O_RDONLY | libc::O_DIRECTORY));
+        while let filled @ 1.. = libc::syscall(libc::SYS_getdents64, folder, entries.as_mut_ptr(), entries.len()) {
+            let mut rest = &entries[..filled as usize];
+            while let Some(&[low, high]) = rest.get(LENGTH..LENGTH + 2) {
+                let name = rest[NAME..].split(|&byte| byte == 0).next().unwrap_or_default();
+                if let Some(pid) = number(name).filter(|_| parent_of(folder, name) == Some(us)) {
+                    visit(pid);
+                }
+                rest = &rest[usize::from(u16::from_ne_bytes([low, high]))..];
+            }
+        }
+        libc::close(folder);
+    }
+}
+
+fn number(digits: &[u8]) -> Option<pid_t> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
+fn parent_of(proc: c_int, pid: &[u8]) -> Option<pid_t> {
+    let (mut path, mut stat) = ([0_u8; 32], [0_u8; 128]);
+    path[..pid.len()].copy_from_slice(pid);
+    path[pid.len()..][..5].copy_from_slice(b"/stat");
+    // SAFETY: a pid has at most 11 characters, so the path ends in NUL. The read stays within `stat`.
+    unsafe {
+        let file = libc::openat(proc, path.as_ptr().cast(), libc::O_RDONLY);
+        libc::read(file, stat.as_mut_ptr().cast(), stat.len());
+        libc::close(file);
+    }
+    number(stat.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ').nth(2)?)
+}
+
+/// The process at the other end, as our own PID namespace numbers it.
+pub fn peer(stream: &UnixStream) -> std::io::Result<u32> {
+    Ok(nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials)?.pid() as u32)
+}
+
+/// `None` on a kernel without Yama.
+pub fn yama_scope() -> Option<u8> {
+    std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok()?.trim().parse().ok()
+}
+
+/// Whether this process may attach to any other, as root normally may.
+pub fn may_trace_anything() -> bool {
+    const CAP_SYS_PTRACE: u64 = 1 << 19;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    field(&status, "CapEff")
+        .and_then(|mask| u64::from_str_radix(mask, 16).ok())
+        .is_some_and(|mask| mask & CAP_SYS_PTRACE != 0)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    Waiting,
+    /// By a signal or by a tracer.
+    Stopped,
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThreadStatus {
+    pub tid: u32,
+    pub state: State,
+    pub tracer: Option<u32>,
+    /// How often it has gone to sleep. On a loaded machine this is a truer clock of its progress than time.
+    pub waits: u64,
+    pub preemptions: u64,
+}
+
+fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+}
+
+pub fn thread(pid: u32, tid: u32) -> Option<ThreadStatus> {
+    let status = std::fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let counter = |name| field(&status, name).and_then(|value| value.parse().ok()).unwrap_or(0);
+    let state = match field(&status, "State")?.chars().next()? {
+        'R' => State::Running,
+        'T' | 't' => State::Stopped,
+        'Z' | 'X' => State::Ended,
+        _ => State::Waiting,
+    };
+    let tracer = field(&status, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0);
+    let (waits, preemptions) = (counter("voluntary_ctxt_switches"), counter("nonvoluntary_ctxt_switches"));
+    Some(ThreadStatus { tid, state, tracer, waits, preemptions })
+}
+
+/// The threads of a process that have not ended. None, if it is gone.
+pub fn threads(pid: u32) -> Vec<ThreadStatus> {
+    let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let tids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    tids.filter_map(|tid| thread(pid, tid)).filter(|thread| thread.state != State::Ended).collect()
+}
+
+pub fn cpu_time(pid: u32) -> Duration {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let fields = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default().split(|&byte| byte == b' ');
+    // The kernel always reports in hundredths of a second.
+    Duration::from_millis(fields.skip(12).take(2).filter_map(number).map(|ticks| ticks as u64 * 10).sum())
+}

@@ -1,0 +1,6 @@
+//! Results, for people.
+
+mod progress;
+pub mod terminal;
+
+pub use progress::Progress;

@@ -1,0 +1,77 @@
+//! What a run found. This is the JSON of `run` and `stress`, and what every report is made from.
+
+use crate::interpreter::Interpreter;
+use crate::outcome::{Failure, Outcome};
+use crate::stats::Rate;
+use crate::trial::Rates;
+use crate::values::Format;
+use crate::version::Version;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Results {
+    pub version: Format,
+    pub latchrig: String,
+    pub seed: u64,
+    pub seconds: f64,
+    pub interrupted: bool,
+    pub cases: Vec<CaseResult>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct CaseResult {
+    pub scenario: String,
+    pub python: String,
+    pub subject: String,
+    /// That of the first unexpected failure, or else of the first failure.
+    pub outcome: Outcome,
+    pub expected: bool,
+    pub launches: u64,
+    pub attaches: u64,
+    pub bundle: Option<PathBuf>,
+    /// The message of the failure, or the reason for the skip.
+    pub message: Option<String>,
+    /// What would supply what a skipped case lacks.
+    pub help: Option<String>,
+    /// How the result differs from what was expected.
+    pub surprise: Option<String>,
+    /// Where the expected failure is tracked.
+    pub link: Option<String>,
+    /// Of the launches.
+    pub failed: Rate,
+    /// Of the answers or samples, in a racy scenario or under a sampler.
+    pub rates: Rates,
+    pub racy: bool,
+    /// One for each signature, in the order first seen.
+    pub failures: Vec<Finding>,
+    pub family: String,
+    pub tags: Vec<String>,
+    /// The one that the target ran on.
+    pub interpreter: Interpreter,
+    pub subject_name: String,
+    pub subject_version: Option<Version>,
+    /// What to give `run` or `stress` for this case alone.
+    pub arguments: Vec<String>,
+    pub seconds: f64,
+}
+
+/// The first failure with a signature, and how many had it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub failure: Failure,
+    pub count: u64,
+    pub expected: bool,
+    pub bundle: Option<PathBuf>,
+}
+
+impl Results {
+    pub fn tried(&self) -> impl Iterator<Item = &CaseResult> {
+        self.cases.iter().filter(|case| case.outcome != Outcome::Skip)
+    }
+
+    pub fn is_as_expected(&self) -> bool {
+        self.cases.iter().all(|case| case.expected)
+    }
+}

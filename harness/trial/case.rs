@@ -1,0 +1,122 @@
+//! A case, and all that must be at hand before it can be tried.
+
+use crate::error::{Cause, Error, NOT_INSTALLED, Result};
+use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
+use crate::outcome::Signature;
+use crate::scenario::Scenario;
+use crate::subject::{Shape, Subject, Tool};
+use crate::text::shell_line;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub scenario: Arc<Scenario>,
+    pub python: Arc<Interpreter>,
+    pub subject: Arc<Subject>,
+}
+
+/// A case that can run here.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub case: Case,
+    /// The case's interpreter, or the build that the scenario makes of it.
+    pub python: Arc<Interpreter>,
+    pub tool: Tool,
+    pub packages: Packages,
+    pub programs: Vec<PathBuf>,
+    pub(super) other_libpython: Option<PathBuf>,
+    /// Whose fault each trouble of the target was found to be, so that controls run once and not at every launch.
+    pub(super) blamed: Arc<Mutex<HashMap<Signature, (crate::outcome::Outcome, String)>>>,
+}
+
+impl Case {
+    /// The arguments that select this case alone.
+    pub fn arguments(&self) -> Vec<String> {
+        let scenario = self
+            .scenario
+            .origin
+            .file
+            .as_ref()
+            .map_or(self.scenario.name.to_string(), |file| file.display().to_string());
+        vec![scenario, "--python".into(), self.python.spec.clone(), "--subject".into(), self.subject.argument()]
+    }
+
+    /// The plan, or why the case is a skip.
+    pub fn prepare(&self, supplier: &Supplier) -> Result<std::result::Result<Plan, Error>> {
+        match self.plan(supplier) {
+            Err(lack) if lack.kind == NOT_INSTALLED && lack.help.is_some() => {
+                let command = format!("`latchrig run {} --install` supplies it", shell_line(self.arguments()));
+                Ok(Err(lack.help(command)))
+            }
+            Err(lack) if lack.cause == Cause::Unable => Ok(Err(lack)),
+            plan => plan.map(Ok),
+        }
+    }
+
+    /// What costs nothing to check comes before what takes a download.
+    fn plan(&self, supplier: &Supplier) -> Result<Plan> {
+        let (scenario, requires) = (&self.scenario, &self.scenario.requires);
+        if let Some(range) = requires.python.as_ref().filter(|range| !range.contains(&self.python.version)) {
+            let help = "choose one with `--python`, such as `--python conda:3.14`".to_owned();
+            return Err(Error::unable(format!("needs Python {range}")).help(help));
+        }
+        self.check_subject_applies()?;
+        self.subject.tool(&self.python, supplier)?;
+        let programs = requires.programs.iter().map(|name| supplier.program(name)).collect::<Result<_>>()?;
+        let python =
+            scenario.build.map_or_else(|| Ok(self.python.clone()), |build| build.make(&self.python, supplier))?;
+        check_traits(scenario, &python)?;
+        let tool = self.subject.tool(&python, supplier)?;
+        let packages = supplier.packages(python.plain(), &requires.packages)?;
+        let arguments = || scenario.steps().iter().flat_map(|step| &step.arguments);
+        let needs_other =
+            arguments().any(|(_, value)| value.as_str().is_some_and(|text| text.contains("other-libpython")));
+        let other_libpython = needs_other.then(|| supplier.other_libpython(&python)).transpose()?;
+        Ok(Plan { case: self.clone(), python, tool, packages, programs, other_libpython, blamed: Arc::default() })
+    }
+
+    fn check_subject_applies(&self) -> Result<()> {
+        let (scenario, manifest) = (&self.scenario, &self.subject.manifest);
+        let lack = if let Some(claim) = scenario.checks.iter().find(|&&claim| !manifest.has_claim(claim)) {
+            format!("does not claim {claim}")
+        } else if scenario.has_step("keep_attached") && manifest.sample.is_none() {
+            "has no sampler to keep attached".into()
+        } else if manifest.output.shape() == Shape::Tasks && !scenario.has_step("tasks") {
+            "lists asyncio tasks, and the scenario has none".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::unable(format!("{} {lack}", manifest.name)))
+    }
+}
+
+fn check_traits(scenario: &Scenario, python: &Interpreter) -> Result<()> {
+    let requires = &scenario.requires;
+    let loads_extensions = !requires.packages.is_empty() || scenario.has_step("dlopen") || scenario.has_step("dlmopen");
+    let starts_itself = scenario.has_step("relaunch") || scenario.script.is_some() || !scenario.python_args.is_empty();
+    let spawns = scenario.steps().iter().any(|step| matches!(step.text("method"), "spawn" | "forkserver"));
+    let implied = [(Trait::FullyStatic, loads_extensions), (Trait::Frozen, starts_itself || spawns)];
+    let mut unwanted = requires.without.iter().copied().chain(implied.iter().filter(|rule| rule.1).map(|rule| rule.0));
+    if let Some(present) = unwanted.find(|&one| python.has(one)) {
+        return Err(Error::unable(format!("does not apply to a {present} build")));
+    }
+    let Some(&missing) = requires.traits.iter().find(|&&wanted| !python.has(wanted)) else { return Ok(()) };
+    let example = match missing {
+        Trait::FreeThreaded => "conda:3.14t",
+        Trait::Debug => "python3-dbg",
+        Trait::Stripped | Trait::NonPie => "/usr/bin/python3",
+        Trait::FullyStatic => "/usr/bin/python3+fully-static",
+        Trait::Frozen => "conda:3.14+pyinstaller",
+        Trait::Shared => "conda:3.14+shared",
+        Trait::Static | Trait::Libpython | Trait::Jit => "conda:3.14",
+    };
+    let on_debian = if example.starts_with("conda") { "" } else { " on Debian" };
+    let what = if missing == Trait::Libpython {
+        "a build with a shared libpython".into()
+    } else {
+        format!("a {missing} build")
+    };
+    Err(Error::unable(format!("needs {what}")).help(format!("`--python {example}` is one{on_debian}")))
+}

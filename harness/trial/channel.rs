@@ -1,0 +1,111 @@
+//! The private line to one process of a target: a JSON object a line in, a byte a command out.
+
+use super::truth::{Possible, Truth};
+use crate::error::{Context, Result};
+use crate::process::system;
+use serde::Deserialize;
+use std::collections::HashSet;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+
+const MAX_MESSAGE: usize = 256 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Attach,
+    AttachStopped,
+    AttachAndKill,
+    KeepAttached,
+    StopAndContinue,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Message {
+    Step {
+        number: usize,
+    },
+    Unmet {
+        reason: String,
+    },
+    Skip {
+        reason: String,
+    },
+    /// This many more processes will connect, and park.
+    Workers {
+        count: usize,
+    },
+    /// The next to connect is the target from now on.
+    Relaunch,
+    /// A user's script has begun, and has these functions.
+    Running {
+        functions: Vec<Possible>,
+    },
+    Checkpoint {
+        mode: Mode,
+        r#final: bool,
+        truth: Truth,
+    },
+}
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Order {
+    Continue = b'c',
+    /// Report again.
+    Ping = b'p',
+    /// Tell Yama to admit our subjects, and report again.
+    Admit = b'y',
+}
+
+pub struct Peer {
+    pub pid: u32,
+    /// As of its last report.
+    pub truth: Truth,
+    /// Threads of the scenario's own that were seen to move, by `ident`. Their stacks cannot be known.
+    pub restless: HashSet<u64>,
+    /// Whoever traced it before any subject did.
+    pub own_tracer: Option<u32>,
+    pub admitted: bool,
+    stream: UnixStream,
+    received: Vec<u8>,
+    /// How much of `received` is known to hold no line break.
+    searched: usize,
+}
+
+impl Peer {
+    pub fn new(stream: UnixStream) -> Result<Self> {
+        let pid = system::peer(&stream).doing("identify the target")?;
+        let (truth, restless) = Default::default();
+        Ok(Self { pid, truth, restless, own_tracer: None, admitted: false, stream, received: Vec::new(), searched: 0 })
+    }
+
+    pub fn source(&self) -> BorrowedFd<'_> {
+        self.stream.as_fd()
+    }
+
+    /// That the process has gone is for the next read to find.
+    pub fn order(&mut self, order: Order) {
+        let _ = self.stream.write_all(&[order as u8]);
+    }
+
+    /// Takes in what is waiting. Returns whether the line is still open.
+    pub fn receive(&mut self) -> bool {
+        let mut buffer = [0; 64 << 10];
+        let read = self.stream.read(&mut buffer).unwrap_or(0);
+        self.received.extend(&buffer[..read]);
+        read > 0
+    }
+
+    /// The next message, if a whole one has come.
+    pub fn take(&mut self) -> std::result::Result<Option<Message>, String> {
+        let Some(end) = self.received[self.searched..].iter().position(|&byte| byte == b'\n') else {
+            self.searched = self.received.len();
+            return if self.searched > MAX_MESSAGE { Err("it is longer than 256 MiB".into()) } else { Ok(None) };
+        };
+        let line: Vec<_> = self.received.drain(..=std::mem::take(&mut self.searched) + end).collect();
+        serde_json::from_slice(&line).map_err(|error| error.to_string())
+    }
+}

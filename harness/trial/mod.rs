@@ -1,0 +1,117 @@
+//! One trial: launch a target, attach the subject at each checkpoint, and judge what it says and does.
+
+mod attach;
+mod blame;
+mod case;
+mod channel;
+mod health;
+mod judge;
+mod launch;
+mod run;
+mod sampler;
+mod script;
+mod session;
+mod truth;
+
+pub use case::{Case, Plan};
+pub use truth::{Thread as TrueThread, Truth};
+
+use crate::error::{Error, Result};
+use crate::evidence::View;
+use crate::outcome::Failure;
+use crate::process::Finished;
+use crate::stats::Rate;
+use crate::subject::Stack;
+use serde::{Deserialize, Serialize};
+use session::Session;
+use std::time::Duration;
+
+/// What may differ between two trials of one case.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    pub seed: u64,
+    /// Overrides the scenario's.
+    pub timeout: Option<Duration>,
+    /// Overrides the scenario's.
+    pub attaches: Option<u32>,
+}
+
+/// How many answers or samples were wrong, and how many failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Rates {
+    pub wrong: Rate,
+    pub error: Rate,
+}
+
+#[derive(Debug, Default)]
+pub struct Trial {
+    /// `None` is a pass.
+    pub failure: Option<Failure>,
+    pub attaches: u64,
+    /// Only for a racy scenario or a sampler.
+    pub rates: Rates,
+    pub evidence: Evidence,
+}
+
+/// What was seen of a failure.
+#[derive(Debug, Default)]
+pub struct Evidence {
+    pub last_good: Option<View>,
+    pub failing: Option<View>,
+    pub snapshot: Option<Vec<u8>>,
+    pub exchange: Option<Exchange>,
+    pub target: Finished,
+}
+
+/// One run of the subject.
+#[derive(Clone, Debug, Default)]
+pub struct Exchange {
+    pub pid: u32,
+    pub command: Vec<String>,
+    pub finished: Finished,
+    pub truth: Truth,
+    pub reported: Vec<Stack>,
+}
+
+/// Why a trial ends early.
+enum Stop {
+    Failure(Failure),
+    Error(Error),
+}
+
+type Flow<T> = std::result::Result<T, Stop>;
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failure(failure)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl Plan {
+    pub fn trial(&self, settings: Settings) -> Result<Trial> {
+        let (mut trial, course) = Session::attached(self, settings)?;
+        if let Some(failure) = &mut trial.failure {
+            blame::assign(self, settings, &course, failure)?;
+        }
+        Ok(trial)
+    }
+
+    /// A target that has run no step, to compare with when a failure had no good attach before it.
+    pub fn fresh_view(&self, settings: Settings) -> Result<Option<View>> {
+        let mut bare = self.clone();
+        let scenario = std::sync::Arc::make_mut(&mut bare.case.scenario);
+        (scenario.steps, scenario.origin.script) = (Some(Vec::new()), None);
+        let mut launch = launch::Launch::start(&bare, settings)?;
+        match launch.next_event() {
+            Ok(_) => Ok(launch.view(0, "a fresh launch that has run no step")),
+            Err(Stop::Failure(_)) => Ok(None),
+            Err(Stop::Error(error)) => Err(error),
+        }
+    }
+}

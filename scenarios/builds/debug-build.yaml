@@ -1,0 +1,5 @@
+name: debug-build
+description: A debug build, whose objects and names of files differ from a release's.
+requires: {traits: [debug]}
+steps:
+  - threads: {count: 2, depth: 3}

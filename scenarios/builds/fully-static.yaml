@@ -1,0 +1,6 @@
+name: fully-static
+description: The executable is linked with `-static` and stripped, so it has no symbol of any kind.
+tags: [static]
+build: fully-static
+steps:
+  - threads: {count: 2, depth: 3}

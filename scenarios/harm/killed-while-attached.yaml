@@ -1,0 +1,6 @@
+name: killed-while-attached
+description: The subject gets SIGKILL while it holds the target, which must then run on.
+attaches: 8
+steps:
+  - threads: {count: 20, depth: 50}
+  - attach_and_kill

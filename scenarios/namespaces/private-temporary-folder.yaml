@@ -1,0 +1,7 @@
+name: private-temporary-folder
+description: The target has a temporary folder of its own, as under systemd, and cannot see a script left for it outside.
+steps:
+  - exec: |
+      import os
+      rig.enter_namespace("mount")
+      rig.mount_empty(os.getcwd())

@@ -1,0 +1,4 @@
+name: user-namespace
+description: The target is root of its own user namespace, as in a rootless container.
+steps:
+  - relaunch: user-namespace

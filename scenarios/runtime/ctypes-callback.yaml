@@ -1,0 +1,11 @@
+name: ctypes-callback
+description: A ctypes callback makes libffi map a page of its own file again, and the stack passes through that page.
+tags: [duplicate]
+steps:
+  - exec: |
+      import ctypes
+
+      def callback():
+          rig.park()
+
+      ctypes.CFUNCTYPE(None)(callback)()

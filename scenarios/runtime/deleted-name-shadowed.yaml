@@ -1,0 +1,6 @@
+name: deleted-name-shadowed
+description: The runtime's file is deleted, and another file really is named as the kernel names the deleted one.
+steps:
+  - relaunch: copy
+  - attach
+  - damage: {of: runtime, by: shadow}

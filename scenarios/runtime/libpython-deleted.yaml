@@ -1,0 +1,7 @@
+name: libpython-deleted
+description: A shared build's libpython is deleted, and its launcher, which holds no runtime, is still there.
+build: shared
+steps:
+  - relaunch: copy
+  - attach
+  - damage: {of: runtime, by: delete}

@@ -1,0 +1,4 @@
+name: memfd-executable
+description: The executable never had a path. It runs from an anonymous file in memory.
+steps:
+  - relaunch: memfd

@@ -1,0 +1,4 @@
+name: no-section-headers
+description: The file that holds the runtime has no section headers, so neither sections nor a symbol table can be found.
+steps:
+  - relaunch: no-sections

@@ -1,0 +1,8 @@
+name: stray-page-below
+description: One page of the interpreter is mapped again, below the real image.
+tags: [duplicate]
+refs: [https://github.com/python/cpython/issues/144563]
+steps:
+  - import: ctypes
+  - attach
+  - map_page: {of: runtime, at: below}

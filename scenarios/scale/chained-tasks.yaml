@@ -1,0 +1,5 @@
+name: chained-tasks
+description: 2,000 asyncio tasks each wait for the one before.
+attaches: 1
+steps:
+  - tasks: {count: 2000, chained: true}

@@ -1,0 +1,6 @@
+name: huge-function
+description: A function has 20,000 lines, so its table of lines is far larger than a page.
+steps:
+  - exec: |
+      body = "".join(f"    total += {number} % 7\n" for number in range(20_000))
+      exec(compile(f"def huge(total):\n{body}    rig.park()\nhuge(0)\n", "/generated/huge.py", "exec"))

@@ -1,0 +1,9 @@
+name: non-ascii-names
+description: Functions have names of one, two and four bytes a character, each of which CPython stores differently.
+steps:
+  - exec: |
+      def café(): 函数()
+      def 函数(): 𠮷()
+      def 𠮷(): rig.park()
+
+      café()

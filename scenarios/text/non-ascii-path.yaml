@@ -1,0 +1,4 @@
+name: non-ascii-path
+description: The name of a source file is not ASCII.
+steps:
+  - exec: exec(compile("rig.park()", "/données/模块.py", "exec"))
