@@ -118,7 +118,11 @@ fn static_libpython(python: &Interpreter, supplier: &Supplier) -> Result<PathBuf
     }
     let name = format!("libpython-static {}{}", python.version, python.flags());
     let pin = conda_pin("libpython-static", &python.version, &python.flags());
-    supplier.fetched(&Entry::new(BUILDS, &name)?, &name, |folder| micromamba("create", folder, &["--no-deps", &pin]))
+    let install = |folder: &Path| micromamba("create", folder, &["--no-deps", &pin]);
+    supplier.fetched(&Entry::new(BUILDS, &name)?, &name, install).map_err(|error| {
+        let other = "try another release, such as `--python conda:3.14.3`".to_owned();
+        if error.help.is_none() { error.help(other) } else { error }
+    })
 }
 
 /// Debian's and conda-forge's have static trampolines turned off, and it is those that map the stray page.

@@ -198,8 +198,15 @@ pub(super) fn micromamba(verb: &str, prefix: &Path, arguments: &[&str]) -> Resul
     // Its own lock on the shared package folder gives up after a while.
     let _lock = cache::lock(&cache::root()?.join(".micromamba.lock"))?;
     let mut command = Command::new(program);
-    command.args([verb, "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(prefix);
-    command.args(arguments).env("MAMBA_ROOT_PREFIX", cache::root()?.join("mamba")).env("MAMBA_REGISTER_ENVS", "false");
+    command.args([verb, "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(prefix);
+    // It lists each environment under the home folder. So it gets another home, and the user's settings by name.
+    let (root, home) = (cache::root()?.join("mamba"), std::env::home_dir().unwrap_or_default());
+    command.args(arguments).env("MAMBA_ROOT_PREFIX", &root).env("HOME", &root);
+    for (variable, file) in [("CONDARC", ".condarc"), ("MAMBARC", ".mambarc"), ("NETRC", ".netrc")] {
+        if std::env::var_os(variable).is_none() && home.join(file).exists() {
+            command.env(variable, home.join(file));
+        }
+    }
     // It refuses a folder that it did not make.
     let _ = std::fs::remove_dir(prefix);
     run(command, prefix, &format!("install {}", arguments.join(" "))).map(drop)
