@@ -5,9 +5,9 @@ from statistics import median
 from time import perf_counter
 
 import table
+from launcher import launch
 from readers import can_read, peers
 from settings import Settings
-from target import launch
 
 LAUNCHES_A_REPEAT = 5
 

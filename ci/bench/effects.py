@@ -5,8 +5,8 @@ import subprocess
 from statistics import median
 
 import table
+from launcher import Python, launch
 from settings import Settings
-from target import Python, launch
 
 SPLITS = ("clock", "count", "generator")
 PAIRS_A_REPEAT = 15

@@ -2,8 +2,8 @@
 
 import table
 from cold import peak_mebibytes
+from launcher import launch
 from settings import Settings
-from target import launch
 
 # Threads, depth, and a factor for the duration.
 SIZES = [(64, 100, 1), (640, 100, 1), (64, 1000, 1), (64, 100, 10)]

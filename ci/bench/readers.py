@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from target import PROGRAMS, Python
+from launcher import PROGRAMS, Python
 
 
 @dataclass(frozen=True)
@@ -92,5 +92,6 @@ def peers(python: Python) -> list[Reader]:
 
 
 def can_read(reader: Reader, pid: int) -> bool:
-    """Some peers exit with 0 and no stack on an interpreter that they do not know."""
-    return b"level0" in subprocess.run(reader.dump(pid), capture_output=True, check=False).stdout
+    """Some peers exit with 0 and no stack on an interpreter that they do not know, or fail at times on a busy one."""
+    tries = (subprocess.run(reader.dump(pid), capture_output=True, check=False) for _ in range(5))
+    return any(b"level0" in done.stdout for done in tries)

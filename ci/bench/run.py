@@ -13,9 +13,9 @@ import effects
 import growth
 import speed
 import truth
+from launcher import READER_CORE, TARGET_CORE, Python
 from readers import Latchrig
 from settings import Settings
-from target import READER_CORE, TARGET_CORE, Python
 
 PARTS = {
     "speed": speed.measure,

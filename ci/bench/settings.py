@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from launcher import Python
 from readers import Latchrig
-from target import Python
 
 
 @dataclass(frozen=True)

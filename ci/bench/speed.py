@@ -4,12 +4,12 @@ from statistics import median
 
 import floor
 import table
+from launcher import launch
 from readers import can_read, peers
 from settings import Settings
-from target import launch
 
 # Threads, depth, and whether one of the threads computes.
-LOADS = [(1, 10, False), (1, 100, False), (64, 10, False), (64, 100, False), (1, 10, True), (64, 10, True)]
+LOADS = [(threads, depth, busy) for busy in (False, True) for threads in (1, 64) for depth in (10, 100)]
 
 
 def measure(settings: Settings) -> None:

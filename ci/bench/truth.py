@@ -4,10 +4,10 @@ import re
 import sys
 
 import table
+from launcher import launch
 from programs.shapes import ROUNDS
 from readers import Profile
 from settings import Settings
-from target import launch
 
 
 def outline(stack: str) -> str:

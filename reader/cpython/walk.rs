@@ -51,14 +51,16 @@ pub(crate) struct Walker {
     codes: Codes,
     calls: Calls,
     interpreters: Vec<u64>,
+    /// The main interpreter and its GIL, which is a part of it.
+    main_gil: (u64, u64),
     /// A hash of the last stack of each thread state.
     last_stacks: FxHashMap<u64, u64>,
 }
 
 impl Walker {
     pub(super) fn new(address: u64, layout: Layout, path: String) -> Self {
-        let (codes, calls, interpreters, last_stacks) = Default::default();
-        Self { address, layout, path, codes, calls, interpreters, last_stacks }
+        let (codes, calls, interpreters, main_gil, last_stacks) = Default::default();
+        Self { address, layout, path, codes, calls, interpreters, main_gil, last_stacks }
     }
 
     pub fn is_same_runtime(&self, other: &Self) -> bool {
@@ -91,14 +93,22 @@ impl Walker {
         Conditions { still, last_attempt }: Conditions,
         (threads, locations): (&mut Vec<ThreadState>, &mut Vec<Location>),
     ) -> Result<()> {
-        self.list_interpreters(memory)?;
+        let main = self.list_interpreters(memory)?;
         let (layout, first) = (&self.layout, threads.len());
         let at = &layout.thread;
         let (codes, calls) = (&mut self.codes, &mut self.calls);
         calls.begin();
         let mut frames = Frames { memory, layout, codes, functions, calls, shortened: false, out: locations };
         for &interpreter in &self.interpreters {
-            let holder = gil_holder(frames.memory, layout, self.address, interpreter)?;
+            let gil = match layout.runtime.gil {
+                Some(offset) => self.address.wrapping_add(offset),
+                None if self.main_gil.0 == interpreter => self.main_gil.1,
+                None => frames.memory.word(interpreter, layout.interpreter.gil)?,
+            };
+            if gil != 0 && interpreter == main {
+                self.main_gil = (main, gil);
+            }
+            let holder = gil_holder(frames.memory, layout, gil)?;
             let mut guard = LoopGuard::new("list of threads");
             let (mut before, mut address) = (0, frames.memory.word(interpreter, layout.interpreter.threads)?);
             while address != 0 {
@@ -153,7 +163,8 @@ impl Walker {
         Ok(())
     }
 
-    fn list_interpreters(&mut self, memory: &mut Memory) -> Result<()> {
+    /// Returns the main one.
+    fn list_interpreters(&mut self, memory: &mut Memory) -> Result<u64> {
         let at = &self.layout.interpreter;
         let mut generation = at.code_generation.map(|_| 0u64);
         let mut guard = LoopGuard::new("list of interpreters");
@@ -177,7 +188,7 @@ impl Walker {
             address = if address == main { 0 } else { memory.word(address, at.next)? };
         }
         self.codes.begin(generation);
-        Ok(())
+        Ok(main)
     }
 }
 
@@ -196,13 +207,9 @@ fn walk_thread(frames: &mut Frames, top: StackTop, last_stack: &mut u64, still: 
     Ok(())
 }
 
-/// The thread state that holds the interpreter's GIL, or 0.
-fn gil_holder(memory: &mut Memory, layout: &Layout, runtime: u64, interpreter: u64) -> Result<u64> {
+/// The thread state that holds the GIL at this address, or 0.
+fn gil_holder(memory: &mut Memory, layout: &Layout, gil: u64) -> Result<u64> {
     let at = &layout.runtime;
-    let gil = match at.gil {
-        Some(offset) => runtime.wrapping_add(offset),
-        None => memory.word(interpreter, layout.interpreter.gil)?,
-    };
     // An interpreter that is being made has no GIL yet.
     let fields = unless_torn(memory.fields(gil, at.gil_locked.max(at.gil_holder) + 8))?;
     Ok(fields.filter(|gil| gil.int(at.gil_locked) == 1).map_or(0, |gil| gil.word(at.gil_holder)))

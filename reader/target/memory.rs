@@ -8,10 +8,13 @@ use crate::{Error, Result};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// Copying this many unwanted bytes is cheaper than one more range in the batch.
-const MERGE_GAP: u64 = 2 * PAGE;
-/// A range leaves the batch when this many passes have not used it.
-const IDLE_PASSES: u32 = 32;
+/// Copying this many unwanted bytes is cheaper than one more range in the batch, and cannot span an unmapped page.
+const MERGE_GAP: u64 = PAGE - 1;
+/// After this many walks, the batch is cut down to what the last few of them used.
+const WALKS_A_PLAN: u32 = 64;
+const AUDITED_WALKS: u32 = 8;
+/// After this many passes over the same bytes, it is cut down to what one walk uses.
+const REPEATS_TO_SETTLE: u64 = 16;
 const MAX_BATCH_BYTES: u64 = 64 << 20;
 const MAX_PASS_BYTES: u64 = 1 << 30;
 /// A length comes from the target, so the buffer grows only as fast as bytes really arrive.
@@ -49,14 +52,12 @@ impl View {
 #[derive(Clone, Copy)]
 struct Slot {
     offset: usize,
-    used_in: u32,
     readable: bool,
 }
 
 pub(crate) struct Memory {
     target: Arc<dyn Target>,
     reads_ahead: bool,
-    merge_gap: u64,
     batch: Vec<Span>,
     slots: Vec<Slot>,
     batch_len: usize,
@@ -65,20 +66,23 @@ pub(crate) struct Memory {
     /// The batch as the last pass saw it.
     previous: Vec<u8>,
     missed: Vec<Span>,
+    /// What the audited walks have used.
+    used: Vec<Span>,
+    /// How many more walks go by this plan.
+    walks_left: u32,
+    repeats: u64,
     fetched: FxHashMap<u64, (Span, usize)>,
     /// The part of the buffer that [`Self::read_again`] fills.
     scratch: View,
     /// Whether the last pass depended on nothing but the batch.
     self_contained: bool,
     last_hit: usize,
-    pass: u32,
 }
 
 impl Memory {
     pub fn new(target: Arc<dyn Target>) -> Self {
         Self {
             reads_ahead: target.reads_ahead(),
-            merge_gap: if target.reads_ahead() { MERGE_GAP } else { 0 },
             target,
             batch: Vec::new(),
             slots: Vec::new(),
@@ -86,11 +90,13 @@ impl Memory {
             buffer: Vec::new(),
             previous: Vec::new(),
             missed: Vec::new(),
+            used: Vec::new(),
+            walks_left: WALKS_A_PLAN,
+            repeats: 0,
             fetched: FxHashMap::default(),
             scratch: View::default(),
             self_contained: false,
             last_hit: 0,
-            pass: 0,
         }
     }
 
@@ -100,8 +106,7 @@ impl Memory {
 
     /// Starts a pass. Returns true if every byte that the last pass could see has been read again and is the same.
     pub fn begin(&mut self) -> Result<bool> {
-        let idle = |slot: &Slot| !slot.readable || self.pass.wrapping_sub(slot.used_in) > IDLE_PASSES;
-        let replan = !self.missed.is_empty() || (self.pass % 8 == 7 && self.slots.iter().any(idle));
+        let replan = !self.missed.is_empty() || self.walks_left == 0 || self.slots.iter().any(|slot| !slot.readable);
         let mut comparable = std::mem::replace(&mut self.self_contained, true) && !replan;
         if replan {
             self.plan();
@@ -122,48 +127,49 @@ impl Memory {
             }
             next += read + 1;
         }
-        Ok(comparable && self.previous.get(..self.batch_len) == Some(&self.buffer))
+        let same = comparable && self.previous.get(..self.batch_len) == Some(&self.buffer);
+        self.repeats = if same || replan { self.repeats + u64::from(same) } else { 0 };
+        if same && self.repeats == REPEATS_TO_SETTLE {
+            self.used.clear();
+            self.walks_left = 1;
+            return Ok(false);
+        }
+        Ok(same)
     }
 
-    /// Marks the start of a walk, by which ranges age. A pass that is known to repeat the last one needs none.
+    /// Marks the start of a walk, by which the plan ages. A pass that is known to repeat the last one needs none.
     pub fn count_walk(&mut self) {
-        self.pass = self.pass.wrapping_add(1);
+        self.walks_left = self.walks_left.saturating_sub(1);
     }
 
     fn plan(&mut self) {
-        let pass = self.pass;
-        let kept = self.batch.iter().zip(&self.slots);
-        let kept = kept.filter(|(_, slot)| slot.readable && pass.wrapping_sub(slot.used_in) <= IDLE_PASSES);
-        let mut wanted: Vec<_> = kept.map(|(span, slot)| (*span, slot.used_in)).collect();
-        wanted.extend(self.missed.drain(..).map(|span| (span, pass)));
-        wanted.sort_unstable();
-        // A gap that is smaller than a page cannot hide one that is unmapped.
-        if self.batch.iter().zip(&self.slots).any(|(span, slot)| !slot.readable && span.len > PAGE) {
-            self.merge_gap = self.merge_gap.min(PAGE - 1);
+        let mut wanted = std::mem::take(&mut self.missed);
+        if self.walks_left == 0 {
+            self.walks_left = WALKS_A_PLAN;
+            wanted.append(&mut self.used);
+        } else {
+            wanted.extend(self.batch.iter().zip(&self.slots).filter(|(_, slot)| slot.readable).map(|(span, _)| *span));
         }
+        wanted.sort_unstable();
+        let gap = if self.reads_ahead { MERGE_GAP } else { 0 };
         self.batch.clear();
         self.slots.clear();
         let mut total = 0;
-        for (span, used_in) in wanted {
-            if total + span.len > MAX_BATCH_BYTES {
+        for span in wanted.drain(..) {
+            let joined = self.batch.last_mut().filter(|last| span.address <= last.end().saturating_add(gap));
+            let growth = joined.as_ref().map_or(span.len, |last| span.end().saturating_sub(last.end()));
+            if total + growth > MAX_BATCH_BYTES {
                 continue;
             }
-            match self.batch.last_mut().zip(self.slots.last_mut()) {
-                Some((last, slot)) if span.address <= last.end().saturating_add(self.merge_gap) => {
-                    let growth = span.end().saturating_sub(last.end());
-                    last.len += growth;
-                    total += growth;
-                    if pass.wrapping_sub(used_in) < pass.wrapping_sub(slot.used_in) {
-                        slot.used_in = used_in;
-                    }
-                }
-                _ => {
-                    self.batch.push(span);
-                    self.slots.push(Slot { offset: total as usize, used_in, readable: true });
-                    total += span.len;
-                }
+            if let Some(last) = joined {
+                last.len += growth;
+            } else {
+                self.batch.push(span);
+                self.slots.push(Slot { offset: total as usize, readable: true });
             }
+            total += growth;
         }
+        self.missed = wanted;
         self.batch_len = total as usize;
     }
 
@@ -174,9 +180,11 @@ impl Memory {
         if !self.batch.get(self.last_hit).is_some_and(|span| covers(*span, wanted)) {
             self.last_hit = self.batch.partition_point(|span| span.address <= address).wrapping_sub(1);
         }
-        match self.batch.get(self.last_hit).zip(self.slots.get_mut(self.last_hit)) {
+        match self.batch.get(self.last_hit).zip(self.slots.get(self.last_hit)) {
             Some((span, slot)) if slot.readable && covers(*span, wanted) => {
-                slot.used_in = self.pass;
+                if self.walks_left < AUDITED_WALKS && len > 0 {
+                    self.used.push(wanted);
+                }
                 Ok(View { offset: slot.offset + (address - span.address) as usize, len: len as usize })
             }
             _ => {

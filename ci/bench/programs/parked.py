@@ -17,7 +17,7 @@ def chain(depth: int) -> Callable[[Leaf], None]:
     source = "def level0(leaf): leaf()\n"
     source += "".join(f"def level{n}(leaf): level{n - 1}(leaf)\n" for n in range(1, depth))
     names: dict[str, Any] = {}
-    exec(compile(source, "chain.py", "exec"), names)
+    exec(compile(source, "chain.py", "exec"), names)  # noqa: S102
     outermost: Callable[[Leaf], None] = names[f"level{depth - 1}"]
     return outermost
 
@@ -31,15 +31,16 @@ def main() -> None:
     sys.setrecursionlimit(depth + 1000)
     # Each shared mapping has its own inode, so the kernel cannot merge them.
     pages = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(mappings)]
-    arrived = threading.Barrier(threads)
+    arrived = threading.Semaphore(0)
     descend = chain(depth - 1)
 
     def park() -> None:
-        arrived.wait()
+        arrived.release()
         os.read(0, 1)
 
     def lead() -> None:
-        arrived.wait()
+        for _ in range(threads - 1):
+            arrived.acquire()
         os.write(1, b"%d\n" % len(pages))
         value = 0
         while "busy" in sys.argv:

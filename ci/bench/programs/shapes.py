@@ -93,7 +93,7 @@ def build(shape: str) -> Callable[[], None]:
     source = TEMPLATE.format(side="a", locals="p = q") + TEMPLATE.format(side="b", locals="p = q = r = s = t = u = v")
     source += "def one_round():\n" + "".join(f"    {line}\n" for line in ROUNDS[shape])
     names: dict[str, Any] = {"shared": shared, "pause": pause}
-    exec(compile(source, "shape.py", "exec"), names)
+    exec(compile(source, "shape.py", "exec"), names)  # noqa: S102
     for side in "ab":
         task: Coroutine[None, None, None] = names[f"{side}_outer"]()
         task.send(None)
