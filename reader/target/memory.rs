@@ -76,6 +76,8 @@ pub(crate) struct Memory {
     scratch: View,
     /// Whether the last pass depended on nothing but the batch.
     self_contained: bool,
+    /// Whether `previous` holds the same ranges as this batch.
+    same_plan: bool,
     last_hit: usize,
 }
 
@@ -96,6 +98,7 @@ impl Memory {
             fetched: FxHashMap::default(),
             scratch: View::default(),
             self_contained: false,
+            same_plan: false,
             last_hit: 0,
         }
     }
@@ -111,6 +114,7 @@ impl Memory {
         if replan {
             self.plan();
         }
+        self.same_plan = !replan;
         self.fetched.clear();
         self.scratch = View::default();
         std::mem::swap(&mut self.buffer, &mut self.previous);
@@ -270,6 +274,15 @@ impl Memory {
             done += step;
         }
         Ok(offset)
+    }
+
+    /// At least how many bytes at the start of `view` are as the last pass saw them.
+    pub fn unchanged(&self, view: View) -> u64 {
+        const STEP: usize = 128;
+        let in_batch = self.same_plan && view.offset + view.len <= self.batch_len;
+        let before = self.previous.get(view.offset..).filter(|_| in_batch).unwrap_or_default();
+        let pairs = self.get(view).0.as_chunks::<STEP>().0.iter().zip(before.as_chunks::<STEP>().0);
+        (STEP * pairs.take_while(|(now, before)| now == before).count()) as u64
     }
 
     #[inline]

@@ -29,6 +29,8 @@ pub(super) struct Chunk {
     pub first_frame: u64,
     /// The highest frame that the copy shows to be live, or 0.
     pub highest: u64,
+    /// Below this address, nothing has changed since the last pass.
+    pub settled: u64,
 }
 
 impl Chunk {
@@ -124,6 +126,7 @@ impl Frames<'_> {
             return self.chain_running(top, Chunk::default(), top.frame);
         }
         let mut chunk = self.copy_chunk(top.chunk, (used + HEADROOM).next_multiple_of(512).min(SMALLEST_CHUNK))?;
+        chunk.settled = chunk.start + self.memory.unchanged(chunk.copy);
         chunk.highest = self.highest_frame(chunk, top)?;
         if chunk.highest == 0 {
             return self.chain_running(top, chunk, top.frame);
@@ -143,7 +146,7 @@ impl Frames<'_> {
         let copy = self.memory.view(start, len)?;
         // A thread's first chunk leaves one slot unused.
         let is_first = len >= CHUNK_HEADER && self.memory.get(copy).word(0) == 0;
-        Ok(Chunk { start, copy, first_frame: if is_first { start + CHUNK_HEADER + 8 } else { 0 }, highest: 0 })
+        Ok(Chunk { start, copy, first_frame: if is_first { start + CHUNK_HEADER + 8 } else { 0 }, ..Chunk::default() })
     }
 
     /// A pause can catch a thread between the stores that link a frame in or out. The chunk then knows better.
@@ -185,6 +188,21 @@ impl Frames<'_> {
         let whole = at_root || base.was_passed();
         base.finish(self.calls);
         Ok(whole)
+    }
+
+    /// Appends the frames from `address` down that link straight to another in the chunk. Returns the next one.
+    pub(super) fn descend(&mut self, chunk: Chunk, mut address: u64) -> Result<u64> {
+        loop {
+            let header = self.header(chunk, address)?;
+            if header.owner != OWNED_BY_THREAD || !chunk.holds(header.previous) || header.previous >= address {
+                return Ok(address);
+            }
+            let frame = self.resolve(&header)?;
+            if frame.visible {
+                self.push(frame.location)?;
+            }
+            address = header.previous;
+        }
     }
 
     #[inline]

@@ -88,6 +88,17 @@ impl Frames<'_> {
         let (start, mut address, mut ceiling) = (self.out.len(), leaf, u64::MAX);
         let (mut callee, mut root, mut base) = (None::<Callee>, None, Base::of(chunk));
         while address != 0 {
+            // Frames that two passes saw alike were not being written, and need no proof.
+            if chunk.holds(address)
+                && callee.is_some_and(|Callee { frame, .. }| {
+                    frame.in_chunk
+                        && frame.previous == address
+                        && address < frame.address
+                        && frame.address + frame.len <= chunk.settled
+                })
+            {
+                (address, callee) = (self.descend(chunk, address)?, None);
+            }
             guard.visit(address)?;
             // Only a stale link leads up the chunk.
             if chunk.holds(address) && address >= std::mem::replace(&mut ceiling, address) {
