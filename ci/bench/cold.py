@@ -9,7 +9,7 @@ from launcher import launch
 from readers import can_read, peers
 from settings import Settings
 
-LAUNCHES_A_REPEAT = 5
+QUICK_LAUNCHES_A_REPEAT = 10
 
 
 def milliseconds(command: list[str]) -> float:
@@ -34,7 +34,7 @@ def measure(settings: Settings) -> None:
                 commands["floor"] = ["cat", f"/proc/{target.pid}/maps"]
                 turns = [
                     {name: milliseconds(command) for name, command in commands.items()}
-                    for _ in range(LAUNCHES_A_REPEAT * settings.repeats)
+                    for _ in range(settings.repeats * (1 if mappings else QUICK_LAUNCHES_A_REPEAT))
                 ]
                 memory = peak_mebibytes(commands["latchrig"])
             times = {name: median(turn[name] for turn in turns) for name in commands}

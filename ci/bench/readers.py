@@ -81,12 +81,13 @@ def peers(python: Python) -> list[Reader]:
     found = [reader for reader in programs if shutil.which(reader.name)]
     if python.minor >= 15:
         unwinder = [python.path, "-I", "-S", str(PROGRAMS / "unwinder.py")]
-        found.append(
+        found.insert(
+            0,
             Reader(
                 "RemoteUnwinder",
                 lambda pid: [*unwinder, str(pid), "0"],
                 lambda pid, _threads, seconds: float(output([*unwinder, str(pid), str(seconds)])),
-            )
+            ),
         )
     return found
 

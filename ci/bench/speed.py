@@ -19,19 +19,21 @@ def measure(settings: Settings) -> None:
             with launch(python, "parked.py", threads, depth, 0, "busy" if busy else "parked") as target:
                 readers = [settings.latchrig.reader(), *(peer for peer in peers(python) if can_read(peer, target.pid))]
                 samplers = {reader.name: reader.rate for reader in readers if reader.rate}
-                # Readers take turns, so that a change of load falls on all of them.
-                turns = [
-                    {name: rate(target.pid, threads, settings.seconds) for name, rate in samplers.items()}
-                    for _ in range(settings.repeats)
-                ]
-                bare = floor.rate(target.pid, threads, depth, settings.seconds)
-            rates = {name: median(turn[name] for turn in turns) for name in samplers}
-            ours = rates.pop("latchrig")
+                turns = []
+                for _ in range(settings.repeats):
+                    turn = {"floor": floor.rate(target.pid, threads, depth, settings.seconds)}
+                    turns.append(
+                        turn | {name: rate(target.pid, threads, settings.seconds) for name, rate in samplers.items()}
+                    )
+            rates = {name: median(turn[name] for turn in turns) for name in turns[0]}
+            ours, bare = rates.pop("latchrig"), rates.pop("floor")
+            # A ratio is taken within each turn, so that a change of load falls on both of its sides.
+            ratios = [median(turn["latchrig"] / turn[name] for turn in turns) for name in rates]
             table.row(
                 python.label,
                 f"{threads} x {depth}" + (", busy" if busy else ""),
                 f"{ours:,.0f}",
                 ", ".join(f"{name} {rate:,.0f}" for name, rate in rates.items()) or "none",
-                f"{ours / max(rates.values()):.1f}x" if rates else "",
+                f"{min(ratios):.1f}x" if ratios else "",
                 f"{bare:,.0f}",
             )

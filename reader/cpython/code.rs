@@ -145,8 +145,13 @@ impl Codes {
         }
         self.generation = generation;
         if self.bytes_held > MAX_CACHED_BYTES {
-            *self = Self::default();
+            *self = Self { epoch: self.epoch + 1, ..Self::default() };
         }
+    }
+
+    /// From 3.14: a number that stays the same for as long as no code object is freed.
+    pub fn lasting_epoch(&self) -> Option<u64> {
+        self.generation.map(|_| self.epoch)
     }
 
     pub fn knows(&self, address: u64) -> bool {

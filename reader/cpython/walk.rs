@@ -1,7 +1,7 @@
 //! From a runtime through its interpreters to their threads.
 
 use super::code::{Codes, Functions, Location};
-use super::frames::{Calls, Frames, LoopGuard, StackTop};
+use super::frames::{Calls, Frames, LoopGuard, Runs, StackTop};
 use super::layout::Layout;
 use super::objects::Objects;
 use crate::error::unless_torn;
@@ -50,6 +50,7 @@ pub(crate) struct Walker {
     path: String,
     codes: Codes,
     calls: Calls,
+    runs: Runs,
     interpreters: Vec<u64>,
     /// The main interpreter and its GIL, which is a part of it.
     main_gil: (u64, u64),
@@ -59,8 +60,8 @@ pub(crate) struct Walker {
 
 impl Walker {
     pub(super) fn new(address: u64, layout: Layout, path: String) -> Self {
-        let (codes, calls, interpreters, main_gil, last_stacks) = Default::default();
-        Self { address, layout, path, codes, calls, interpreters, main_gil, last_stacks }
+        let (codes, calls, runs, interpreters, main_gil, last_stacks) = Default::default();
+        Self { address, layout, path, codes, calls, runs, interpreters, main_gil, last_stacks }
     }
 
     pub fn is_same_runtime(&self, other: &Self) -> bool {
@@ -96,9 +97,9 @@ impl Walker {
         let main = self.list_interpreters(memory)?;
         let (layout, first) = (&self.layout, threads.len());
         let at = &layout.thread;
-        let (codes, calls) = (&mut self.codes, &mut self.calls);
+        let (codes, calls, runs) = (&mut self.codes, &mut self.calls, &mut self.runs);
         calls.begin();
-        let mut frames = Frames { memory, layout, codes, functions, calls, shortened: false, out: locations };
+        let mut frames = Frames { memory, layout, codes, functions, calls, runs, shortened: false, out: locations };
         for &interpreter in &self.interpreters {
             let gil = match layout.runtime.gil {
                 Some(offset) => self.address.wrapping_add(offset),

@@ -15,6 +15,8 @@ const WALKS_A_PLAN: u32 = 64;
 const AUDITED_WALKS: u32 = 8;
 /// After this many passes over the same bytes, it is cut down to what one walk uses.
 const REPEATS_TO_SETTLE: u64 = 16;
+/// A miss fetches whole blocks. Whole pages would cost more in our own page faults than they save in calls.
+const BLOCK: u64 = 1024;
 const MAX_BATCH_BYTES: u64 = 64 << 20;
 const MAX_PASS_BYTES: u64 = 1 << 30;
 /// A length comes from the target, so the buffer grows only as fast as bytes really arrive.
@@ -213,14 +215,14 @@ impl Memory {
         if address < PAGE || wanted.end() > u64::MAX - PAGE {
             return Err(unreadable());
         }
-        let (span, offset) = match self.fetched.get(&(address / PAGE)) {
+        let (span, offset) = match self.fetched.get(&(address / BLOCK)) {
             Some(&(span, offset)) if covers(span, wanted) => (span, offset),
             _ => {
-                let start = address / PAGE * PAGE;
-                let pages = Span { address: start, len: wanted.end().next_multiple_of(PAGE) - start };
-                let span = if self.reads_ahead { pages } else { wanted };
+                let start = address / BLOCK * BLOCK;
+                let blocks = Span { address: start, len: wanted.end().next_multiple_of(BLOCK) - start };
+                let span = if self.reads_ahead { blocks } else { wanted };
                 let offset = self.fetch(span).map_err(|error| if error.is_torn() { unreadable() } else { error })?;
-                self.fetched.insert(address / PAGE, (span, offset));
+                self.fetched.insert(address / BLOCK, (span, offset));
                 (span, offset)
             }
         };
@@ -347,3 +349,6 @@ impl<'a> Fields<'a> {
         self.array::<1>(offset)[0]
     }
 }
+
+#[cfg(test)]
+mod tests;

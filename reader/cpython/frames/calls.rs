@@ -197,3 +197,94 @@ impl Calls {
         self.outermost_entries.insert((first_frame, entry));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    fn function(number: u32) -> Location {
+        Location::new(number, Some(1))
+    }
+
+    /// Function 1 calls `callee` from `line`, by every sign, in two reads.
+    fn named(line: i32, callee: u32) -> Call {
+        Call {
+            caller: function(1),
+            line: Location::new(1, Some(line)),
+            unit: line.into(),
+            instruction: Instruction::Call,
+            callee: function(callee),
+            next: Location::default(),
+            resumes_generator: false,
+            holds_callee: true,
+            holds_argument: false,
+            together: false,
+            were_together: false,
+            is_reread: false,
+        }
+    }
+
+    /// Has seen line 10 call function 2, and line 11 call function 3, a hundred times each.
+    fn experienced() -> Calls {
+        let mut calls = Calls::default();
+        assert!((0..100).all(|_| calls.believes(named(10, 2)) && calls.believes(named(11, 3))));
+        calls
+    }
+
+    #[rstest]
+    #[case::not_among_the_operands(Call { holds_callee: false, ..named(10, 2) })]
+    #[case::left_over_among_them(Call { instruction: Instruction::Other, ..named(10, 2) })]
+    fn an_unnamed_call_is_believed_once_it_has_lasted(#[case] call: Call) {
+        let mut calls = Calls::default();
+        assert!(!calls.believes(call));
+        calls.witness(call);
+        assert!(calls.believes(call));
+        assert!(!calls.believes(Call { line: Location::new(1, Some(11)), ..call }));
+    }
+
+    #[test]
+    fn one_copy_is_doubted_only_where_calls_are_otherwise_named() {
+        let unnamed = |line, callee| Call { holds_callee: false, together: true, ..named(line, callee) };
+        let verdicts = [(12, 4), (10, 4), (12, 2)].map(|(line, callee)| experienced().believes(unnamed(line, callee)));
+        assert_eq!(verdicts, [true, false, false]);
+    }
+
+    #[test]
+    fn a_crossed_call_is_believed_only_after_it_has_shown_in_many_samples() {
+        let mut calls = experienced();
+        assert!((0..100).all(|_| !calls.believes(Call { is_reread: true, ..named(10, 3) })));
+        let doubted = (0..100).take_while(|_| !calls.believes(named(10, 3))).count();
+        assert!((1..=10).contains(&doubted), "{doubted}");
+    }
+
+    #[test]
+    fn a_new_callee_or_a_new_caller_is_believed_at_once() {
+        assert!(experienced().believes(named(10, 4)) && experienced().believes(named(12, 2)));
+    }
+
+    #[test]
+    fn a_generator_that_is_looped_over_is_not_resumed_by_the_body_of_the_loop() {
+        let (mut calls, from_body) = (Calls::default(), Call { resumes_generator: true, ..named(11, 2) });
+        assert!(calls.believes(Call { instruction: Instruction::Resume, resumes_generator: true, ..named(10, 2) }));
+        assert!(!calls.believes(from_body));
+    }
+
+    #[test]
+    fn an_address_that_changes_hands_names_nothing() {
+        let mut calls = Calls::default();
+        assert_eq!([2, 2, 3].map(|runs| calls.note_object(0x1000, function(runs))), [None, None, Some(function(2))]);
+        calls.note_fleeting([function(2), function(3)]);
+        assert!(!calls.believes(named(10, 2)));
+        calls.witness(named(10, 2));
+        assert!(calls.believes(named(10, 2)) && !calls.believes(Call { holds_callee: false, ..named(10, 2) }));
+    }
+
+    #[test]
+    fn recursion_needs_its_argument_unless_the_function_changes_it() {
+        let (mut calls, other_depth) = (Calls::default(), named(10, 1));
+        assert!(calls.believes(Call { holds_argument: true, ..other_depth }) && !calls.believes(other_depth));
+        calls.witness(other_depth);
+        assert!(calls.believes(other_depth));
+    }
+}

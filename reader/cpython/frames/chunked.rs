@@ -4,6 +4,7 @@
 //! "current frame" is out of date. For such a thread the top of the stack is found in the one copy of the chunk.
 
 use super::running::{Handle, MAX_FRAME_BYTES, Sighting};
+use super::runs::Run;
 use super::{Calls, Frames, LoopGuard, StackTop, torn_frame};
 use crate::Result;
 use crate::cpython::code::Location;
@@ -31,6 +32,8 @@ pub(super) struct Chunk {
     pub highest: u64,
     /// Below this address, nothing has changed since the last pass.
     pub settled: u64,
+    /// The top of a run of frames that has been decoded before, or 0.
+    known_top: u64,
 }
 
 impl Chunk {
@@ -127,6 +130,10 @@ impl Frames<'_> {
         }
         let mut chunk = self.copy_chunk(top.chunk, (used + HEADROOM).next_multiple_of(512).min(SMALLEST_CHUNK))?;
         chunk.settled = chunk.start + self.memory.unchanged(chunk.copy);
+        chunk.known_top = self
+            .codes
+            .lasting_epoch()
+            .map_or(0, |epoch| self.runs.check(chunk.start, epoch, self.memory.get(chunk.copy).0));
         chunk.highest = self.highest_frame(chunk, top)?;
         if chunk.highest == 0 {
             return self.chain_running(top, chunk, top.frame);
@@ -191,11 +198,18 @@ impl Frames<'_> {
     }
 
     /// Appends the frames from `address` down that link straight to another in the chunk. Returns the next one.
-    pub(super) fn descend(&mut self, chunk: Chunk, mut address: u64) -> Result<u64> {
+    pub(super) fn descend(&mut self, chunk: Chunk, top: u64) -> Result<u64> {
+        let (start, mut address) = (self.out.len(), top);
         loop {
+            if address == chunk.known_top
+                && let Some(run) = self.runs.get(chunk.start).filter(|run| run.top == address)
+            {
+                self.out.extend_from_slice(&run.locations);
+                address = run.next;
+            }
             let header = self.header(chunk, address)?;
             if header.owner != OWNED_BY_THREAD || !chunk.holds(header.previous) || header.previous >= address {
-                return Ok(address);
+                break;
             }
             let frame = self.resolve(&header)?;
             if frame.visible {
@@ -203,6 +217,13 @@ impl Frames<'_> {
             }
             address = header.previous;
         }
+        if let Some(epoch) = self.codes.lasting_epoch() {
+            let bytes = self.memory.get(chunk.copy.within(0, top - chunk.start + self.layout.frame.len)).0;
+            let locations = &self.out[start..];
+            let run = || Run { epoch, bytes: bytes.into(), top, next: address, locations: locations.into() };
+            self.runs.offer(chunk.start, locations.len(), run);
+        }
+        Ok(address)
     }
 
     #[inline]
@@ -333,7 +354,7 @@ impl Frames<'_> {
 
     /// Climbs the chunk from its base for as long as the frames are live. With none, gives 0.
     fn highest_frame(&mut self, chunk: Chunk, top: StackTop) -> Result<u64> {
-        let mut address = chunk.first_frame.max(chunk.start + CHUNK_HEADER);
+        let mut address = chunk.first_frame.max(chunk.start + CHUNK_HEADER).max(chunk.known_top);
         let leaf_is_outside = !chunk.holds(top.frame);
         let (mut highest, mut below) = (0, None::<Header>);
         while let Some(view) = chunk.rest_from(address, self.layout.frame.len) {

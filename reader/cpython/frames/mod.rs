@@ -4,9 +4,11 @@ mod calls;
 mod chunked;
 mod objects;
 mod running;
+mod runs;
 mod watch;
 
 pub(super) use calls::Calls;
+pub(super) use runs::Runs;
 
 use super::code::{Codes, Functions, Location};
 use super::layout::Layout;
@@ -39,6 +41,7 @@ pub(super) struct Frames<'a> {
     pub codes: &'a mut Codes,
     pub functions: &'a mut Functions,
     pub calls: &'a mut Calls,
+    pub runs: &'a mut Runs,
     /// Whether the last stack lost inner frames that could not be confirmed.
     pub shortened: bool,
     /// Each stack is appended here, leaf first.
