@@ -44,6 +44,11 @@ impl Error {
         Self { cause: Cause::Interrupted, kind: "interrupted", message: "interrupted".into(), help: None }
     }
 
+    /// The same error, as the machine's fault.
+    pub fn into_unable(self) -> Self {
+        Self { cause: if self.cause == Cause::Input { Cause::Unable } else { self.cause }, ..self }
+    }
+
     #[must_use]
     pub fn help(mut self, help: impl Into<Option<String>>) -> Self {
         self.help = help.into().or(self.help);

@@ -1,7 +1,7 @@
 //! `latchrig list`
 
 use super::selection::{Selection, supplier};
-use super::{Exit, Output, run};
+use super::{Exit, Output, campaign};
 use crate::campaign::in_parallel;
 use crate::error::Result;
 use crate::interpreter::{Interpreter, Supplier, on_machine};
@@ -87,7 +87,9 @@ fn steps() -> Listing {
 
 fn cases(selection: &Selection, supplier: &Supplier) -> Result<Listing> {
     let (cases, mut listed, mut rows) = (selection.cases(supplier)?, Vec::new(), Vec::new());
-    for (case, prepared) in cases.iter().zip(in_parallel(&cases, run::default_jobs(), |case| case.prepare(supplier))) {
+    for (case, prepared) in
+        cases.iter().zip(in_parallel(&cases, campaign::default_jobs(), |case| case.prepare(supplier)))
+    {
         let skip = prepared?.err().map(|lack| lack.with_remedy());
         let (scenario, python, subject) = (&case.scenario, &case.python.label, &case.subject.label);
         rows.push(vec![

@@ -1,15 +1,19 @@
 //! The command line.
 
+mod bisect;
+mod campaign;
 mod doctor;
 mod dump;
 mod explain;
 mod list;
+mod minimize;
 mod output;
 mod replay;
 mod run;
 mod sample;
 mod selection;
 mod source;
+mod stress;
 
 use crate::error::{Cause, Error, Result};
 use crate::values;
@@ -30,9 +34,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(run::Run),
-    Stress(run::Stress),
+    Run(run::Args),
+    Stress(stress::Args),
     Replay(replay::Args),
+    Minimize(minimize::Args),
+    Bisect(bisect::Args),
     Dump(dump::Args),
     Sample(sample::Args),
     Explain(explain::Explain),
@@ -54,8 +60,10 @@ enum Exit {
 impl Command {
     fn execute(self, output: Output) -> Result<Exit> {
         match self {
-            Self::Run(args) => run::run(&args, output),
-            Self::Stress(args) => run::stress(&args, output),
+            Self::Run(args) => run::execute(&args, output),
+            Self::Stress(args) => stress::execute(&args, output),
+            Self::Minimize(args) => minimize::execute(&args, output),
+            Self::Bisect(args) => bisect::execute(&args, output),
             Self::Replay(args) => replay::execute(&args, output),
             Self::Explain(args) => explain::explain(&args, output),
             Self::Diff(args) => explain::diff(&args, output),
@@ -67,14 +75,41 @@ impl Command {
     }
 }
 
+impl Exit {
+    /// `git bisect run` reads every status from 1 to 127 as "bad", except 125.
+    fn status(self, for_git_bisect: bool) -> ExitCode {
+        ExitCode::from(match self {
+            Self::CouldNotRun if for_git_bisect => 125,
+            Self::BadInput if for_git_bisect => 128,
+            _ => self as u8,
+        })
+    }
+}
+
 /// The whole program.
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
-        if error.use_stderr() && std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") {
-            Output { json: true }.error_document(&Error::input(error.to_string().trim_start_matches("error: ").trim()));
+    // These two must also govern an error in the other arguments.
+    let is_given = |flag: &str| std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == flag);
+    let for_git_bisect = is_given("--git-bisect");
+    if for_git_bisect {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            report(panic);
+            std::process::exit(128)
+        }));
+    }
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() => {
+            if is_given("--json") {
+                Output { json: true }
+                    .error_document(&Error::input(error.to_string().trim_start_matches("error: ").trim()));
+            }
+            let _ = error.print();
+            return Exit::BadInput.status(for_git_bisect);
         }
-        error.exit()
-    });
+        Err(help) => help.exit(),
+    };
     let output = Output { json: cli.json };
     let exit = cli.command.execute(output).unwrap_or_else(|error| {
         output.error(&error);
@@ -84,5 +119,5 @@ pub fn main() -> ExitCode {
             Cause::Interrupted => Exit::Interrupted,
         }
     });
-    ExitCode::from(exit as u8)
+    exit.status(for_git_bisect)
 }

@@ -1,7 +1,7 @@
 //! `latchrig replay`
 
 use super::selection::supplier;
-use super::{Exit, Output, run};
+use super::{Exit, Output, campaign};
 use crate::bundle::Bundle;
 use crate::campaign::Campaign;
 use crate::error::Result;
@@ -85,6 +85,6 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     };
     let text =
         format!("{}: {}\n", one_line(&format!("{} {} {}", case.scenario, case.python, case.subject)), text.trim_end());
-    let exit = if results.interrupted { Exit::Interrupted } else { run::exit(&results, output) };
+    let exit = campaign::exit(&results, output);
     output.answer(&Answer { reproduced, results }, || text).map(|()| exit)
 }

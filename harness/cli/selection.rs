@@ -21,8 +21,8 @@ pub struct Selection {
     /// [default: one of each kind found]
     #[arg(long = "python", value_name = "SPEC")]
     pub pythons: Vec<Spec>,
-    /// A built-in name, name@version, or a manifest
-    #[arg(long = "subject", value_name = "S", default_value = OURS)]
+    /// A built-in name, name@version, or a manifest [default: latchrig]
+    #[arg(long = "subject", value_name = "S")]
     pub subjects: Vec<String>,
     /// Download the packages and tools that a case lacks, into latchrig's cache
     #[arg(long)]
@@ -54,9 +54,12 @@ impl Selection {
     }
 
     pub fn cases(&self, supplier: &Supplier) -> Result<Vec<Case>> {
-        let scenarios = self.scenarios()?;
+        self.cases_of(self.scenarios()?, supplier)
+    }
+
+    pub fn cases_of(&self, scenarios: Vec<Scenario>, supplier: &Supplier) -> Result<Vec<Case>> {
         let mut subjects: Vec<Arc<Subject>> = Vec::new();
-        for argument in &self.subjects {
+        for argument in self.subjects.iter().map(String::as_str).chain(self.subjects.is_empty().then_some(OURS)) {
             let subject = Subject::resolve(argument, supplier)?;
             match subjects.iter().find(|known| known.label == subject.label) {
                 Some(known) if known.file == subject.file => {}

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod capture;
+pub mod census;
 mod child;
 pub mod interrupt;
 mod keeper;

@@ -1,0 +1,1 @@
+//! Finds the build at which a failure began or ended.

@@ -1,0 +1,1 @@
+//! Why a tree of processes crashed or hangs.

@@ -1,0 +1,1 @@
+//! Reduces a failure to its cause.

@@ -1,0 +1,1 @@
+//! What each thread of a tree of processes is doing.

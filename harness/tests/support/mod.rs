@@ -1,0 +1,69 @@
+//! What the tests of the command line and the matrix share.
+#![allow(dead_code, unused_macros, unused_imports, reason = "each test binary uses a part")]
+
+pub mod needs;
+mod sandbox;
+
+pub use sandbox::{Ran, Sandbox};
+
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+pub const LATCHRIG: &str = env!("CARGO_BIN_EXE_latchrig");
+
+/// The interpreters in `LATCHRIG_TEST_PYTHONS`, which are paths joined by colons.
+pub fn chosen_pythons() -> Vec<PathBuf> {
+    let list = std::env::var_os("LATCHRIG_TEST_PYTHONS").unwrap_or_default();
+    std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect()
+}
+
+/// For a test that any interpreter will do for. It is the executable itself, never a shim.
+pub fn python() -> &'static str {
+    static PYTHON: LazyLock<String> = LazyLock::new(|| {
+        let found = duct::cmd!("python3", "-c", "import sys; assert sys.version_info >= (3, 8); print(sys.executable)");
+        found.stderr_null().read().unwrap_or_else(|_| {
+            let listed = Sandbox::new().run(&["list", "--pythons", "--json"]).json();
+            listed["pythons"][0]["path"].as_str().expect("the tests need CPython 3.8 or later").to_owned()
+        })
+    });
+    &PYTHON
+}
+
+/// A test that cannot run here. nextest shows no reason, and takes a test that ignores itself for one that passed.
+pub fn ignored(name: String, reason: String) -> Trial {
+    if std::env::var_os("NEXTEST").is_some() || std::env::args().any(|argument| argument == "--list") {
+        Trial::test(name, move || Err(Failed::from(reason))).with_ignored_flag(true)
+    } else {
+        Trial::ignorable_test(name, move || Ok(Completion::ignored_with(reason)))
+    }
+}
+
+pub struct Test {
+    pub path: &'static str,
+    pub needs: &'static [needs::Need],
+    pub run: fn(),
+}
+
+/// Declares a module's `TESTS`, each as `function [needs]`.
+macro_rules! tests {
+    ($($run:ident [$($need:expr),*],)*) => {
+        pub const TESTS: &[$crate::support::Test] =
+            &[$($crate::support::Test { path: concat!(module_path!(), "::", stringify!($run)), needs: &[$($need),*], run: $run }),*];
+    };
+}
+pub(crate) use tests;
+
+pub fn run(modules: &[&'static [Test]]) -> std::process::ExitCode {
+    let trial = |test: &'static Test| {
+        let name = test.path.split_once("::").unwrap().1.to_owned();
+        match test.needs.iter().find_map(|need| need.lack()) {
+            Some(reason) => ignored(name, reason),
+            None => Trial::test(name, || {
+                (test.run)();
+                Ok(())
+            }),
+        }
+    };
+    libtest_mimic::run(&Arguments::from_args(), modules.iter().copied().flatten().map(trial).collect()).exit_code()
+}

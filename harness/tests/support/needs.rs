@@ -1,0 +1,27 @@
+//! What a test may need of the machine.
+
+#[derive(Clone, Copy)]
+pub enum Need {
+    Program(&'static str),
+    /// It installs interpreters, packages or tools into latchrig's cache.
+    Downloads,
+    Linux,
+    Root,
+}
+
+pub const CONDA: Need = Need::Program("micromamba");
+
+pub fn may_download() -> bool {
+    std::env::var_os("LATCHRIG_TEST_INSTALL").is_some_and(|value| value == "1")
+}
+
+impl Need {
+    pub fn lack(self) -> Option<String> {
+        match self {
+            Self::Program(name) => which::which(name).is_err().then(|| format!("needs `{name}` on the PATH")),
+            Self::Downloads => (!may_download()).then(|| "needs downloads; set LATCHRIG_TEST_INSTALL=1".into()),
+            Self::Linux => (std::env::consts::OS != "linux").then(|| "needs Linux".into()),
+            Self::Root => (!nix::unistd::geteuid().is_root()).then(|| "needs root".into()),
+        }
+    }
+}
