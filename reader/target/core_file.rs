@@ -14,6 +14,12 @@ use std::path::Path;
 const MAX_NOTE_BYTES: u64 = 256 << 20;
 const PRSTATUS_TID: u64 = 32;
 const PRPSINFO_PID: u64 = 24;
+/// The size of that note on x86-64, and the place in it of the register that holds the thread's `pthread_t`.
+const PRSTATUS_LEN: usize = 336;
+const PRSTATUS_FS_BASE: u64 = 280;
+/// Where an x86-64 `pthread_t` keeps the kernel's id, in glibc and in musl.
+const PTHREAD_TID: [u64; 2] = [720, 48];
+const MAX_PID: u32 = 1 << 22;
 
 pub(super) struct Core {
     file: File,
@@ -43,8 +49,8 @@ impl Core {
                 match kind {
                     NT_PRPSINFO => pid = note.int(PRPSINFO_PID) as u32,
                     NT_PRSTATUS => {
-                        let tid = note.int(PRSTATUS_TID) as u32;
-                        threads.push(OsThread { tid, inner_tid: tid });
+                        let pthread = (note.0.len() == PRSTATUS_LEN).then(|| note.word(PRSTATUS_FS_BASE));
+                        threads.push((note.int(PRSTATUS_TID) as u32, pthread));
                     }
                     NT_FILE => regions = mapped_files(note),
                     _ => {}
@@ -65,9 +71,21 @@ impl Core {
             let problem = "the core file holds none of the heap; set bit 0 of the process's /proc/PID/coredump_filter";
             return Err(Error::file(path, problem));
         }
-        let mut core = Self { file, pid, threads, regions, dumped: segments, originals: FxHashMap::default() };
+        let mut core =
+            Self { file, pid, threads: Vec::new(), regions, dumped: segments, originals: FxHashMap::default() };
         core.originals = core.regions.iter().filter_map(|region| core.original(region)).collect();
+        core.threads = threads.into_iter().map(|(tid, pthread)| core.thread(tid, pthread)).collect();
         Ok(core)
+    }
+
+    /// gcore records the ids of its own PID namespace, which need not be those that the target knew.
+    fn thread(&self, tid: u32, pthread: Option<u64>) -> OsThread {
+        let stored = PTHREAD_TID.map(|offset| {
+            let mut id = [0; 4];
+            self.read(pthread?.wrapping_add(offset), &mut id).ok()?;
+            Some(u32::from_le_bytes(id)).filter(|id| (1..=MAX_PID).contains(id))
+        });
+        OsThread { tid, inner_tid: stored.into_iter().flatten().min_by_key(|&id| id != tid).unwrap_or(tid) }
     }
 
     /// The first page of an image holds its build id, and a core keeps that page so that the file can be checked.

@@ -2,11 +2,13 @@
 
 use crate::support::role::{self, NOBODY};
 use crate::support::{Launch, Python, cases, refusal, succeed, until};
-use latchrig_reader::Reader;
+use latchrig_reader::{Reader, Role, survey};
 use std::process::Command;
 
 cases! {
     an_old_version_is_named: Old [],
+    a_dormant_old_version_is_no_cause_for_a_warning: Old [linux, shared_library],
+    a_table_that_is_not_known_is_not_guessed_at: Any [offsets_table],
     a_pid_that_no_process_can_have_is_refused: Any [],
     a_zombie_has_exited: Any [linux],
     another_users_process_names_both_users: Any [linux, root],
@@ -23,6 +25,26 @@ fn an_old_version_is_named(python: &Python) {
     let error = refusal(Reader::attach(target.pid()));
     assert_eq!(error.kind(), "unsupported");
     assert!(error.to_string().contains(&format!("Python {}, which is older", python.facts().version)), "{error}");
+}
+
+fn a_dormant_old_version_is_no_cause_for_a_warning(old: &Python) {
+    let library = old.facts().shared_library.as_ref().unwrap();
+    let target = Python::all()[0].launch(&[&format!("load={}", library.display())]);
+    target.truth().check(&target.dump());
+}
+
+fn a_table_that_is_not_known_is_not_guessed_at(python: &Python) {
+    for (change, cause) in [
+        ("1:0x030f00b1", "Python 3.15.0b1, a pre-release"),
+        ("1:0x031000f0", "Python 3.16.0, which is newer"),
+        ("7:0x7fffffff", "interpreter_state.id is 2147483647"),
+    ] {
+        let target = python.launch(&[&format!("overwrite_table={change}")]);
+        target.truth();
+        let error = refusal(Reader::attach(target.pid()));
+        assert!(error.kind() == "unsupported" && error.to_string().contains(cause), "{error}");
+        assert!(survey(&*target.process()).unwrap().iter().any(|candidate| candidate.role == Role::Live));
+    }
 }
 
 fn a_pid_that_no_process_can_have_is_refused(_: &Python) {

@@ -1,7 +1,7 @@
 //! Each way of reading memory works alone, and namespaces confuse neither side.
 
 use crate::support::needs::UNSHARE;
-use crate::support::{Launch, Python, cases, fixture, refusal, role, scratch, succeed};
+use crate::support::{Launch, Python, Truth, cases, fixture, refusal, role, scratch, succeed};
 use latchrig_reader::Reader;
 use latchrig_reader::target::{Process, Target};
 use std::process::Command;
@@ -10,6 +10,7 @@ cases! {
     memory_is_read_without_process_vm_readv: Any [linux, cc],
     memory_is_read_without_its_proc_file: Any [linux, namespaces],
     ids_are_those_of_the_readers_namespace: Each [linux, namespaces],
+    gcore_from_outside_a_namespace_keeps_the_ids: Any [linux, x86_64, namespaces, gdb],
     the_proc_of_another_namespace_is_not_believed: Any [linux, namespaces],
 }
 
@@ -44,7 +45,8 @@ fn memory_is_read_without_its_proc_file(python: &Python) {
     });
 }
 
-fn ids_are_those_of_the_readers_namespace(python: &Python) {
+/// The truth has the ids that are seen from outside.
+fn launch_in_namespace(python: &Python) -> (Launch, Truth) {
     let wrapper = Launch::new(&mut python.command_through(&UNSHARE, &["threads"]));
     let mut truth = wrapper.truth();
     assert_eq!(truth.pid, 1);
@@ -56,7 +58,17 @@ fn ids_are_those_of_the_readers_namespace(python: &Python) {
         assert!(std::fs::exists(format!("/proc/{pid}/task/{outer}")).unwrap());
         thread.tid = Some(outer);
     }
-    truth.check(&Reader::attach(pid).unwrap().pausing(true).dump().unwrap());
+    (wrapper, truth)
+}
+
+fn ids_are_those_of_the_readers_namespace(python: &Python) {
+    let (_wrapper, truth) = launch_in_namespace(python);
+    truth.check(&Reader::attach(truth.pid).unwrap().pausing(true).dump().unwrap());
+}
+
+fn gcore_from_outside_a_namespace_keeps_the_ids(python: &Python) {
+    let (_wrapper, truth) = launch_in_namespace(python);
+    truth.check(&crate::stored::dump_by_gcore(truth.pid));
 }
 
 /// There a number means one process to `/proc` and another to a system call.

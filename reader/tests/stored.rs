@@ -78,15 +78,20 @@ fn process_core_and_snapshot_give_equal_stacks(python: &Python) {
 }
 
 fn gcore_gives_the_same_stacks(python: &Python) {
-    let (folder, target) = (scratch(), python.launch(&["allow_tracing", "threads", "spin"]));
+    let target = python.launch(&["allow_tracing", "threads", "spin"]);
     target.truth();
     target.signal(Signal::SIGSTOP);
     target.await_stop();
     let live = target.dump();
-    let mut gdb = Command::new("gdb");
+    assert_eq!(dump_by_gcore(target.pid()), live);
+}
+
+#[track_caller]
+pub fn dump_by_gcore(pid: u32) -> Dump {
+    let (folder, mut gdb) = (scratch(), Command::new("gdb"));
     gdb.args(["-nx", "-batch", "--readnever", "-iex", "set auto-solib-add off", "-iex", "set auto-load off"]);
-    succeed(gdb.args(["-ex", "gcore core", "-p", &target.pid().to_string()]).current_dir(&folder));
-    assert_eq!(dump_file(&folder.path().join("core")), live);
+    succeed(gdb.args(["-ex", "gcore core", "-p", &pid.to_string()]).current_dir(&folder));
+    dump_file(&folder.path().join("core"))
 }
 
 fn a_core_needs_no_binary(python: &Python) {

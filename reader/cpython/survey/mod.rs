@@ -121,7 +121,9 @@ fn walkers(runtimes: &[Found]) -> Option<(Vec<Walker>, Vec<String>)> {
 }
 
 fn unsupported(runtimes: &[Found]) -> impl Iterator<Item = &String> {
-    runtimes.iter().filter_map(|found| if let State::Unsupported(what) = &found.state { Some(what) } else { None })
+    runtimes
+        .iter()
+        .filter_map(|found| if let State::Unsupported { what, .. } = &found.state { Some(what) } else { None })
 }
 
 fn is_32_bit_python(target: &dyn Target, region: &Region) -> bool {

@@ -15,7 +15,11 @@ pub(super) enum State {
     Dormant,
     /// It has a runtime's marks, but not its own interpreters.
     Imitation,
-    Unsupported(String),
+    /// Whether it has been started is only what its first bytes suggest.
+    Unsupported {
+        what: String,
+        started: bool,
+    },
 }
 
 pub(super) struct Found {
@@ -37,7 +41,9 @@ impl Found {
             State::Live(_) => (Role::Live, self.evidence.into()),
             State::Dormant => (Role::Dormant, self.evidence.into()),
             State::Imitation => (Role::Decoy, self.evidence.into()),
-            State::Unsupported(what) => (Role::Dormant, format!("not examined: it is {what}")),
+            State::Unsupported { what, started } => {
+                (if *started { Role::Live } else { Role::Dormant }, format!("not examined: it is {what}"))
+            }
         };
         Candidate {
             role,
@@ -101,7 +107,12 @@ pub(super) fn judge(
     };
     let Some(version) = found.version else { return Ok(found) };
     if let Some(what) = version.refusal() {
-        return found.with(State::Unsupported(what), "");
+        let started = address.map_or(Ok(true), |address| seems_started(target, address))?;
+        // The place of a table's members may change, but a runtime that is all zeros is certainly not running.
+        return found.with(
+            if started || preamble.is_some() { State::Unsupported { what, started } } else { State::Dormant },
+            "never started",
+        );
     }
     let Some(address) = address else { return Ok(found) };
     found.offsets = if version.minor() < 13 {
@@ -112,7 +123,7 @@ pub(super) fn judge(
             Ok(offsets) => offsets,
             Err(fault) => {
                 let what = format!("Python {version} with a table of offsets that cannot be right: {fault}");
-                return found.with(State::Unsupported(what), "");
+                return found.with(State::Unsupported { what, started: seems_started(target, address)? }, "");
             }
         }
     };
@@ -139,6 +150,16 @@ pub(super) fn judge(
     } else {
         found.with(State::Dormant, "it has an interpreter, but is still starting")
     }
+}
+
+/// For a runtime whose layout is not known. Without a table it starts with its flags, and every table so far has given
+/// the place of the list of interpreters as its third member.
+fn seems_started(target: &dyn Target, runtime: u64) -> Result<bool> {
+    let Some(start) = read(target, runtime, PREAMBLE_LEN + 24)? else { return Ok(false) };
+    if !start.starts_with(COOKIE) {
+        return Ok(start.iter().any(|&byte| byte != 0));
+    }
+    Ok(word(target, runtime, Fields(&start).word(PREAMBLE_LEN as u64 + 16))?.is_some_and(|head| head != 0))
 }
 
 fn owns(target: &dyn Target, layout: &Layout, runtime: u64, main: u64) -> Result<bool> {

@@ -16,6 +16,10 @@ pub fn linux(_: &Python) -> Met {
     require(std::env::consts::OS == "linux", "Linux")
 }
 
+pub fn x86_64(_: &Python) -> Met {
+    require(std::env::consts::ARCH == "x86_64", "x86-64")
+}
+
 pub fn root(_: &Python) -> Met {
     require(nix::unistd::geteuid().is_root(), "root")
 }
@@ -38,6 +42,10 @@ pub fn foreign_pythons(_: &Python) -> Met {
 
 pub fn headers(python: &Python) -> Met {
     require(python.facts().includes[0].join("internal").is_dir(), "the interpreter's headers")
+}
+
+pub fn offsets_table(python: &Python) -> Met {
+    require(python.facts().minor >= 13, "Python 3.13 or later")
 }
 
 pub fn shared_library(python: &Python) -> Met {
