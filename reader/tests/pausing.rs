@@ -2,14 +2,16 @@
 
 use crate::support::{Launch, PATIENCE, Python, cases, refusal, role, scratch, until};
 use latchrig_reader::target::Target;
-use latchrig_reader::{Error, Profile};
+use latchrig_reader::{Error, Profile, Reader};
 use nix::sys::signal::Signal;
+use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 
 cases! {
     pausing_at_2_khz_loses_none_of_10_000_signals: Any [linux],
     killing_the_reader_100_times_leaves_the_target_running: Any [linux],
     suspending_the_reader_does_not_suspend_the_target: Any [linux],
+    a_panic_during_a_pause_releases_the_target: Any [],
     a_stopped_target_stays_stopped: Any [linux],
     stop_and_continue_during_a_pause_take_effect: Any [linux],
     a_target_that_is_killed_during_a_pause_is_reaped_by_its_parent: Any [linux],
@@ -63,6 +65,15 @@ fn suspending_the_reader_does_not_suspend_the_target(python: &Python) {
     reader.signal(Signal::SIGTSTP);
     reader.send("let go");
     target.perform("threads").check(&target.dump());
+}
+
+fn a_panic_during_a_pause_releases_the_target(python: &Python) {
+    let target = python.launch(&["threads"]);
+    target.truth();
+    let process = target.process();
+    let pause = || process.paused(&mut || std::panic::resume_unwind(Box::new(7)));
+    assert_eq!(std::panic::catch_unwind(AssertUnwindSafe(pause)).unwrap_err().downcast_ref(), Some(&7));
+    target.perform("").check(&Reader::new(process).unwrap().pausing(true).dump().unwrap());
 }
 
 fn a_stopped_target_stays_stopped(python: &Python) {

@@ -1,6 +1,7 @@
 //! A live process on Linux.
 #![allow(unsafe_code)]
 
+mod deputy;
 mod maps;
 mod pause;
 mod procfs;
@@ -10,6 +11,7 @@ use super::{OsThread, Region, Span, Target, read_each};
 use crate::{Error, Result};
 use nix::errno::Errno;
 use nix::libc;
+use pause::Pauser;
 use procfs::Procfs;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -24,6 +26,7 @@ pub struct Process {
     space: RwLock<Space>,
     /// `process_vm_readv` takes many ranges at once, but sandboxes filter it and it needs a living main thread.
     vectored: AtomicBool,
+    pauser: Pauser,
 }
 
 /// One address space of a process. An exec makes another.
@@ -38,7 +41,8 @@ impl Process {
     /// Opens a process, or the process that has a thread with this id.
     pub fn open(pid: u32) -> Result<Self> {
         let procfs = Procfs::open(pid)?;
-        let process = Self { procfs, space: RwLock::new(Space::Layout([0; 2])), vectored: AtomicBool::new(true) };
+        let space = RwLock::new(Space::Layout([0; 2]));
+        let process = Self { procfs, space, vectored: AtomicBool::new(true), pauser: Pauser::default() };
         process.open_space()?;
         Ok(process)
     }
@@ -182,6 +186,6 @@ impl Target for Process {
     }
 
     fn paused(&self, work: &mut (dyn FnMut() + Send)) -> Result<()> {
-        pause::during(&self.procfs, work)
+        self.pauser.during(&self.procfs, work)
     }
 }

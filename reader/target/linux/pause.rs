@@ -7,50 +7,54 @@
 //! - The tracer is a thread of its own: a tracee that never stops can be released only by its tracer's exit.
 //! - A thread that calls exec takes over the main thread's id, so that id may come to mean another thread at any time.
 
+use super::deputy::Deputy;
 use super::procfs::Procfs;
 use crate::target::job_control::StopsDeferred;
 use crate::{Error, Result};
 use nix::errno::Errno;
 use nix::libc;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
-/// A stop takes some 20 µs, less than any sleep, so the first moments are spent yielding.
-const EAGER_WAIT: Duration = Duration::from_micros(300);
+/// A stop takes some 20 µs, less than any sleep. Yielding instead would cost a whole time slice on a busy machine.
+const EAGER_WAIT: Duration = Duration::from_micros(60);
 const POLL_INTERVAL: Duration = Duration::from_micros(50);
 const REAP_INTERVAL: Duration = Duration::from_millis(10);
 /// A seize also fails if it races an exec or another tracer's release, so one refusal proves nothing.
 const REFUSALS_TO_BELIEVE: u32 = 5;
 
-pub(super) fn during(procfs: &Procfs, work: &mut (dyn FnMut() + Send)) -> Result<()> {
-    let _deferred = StopsDeferred::new();
-    let seized = Seized { pid: procfs.pid, tids: Mutex::default() };
-    let (running, finished) = mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        let trace = || {
-            let _running = running;
+/// Keeps the tracer's thread from one pause to the next.
+#[derive(Default)]
+pub(super) struct Pauser(Mutex<Option<Deputy>>);
+
+impl Pauser {
+    pub fn during(&self, procfs: &Procfs, work: &mut (dyn FnMut() + Send)) -> Result<()> {
+        let (_deferred, mut kept) = (StopsDeferred::new(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let deputy = kept.take().map_or_else(Deputy::start, Ok);
+        let mut deputy = deputy.map_err(|error| Error::os("start a tracer thread", error))?;
+        let seized = Seized { pid: procfs.pid, tids: Mutex::default() };
+        let (mut outcome, mut all_released) = (Ok(()), false);
+        let mut trace = || {
             let mut tracer = Tracer::new(procfs, &seized);
             let stopped = tracer.stop_all().map(|()| work());
-            let all_released = seized.release();
-            (stopped.and_then(|()| tracer.check_borrowed()), (!all_released).then(nix::unistd::gettid))
+            all_released = seized.release();
+            outcome = stopped.and_then(|()| tracer.check_borrowed());
         };
-        let thread = std::thread::Builder::new().spawn_scoped(scope, trace);
-        let thread = thread.map_err(|error| Error::os("start a tracer thread", error))?;
         // An exec waits until we reap the threads that it killed, while our next seize waits for the exec.
-        while finished.recv_timeout(REAP_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        let reap = || {
             let tids = seized.tids().clone();
             tids.into_iter().for_each(|tid| _ = seized.state(tid));
+        };
+        let ended = deputy.run(&mut trace, REAP_INTERVAL, reap);
+        if all_released {
+            *kept = Some(deputy);
+        } else {
+            deputy.end();
         }
-        let (outcome, lingering) = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        // `join` returns a moment before the kernel releases what the thread still traced.
-        while lingering.is_some_and(|tid| std::fs::exists(format!("/proc/self/task/{tid}")).unwrap_or(false)) {
-            std::thread::sleep(POLL_INTERVAL);
-        }
-        outcome
-    })
+        ended.map_or_else(|panic| std::panic::resume_unwind(panic), |()| outcome)
+    }
 }
 
 enum State {
@@ -177,7 +181,7 @@ impl<'a> Tracer<'a> {
             let mut state = self.seized.state(tid);
             while matches!(state, State::Running) && round.elapsed() < REAP_INTERVAL {
                 if began.elapsed() < EAGER_WAIT {
-                    std::thread::yield_now();
+                    std::hint::spin_loop();
                 } else if tid == self.procfs.pid && self.main_thread_is_still() {
                     // A main thread that exits before the others is not reported to `waitid`.
                     state = State::Gone;
