@@ -28,12 +28,12 @@ def measure(settings: Settings) -> None:
             rates = {name: median(turn[name] for turn in turns) for name in turns[0]}
             ours, bare = rates.pop("latchrig"), rates.pop("floor")
             # A ratio is taken within each turn, so that a change of load falls on both of its sides.
-            ratios = [median(turn["latchrig"] / turn[name] for turn in turns) for name in rates]
+            shares = [median(turn[name] / turn["latchrig"] for turn in turns) for name in rates]
             table.row(
                 python.label,
                 f"{threads} x {depth}" + (", busy" if busy else ""),
                 f"{ours:,.0f}",
                 ", ".join(f"{name} {rate:,.0f}" for name, rate in rates.items()) or "none",
-                f"{min(ratios):.1f}x" if ratios else "",
+                f"{1 / max(shares):.1f}x" if any(shares) else "",
                 f"{bare:,.0f}",
             )

@@ -11,6 +11,7 @@ mod headers;
 mod lifecycle;
 mod pausing;
 mod refusals;
+mod sampling;
 mod sandboxes;
 mod stored;
 mod support;
@@ -27,6 +28,7 @@ fn main() -> std::process::ExitCode {
         pausing::CASES,
         refusals::CASES,
         sandboxes::CASES,
+        sampling::CASES,
         stored::CASES,
     ])
 }

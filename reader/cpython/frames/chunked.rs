@@ -3,9 +3,10 @@
 //! A running thread makes many calls between our read of its thread state and our read of its chunk, so the state's
 //! "current frame" is out of date. For such a thread the top of the stack is found in the one copy of the chunk.
 
+use super::chunk::{Base, Chunk, SMALLEST_CHUNK};
 use super::running::{Handle, MAX_FRAME_BYTES, Sighting};
 use super::runs::Run;
-use super::{Calls, Frames, LoopGuard, StackTop, torn_frame};
+use super::{Frames, LoopGuard, StackTop, torn_frame};
 use crate::Result;
 use crate::cpython::code::Location;
 use crate::cpython::opcodes::Instruction;
@@ -18,74 +19,8 @@ const OWNED_BY_GENERATOR: u8 = 1;
 const OWNED_BY_C: u8 = 3;
 /// A chunk opens with `previous`, `size` and `top`.
 const CHUNK_HEADER: u64 = 24;
-const SMALLEST_CHUNK: u64 = 16 << 10;
 /// How far past the stale top to copy, for frames that were pushed since.
 const HEADROOM: u64 = 1024;
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Chunk {
-    start: u64,
-    copy: View,
-    /// Where the thread's outermost function lies, if that is in this chunk, or else 0.
-    pub first_frame: u64,
-    /// The highest frame that the copy shows to be live, or 0.
-    pub highest: u64,
-    /// Below this address, nothing has changed since the last pass.
-    pub settled: u64,
-    /// The top of a run of frames that has been decoded before, or 0.
-    known_top: u64,
-}
-
-impl Chunk {
-    /// The copy from `address` on, if that holds at least `len` bytes.
-    #[inline]
-    pub fn rest_from(self, address: u64, len: u64) -> Option<View> {
-        self.copy.rest(address.wrapping_sub(self.start), len)
-    }
-
-    pub fn holds(self, address: u64) -> bool {
-        self.start != 0 && address.wrapping_sub(self.start) < SMALLEST_CHUNK
-    }
-}
-
-/// Saves reading the entries beyond a thread's outermost function, which would be one more range for each thread.
-pub(super) struct Base {
-    first_frame: u64,
-    passed: bool,
-    /// What the first frame links to, for as long as only entries have followed it.
-    entry: Option<u64>,
-}
-
-impl Base {
-    pub fn of(chunk: Chunk) -> Self {
-        Self { first_frame: chunk.first_frame, passed: false, entry: None }
-    }
-
-    /// The frame to read after the one at `address`, or 0.
-    #[inline]
-    pub fn next(&mut self, calls: &Calls, address: u64, previous: u64, is_entry: bool) -> u64 {
-        if address == self.first_frame {
-            self.passed = true;
-            if previous == 0 || calls.is_outermost_entry(address, previous) {
-                return 0;
-            }
-            self.entry = Some(previous);
-        } else if !is_entry {
-            self.entry = None;
-        }
-        previous
-    }
-
-    pub fn was_passed(&self) -> bool {
-        self.passed
-    }
-
-    pub fn finish(self, calls: &mut Calls) {
-        if let Some(entry) = self.entry {
-            calls.note_outermost_entry(self.first_frame, entry);
-        }
-    }
-}
 
 /// A frame's own fields.
 #[derive(Clone, Copy)]

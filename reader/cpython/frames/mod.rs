@@ -1,6 +1,7 @@
 //! One thread's chain of frames.
 
 mod calls;
+mod chunk;
 mod chunked;
 mod objects;
 mod running;

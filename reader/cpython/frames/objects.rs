@@ -1,6 +1,6 @@
 //! Frames up to 3.10, which are objects on the heap.
 
-use super::chunked::Chunk;
+use super::chunk::Chunk;
 use super::running::{Handle, MAX_FRAME_BYTES, Sighting};
 use super::{Frames, LoopGuard, StackTop};
 use crate::Result;

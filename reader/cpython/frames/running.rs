@@ -6,7 +6,7 @@
 //! Starting over instead would favour code that makes few calls.
 
 use super::calls::Call;
-use super::chunked::{Base, Chunk};
+use super::chunk::{Base, Chunk};
 use super::{Frames, LoopGuard, StackTop, torn_frame};
 use crate::Result;
 use crate::cpython::code::Location;
