@@ -227,7 +227,8 @@ impl Codes {
 
         let mut objects = Objects { memory, layout };
         let texts = [objects.string(name)?, objects.string(qualname)?, objects.string(file)?];
-        let table = objects.bytes(table)?;
+        // From 3.11 an entry takes under 32 bytes and covers at least one code unit, so a wrong length costs nothing.
+        let table = objects.bytes(table, if layout.minor >= 11 { units.saturating_mul(32) } else { u64::MAX })?;
         let lines = Lines::decode(layout.minor, first_line, table.value);
         let mut spans =
             vec![Span { address: address + at.first_line, len: (at.line_table + 8).saturating_sub(at.first_line) }];

@@ -7,6 +7,8 @@ use crate::{Error, Result};
 use std::fmt::Write;
 
 const MAX_TEXT_BYTES: u64 = 64 << 20;
+/// Only a text that is longer than this is taken to be damaged if it holds a NUL.
+const LONG_TEXT_BYTES: u64 = 64 << 10;
 const MAX_DICT_ENTRIES: u64 = 1 << 22;
 
 const INLINE_VALUES: u64 = 1 << 2;
@@ -51,9 +53,11 @@ impl Objects<'_> {
         Ok([length, Span { address: data, len }])
     }
 
-    pub fn bytes(&mut self, address: u64) -> Result<Sourced<&[u8]>> {
+    /// No more than the first `most` of them.
+    pub fn bytes(&mut self, address: u64, most: u64) -> Result<Sourced<&[u8]>> {
         self.expect(address, IS_BYTES, "bytes object")?;
-        let from = self.extent(address, address.wrapping_add(self.layout.object.bytes_data), 1)?;
+        let mut from = self.extent(address, address.wrapping_add(self.layout.object.bytes_data), 1)?;
+        from[1].len = from[1].len.min(most);
         Ok(Sourced { value: self.memory.peek_fields(from[1].address, from[1].len)?.0, from })
     }
 
@@ -73,8 +77,15 @@ impl Objects<'_> {
             (false, _) => self.word(address, object.compact_data)?,
         };
         let from = self.extent(address, data, width as u64)?;
-        let units = self.memory.peek_fields(data, from[1].len)?.0;
         // A wrong length would pass the neighbouring objects off as text, and every frame would get a copy of it.
+        // Such a text holds the NUL that ended the real one.
+        if from[1].len > LONG_TEXT_BYTES {
+            let start = self.memory.peek_fields(data, LONG_TEXT_BYTES)?.0;
+            if start.chunks_exact(width as usize).any(|unit| unit.iter().all(|&byte| byte == 0)) {
+                return Err(Error::Inconsistent { what: "string", address });
+            }
+        }
+        let units = self.memory.peek_fields(data, from[1].len)?.0;
         if ascii && !units.is_ascii() {
             return Err(Error::Inconsistent { what: "string", address });
         }
@@ -120,7 +131,8 @@ impl Objects<'_> {
                 [0xff, 0xffff].iter().position(|&most| header.word(8) <= most).map_or(4, |step| 1 << step);
             (header.word(8).wrapping_mul(index_width).wrapping_add(40), 24, header.word(32))
         };
-        if count > MAX_DICT_ENTRIES {
+        // The table of indices, which lies before the first entry, has at least a byte for each.
+        if count > MAX_DICT_ENTRIES.min(first) {
             return Err(Error::Inconsistent { what: "dict", address: keys });
         }
         let table = self.memory.peek_fields(keys.wrapping_add(first), count * stride)?;
