@@ -29,7 +29,8 @@ def cell(profile: Profile, possible: list[str], label: str) -> str:
     for stack in sorted(found, key=lambda stack: -found[stack])[:3]:
         print(f"impossible, {found[stack]} times: {outline(stack)} ({label})", file=sys.stderr)
     dropped = profile.dropped / (profile.samples + profile.dropped)
-    return f"{sum(found.values()) / profile.samples * 10_000:.2f} ({dropped:.0%}, {profile.shortened / profile.samples:.0%})"
+    rate, shortened = sum(found.values()) / profile.samples * 10_000, profile.shortened / profile.samples
+    return f"{rate:.2f} ({dropped:.0%}, {shortened:.0%})"
 
 
 def measure(settings: Settings) -> None:
