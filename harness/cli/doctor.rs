@@ -5,7 +5,7 @@ use super::{Exit, Output};
 use crate::cache;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Supplier, on_machine};
-use crate::process::system;
+use crate::process::system::{self, Os};
 use crate::scenario::catalog;
 use crate::subject::{self, OURS, Subject};
 use crate::text::table;
@@ -78,7 +78,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
             .iter()
             .map(|one| check(&one.name.0, try_subject(&one.name.0, pythons, &supplier)))
             .collect::<Result<_>>()?,
-        permissions: vec![attach, check("ptrace", ptrace())?, check("cache", writable_cache())?],
+        permissions: vec![attach, permission()?, check("cache", writable_cache())?],
         programs: PROGRAMS.into_iter().map(program).collect::<Result<_>>()?,
     };
     output.answer(&findings, || render(&findings)).map(|()| exit)
@@ -118,6 +118,21 @@ fn try_attach(pythons: &[Arc<Interpreter>], supplier: &Supplier) -> Result<Strin
     let said = trial.evidence.exchange.map(|exchange| exchange.finished.stderr).unwrap_or_default();
     Err(Error::unable(failure.signature)
         .help(said.lines().find_map(|line| line.strip_prefix("help: ")).map(String::from)))
+}
+
+fn permission() -> Result<Check> {
+    match system::OS {
+        Os::Linux => check("ptrace", ptrace()),
+        Os::Macos => check("task port", task_port()),
+    }
+}
+
+fn task_port() -> Result<String> {
+    if system::may_trace_anything() {
+        return Ok("root may attach to any process but a protected binary, such as Apple's own Python".into());
+    }
+    Err(Error::unable("macOS gives another process's task port only to root, or to an entitled debugger")
+        .help("use sudo, or sign latchrig with the entitlement com.apple.security.cs.debugger".to_owned()))
 }
 
 fn ptrace() -> Result<String> {

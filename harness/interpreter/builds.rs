@@ -5,6 +5,7 @@ use super::{Interpreter, Origin, Supplier, Trait, probe::probe};
 use crate::cache::{self, Entry};
 use crate::embedded;
 use crate::error::{Error, Result};
+use crate::process::system::{OS, Os};
 use crate::values::word;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -45,6 +46,9 @@ impl Build {
             _ if python.build == Some(self) => return Ok(python.clone()),
             Self::Shared if plain.has(Trait::Shared) => return Ok(plain.clone()),
             Self::Uv if plain.origin == Origin::Uv => return Ok(plain.clone()),
+            Self::FullyStatic | Self::Libffi if OS != Os::Linux => {
+                return Err(Error::unable(format!("the {self} build needs Linux")));
+            }
             _ => {}
         }
         let (label, inputs) = (format!("{}+{self}", plain.label), self.inputs(plain, supplier)?);
@@ -95,7 +99,8 @@ impl Build {
             Self::FullyStatic => Vec::new(),
             Self::Uv => vec![supplier.program("uv")?],
             Self::Pyinstaller => {
-                libpython().and_then(|_| supplier.program("objdump"))?;
+                libpython()?;
+                supplier.program(if OS == Os::Linux { "objdump" } else { "codesign" })?;
                 Vec::from_iter(supplier.packages(python, &["pyinstaller".parse().map_err(Error::unable)?])?.folder)
             }
             Self::Libffi => vec![static_libpython(python, supplier)?, static_libffi(python, supplier)?],

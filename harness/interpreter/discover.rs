@@ -4,6 +4,7 @@ use super::{Interpreter, Origin, probe::probe};
 use crate::cache;
 use crate::error::Result;
 use crate::process::interrupt;
+use crate::process::system::{OS, Os};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -67,6 +68,8 @@ fn folders() -> Vec<PathBuf> {
     // A shim stands for whichever version its manager picks, and those are found in their own folders.
     let path = std::env::var_os("PATH").unwrap_or_default();
     let searched = std::env::split_paths(&path).filter(|folder| folder.is_absolute() && !folder.ends_with("shims"));
+    // Apple's python3 may only offer to install the developer tools, and the real one is protected from every reader.
+    let searched = searched.filter(|folder| OS != Os::Macos || folder != Path::new("/usr/bin"));
     searched.chain(prefixes.iter().map(|prefix| prefix.join("bin"))).collect()
 }
 

@@ -1,5 +1,6 @@
 //! Every process that we start has a keeper: a forked copy of the harness that adopts the process's orphans, and ends
 //! them all when the harness says so or dies. So nothing outlives us, even after SIGKILL, and even a daemon.
+//! On macOS nobody can adopt an orphan, so there a daemon that starts a session of its own escapes.
 //!
 //! All of this runs between `fork` and `exec` in a program with threads, so it must not allocate or take a lock.
 
@@ -100,7 +101,7 @@ fn keep(child: pid_t, orders: &Orders) -> ! {
             libc::kill(child, libc::SIGKILL);
         }
         let mut sweeps = 0;
-        while reap(&mut running) && sweeps < SWEEPS {
+        while (reap(&mut running) || system::has_strays()) && sweeps < SWEEPS {
             if !running || sweeps > 20 {
                 system::for_each_child(|orphan| _ = libc::kill(orphan, libc::SIGKILL));
             }

@@ -1,15 +1,18 @@
-//! What only Linux offers.
+//! Linux, through `prctl` and `/proc`.
 
+use super::{Os, State, ThreadStatus};
 use nix::libc::{self, c_int, c_ulong, pid_t};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-pub(super) fn adopt_orphans() {
+pub const OS: Os = Os::Linux;
+
+pub fn adopt_orphans() {
     prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
 }
 
 /// For a new process, between `fork` and `exec`.
-pub(super) fn prepare_child(harness: pid_t, unprivileged: bool) {
+pub fn prepare_child(harness: pid_t, unprivileged: bool) {
     prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as c_ulong);
     // Under Yama scope 1 this admits the harness's descendants, which the subjects are. It lasts across exec.
     prctl(libc::PR_SET_PTRACER, harness as c_ulong);
@@ -25,7 +28,7 @@ fn prctl(option: c_int, value: c_ulong) {
     unsafe { libc::prctl(option, value, 0 as c_ulong, 0 as c_ulong, 0 as c_ulong) };
 }
 
-pub(super) fn close_from(first: c_int) {
+pub fn close_from(first: c_int) {
     // SAFETY: only the keeper calls this, and it never returns to code that owns a descriptor.
     unsafe {
         if libc::syscall(libc::SYS_close_range, first, c_int::MAX, 0) != 0 {
@@ -35,7 +38,7 @@ pub(super) fn close_from(first: c_int) {
 }
 
 /// Visits the children of this process, without allocating. Not every kernel has a `children` file.
-pub(super) fn for_each_child(mut visit: impl FnMut(pid_t)) {
+pub fn for_each_child(mut visit: impl FnMut(pid_t)) {
     const NAME: usize = std::mem::offset_of!(libc::dirent64, d_name);
     const LENGTH: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
     let mut entries = [0_u8; 8192];
@@ -54,6 +57,11 @@ pub(super) fn for_each_child(mut visit: impl FnMut(pid_t)) {
         }
         libc::close(folder);
     }
+}
+
+/// Every orphan becomes the keeper's child, so `wait` knows of them all.
+pub fn has_strays() -> bool {
+    false
 }
 
 fn number(digits: &[u8]) -> Option<pid_t> {
@@ -90,25 +98,6 @@ pub fn may_trace_anything() -> bool {
     field(&status, "CapEff")
         .and_then(|mask| u64::from_str_radix(mask, 16).ok())
         .is_some_and(|mask| mask & CAP_SYS_PTRACE != 0)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    Running,
-    Waiting,
-    /// By a signal or by a tracer.
-    Stopped,
-    Ended,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ThreadStatus {
-    pub tid: u32,
-    pub state: State,
-    pub tracer: Option<u32>,
-    /// How often it has gone to sleep. On a loaded machine this is a truer clock of its progress than time.
-    pub waits: u64,
-    pub preemptions: u64,
 }
 
 fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
