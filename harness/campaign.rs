@@ -7,11 +7,11 @@ use crate::interpreter::Supplier;
 use crate::outcome::Outcome;
 use crate::process::interrupt;
 use crate::results::{CaseResult, Finding, Results};
-use crate::trial::{Case, Plan, Settings, Trial};
+use crate::trial::{Case, Held, Plan, Settings, Trial};
 use crate::values::Format;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 /// A subject that words each failure anew must not fill the disk with bundles, or our memory with findings.
@@ -50,6 +50,7 @@ struct State {
     next: u64,
     stopping: bool,
     error: Option<Error>,
+    held: Option<Arc<Held>>,
 }
 
 /// Calls `work` on each item, `jobs` at a time.
@@ -73,6 +74,7 @@ pub fn untried(case: &Case, prepared: &std::result::Result<Plan, Error>) -> Case
         subject: case.subject.label.clone(),
         outcome: Outcome::Skip,
         expected: true,
+        intended: false,
         launches: 0,
         attaches: 0,
         bundle: None,
@@ -109,7 +111,7 @@ impl Campaign<'_> {
             skipped: plans.iter().map(|_| OnceLock::new()).collect(),
             plans,
             start: Instant::now(),
-            state: Mutex::new(State { results, next: 0, stopping: false, error: None }),
+            state: Mutex::new(State { results, next: 0, stopping: false, error: None, held: None }),
         };
         std::thread::scope(|scope| (0..self.jobs).for_each(|_| _ = scope.spawn(|| shared.work())));
         let state = shared.state.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -123,6 +125,7 @@ impl Campaign<'_> {
             seconds: shared.start.elapsed().as_secs_f64(),
             interrupted: interrupt::requested(),
             cases: state.results,
+            held: state.held,
         })
     }
 }
@@ -171,9 +174,10 @@ impl Shared<'_> {
 
     fn launch(&self, slot: usize, round: u64) -> Result<()> {
         let ((index, plan), campaign) = (self.plans[slot], self.campaign);
-        let settings = Settings { seed: campaign.settings.seed.wrapping_add(round), ..campaign.settings };
+        let seed = campaign.settings.seed.wrapping_add(round);
+        let settings = Settings { seed, thorough: campaign.out.is_some(), ..campaign.settings };
         let start = Instant::now();
-        let trial = plan.trial(settings)?;
+        let mut trial = plan.trial(settings)?;
         let mut state = self.state();
         let result = &mut state.results[index];
         result.seconds += start.elapsed().as_secs_f64();
@@ -191,6 +195,9 @@ impl Shared<'_> {
         (campaign.observer)(Event::Launched { case: result, failed: trial.failure.is_some() });
         let (launches, is_unexpected) = (result.launches, !result.expected);
         state.stopping |= campaign.until_fail && is_unexpected;
+        if is_unexpected && state.held.is_none() {
+            state.held = trial.held.take().map(Arc::new);
+        }
         drop(state);
         let Some(finding) = new_finding else { return Ok(()) };
         let written = campaign.out.map(|out| bundle::write(out, plan, settings, &trial, launches)).transpose()?;

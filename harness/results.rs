@@ -3,11 +3,12 @@
 use crate::interpreter::Interpreter;
 use crate::outcome::{Failure, Outcome};
 use crate::stats::Rate;
-use crate::trial::Rates;
+use crate::trial::{Held, Rates};
 use crate::values::Format;
 use crate::version::Version;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Results {
@@ -17,6 +18,9 @@ pub struct Results {
     pub seconds: f64,
     pub interrupted: bool,
     pub cases: Vec<CaseResult>,
+    /// With `--hold`, the first launch that failed unexpectedly.
+    #[serde(skip)]
+    pub held: Option<Arc<Held>>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -27,6 +31,9 @@ pub struct CaseResult {
     /// That of the first unexpected failure, or else of the first failure.
     pub outcome: Outcome,
     pub expected: bool,
+    /// Whether the scenario itself asks for this failure.
+    #[serde(default)]
+    pub intended: bool,
     pub launches: u64,
     pub attaches: u64,
     pub bundle: Option<PathBuf>,

@@ -6,6 +6,7 @@ mod repro;
 
 pub use open::Bundle;
 
+use crate::diagnosis::Secrets;
 use crate::error::{Context, Error, Result};
 use crate::evidence::{maps_diff, offsets_diff};
 use crate::interpreter::Interpreter;
@@ -38,6 +39,9 @@ pub struct Index {
     pub seed: u64,
     /// How many launches it took to see it.
     pub launches: u64,
+    /// How long the launch that failed took.
+    #[serde(default)]
+    pub seconds: f64,
     pub timeout: Option<Period>,
     pub attaches: Option<u32>,
     /// The case's interpreter.
@@ -75,7 +79,10 @@ fn json(value: &impl Serialize) -> Result<String> {
 /// Writes the failure of `trial` under `out`, and returns the new folder. It appears whole or not at all.
 pub fn write(out: &Path, plan: &Plan, settings: Settings, trial: &Trial, launches: u64) -> Result<PathBuf> {
     let failure = trial.failure.as_ref().ok_or_else(|| Error::unable("a pass has no bundle"))?;
-    let (index, evidence) = (Index::of(plan, settings, failure, launches), &trial.evidence);
+    let (index, evidence) = (
+        Index { seconds: trial.duration.as_secs_f64(), ..Index::of(plan, settings, failure, launches) },
+        &trial.evidence,
+    );
     let fresh =
         if evidence.last_good.is_none() && evidence.failing.is_some() { plan.fresh_view(settings)? } else { None };
     let (maps, offsets) = match (evidence.last_good.as_ref().or(fresh.as_ref()), &evidence.failing) {
@@ -84,6 +91,7 @@ pub fn write(out: &Path, plan: &Plan, settings: Settings, trial: &Trial, launche
             let note = "The target could be examined only once, so both sides are of that time.\n";
             (note.to_owned() + &maps_diff(only, only), note.to_owned() + &offsets_diff(only, only))
         }
+        (None, None) if plan.case.scenario.is_command() => ["No attach failed.\n"; 2].map(String::from).into(),
         (None, None) => ["The target ended before it could be examined.\n"; 2].map(String::from).into(),
     };
     let (script, helpers) = (script_files(&plan.case.scenario)?, subject_files(&plan.tool));
@@ -105,6 +113,9 @@ pub fn write(out: &Path, plan: &Plan, settings: Settings, trial: &Trial, launche
         files.extend([file("truth.json", json(&exchange.truth)?), file("reported.json", json(&exchange.reported)?)]);
     }
     files.extend(evidence.snapshot.clone().map(|bytes| file("target.snapshot", bytes)));
+    files.extend(evidence.scene.files.iter().map(|(name, text)| file(name, &**text)));
+    files
+        .extend(Some(evidence.handlers.diff()).filter(|diff| !diff.is_empty()).map(|diff| file("handlers.diff", diff)));
     files.extend(script);
     if plan.case.subject.file.is_some() {
         files.push(file(MANIFEST, yaml::to_string(plan.tool.manifest())?));
@@ -145,13 +156,18 @@ fn publish(out: &Path, name: &str, files: &[File]) -> Result<PathBuf> {
     }
 }
 
+fn stored_command(scenario: &Scenario) -> Vec<String> {
+    Secrets::of(&scenario.command).hide_in_command(&scenario.command)
+}
+
 fn stored_scenario(scenario: &Scenario) -> Result<String> {
     let script = scenario
         .origin
         .script
         .as_ref()
         .map(|script| Path::new("script").join(script.path.file_name().unwrap_or_default()));
-    yaml::to_string(&Scenario { script, ..scenario.clone() })
+    let folder = scenario.folder.as_ref().map(|_| scenario.origin.folder.clone());
+    yaml::to_string(&Scenario { script, folder, command: stored_command(scenario), ..scenario.clone() })
 }
 
 fn script_files(scenario: &Scenario) -> Result<Vec<File>> {
@@ -192,6 +208,7 @@ impl Index {
             failure: failure.clone(),
             seed: settings.seed,
             launches,
+            seconds: 0.0,
             timeout: settings.timeout.map(Period),
             attaches: settings.attaches,
             python: (*case.python).clone(),
@@ -206,7 +223,19 @@ impl Index {
         }
     }
 
+    /// How many launches to give the failure to come back in.
+    pub fn patience(&self, scenario: &Scenario) -> u64 {
+        /// A failure that first showed in launch n comes back within 5n launches, 5 times in 6 or more.
+        const TIMES: u64 = 5;
+        /// No seed steers a command, and a rare failure may have come early by luck. This many rule out 1 in 100.
+        const OF_A_COMMAND: f64 = 300.0;
+        const AFFORDABLE_SECONDS: f64 = 15.0;
+        let cheap = if scenario.is_command() { OF_A_COMMAND.min(AFFORDABLE_SECONDS / self.seconds) as u64 } else { 0 };
+        self.launches.saturating_mul(TIMES).max(cheap).max(1)
+    }
+
     pub fn settings(&self) -> Settings {
-        Settings { seed: self.seed, timeout: self.timeout.map(|period| period.0), attaches: self.attaches }
+        let timeout = self.timeout.map(|period| period.0);
+        Settings { seed: self.seed, timeout, attaches: self.attaches, ..Settings::default() }
     }
 }

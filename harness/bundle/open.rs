@@ -3,7 +3,7 @@
 use super::{INDEX, Index, MANIFEST, SCENARIO, SubjectIdentity};
 use crate::error::{Error, Result};
 use crate::interpreter::{Interpreter, Origin, Spec, Supplier, on_machine};
-use crate::scenario::Scenario;
+use crate::scenario::{PYTHON, Scenario};
 use crate::subject::Subject;
 use crate::trial::Case;
 use std::path::{Path, PathBuf};
@@ -32,9 +32,24 @@ impl Bundle {
 
     /// The case as it was, as nearly as this machine allows, but for what the user gives in its place.
     pub fn case(&self, python: Option<&Spec>, subject: Option<&str>, supplier: &Supplier) -> Result<Case> {
-        let python = python.map_or_else(|| find_again(&self.index.python, supplier), |spec| spec.resolve(supplier))?;
+        let mut scenario = self.scenario.clone();
+        let is_gone =
+            |program: &String| which::which_in(program, std::env::var_os("PATH"), &scenario.origin.folder).is_err();
+        if scenario.starts_with_python() && (python.is_some() || is_gone(&scenario.command[0])) {
+            scenario.command[0] = PYTHON.into();
+        }
+        let is_incidental = scenario.is_command() && !scenario.command.iter().any(|word| word == PYTHON);
+        let python = match python {
+            Some(_) if is_incidental => {
+                let help = format!("put {PYTHON} in its place in the bundle's {SCENARIO}");
+                return Err(Error::input("`--python` has no place in a command that names no interpreter").help(help));
+            }
+            Some(spec) => spec.resolve(supplier)?,
+            None if is_incidental => scenario.own_python(supplier)?,
+            None => find_again(&self.index.python, supplier)?,
+        };
         let subject = subject.map_or_else(|| self.subject(supplier), |subject| Subject::resolve(subject, supplier))?;
-        Ok(Case { scenario: Arc::new(self.scenario.clone()), python, subject })
+        Ok(Case { scenario: Arc::new(scenario), python, subject })
     }
 
     fn subject(&self, supplier: &Supplier) -> Result<Arc<Subject>> {

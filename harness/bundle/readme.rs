@@ -3,7 +3,8 @@
 use super::Index;
 use crate::interpreter::{Interpreter, Origin};
 use crate::outcome::Outcome;
-use crate::scenario::program;
+use crate::process::Finished;
+use crate::scenario::{Scenario, program};
 use crate::text::{code_span, excerpt, fenced, shell_line};
 use crate::trial::{Evidence, Exchange, Plan};
 
@@ -16,8 +17,7 @@ fn headline(outcome: Outcome) -> &'static str {
         Outcome::Crash => "crashes",
         Outcome::Hang => "hangs",
         Outcome::Harm => "harms the target",
-        Outcome::TargetCrash => "is not to blame: the target crashes by itself",
-        Outcome::TargetHang => "is not to blame: the target hangs by itself",
+        Outcome::TargetCrash | Outcome::TargetHang => "is not to blame",
         Outcome::Unmet | Outcome::Pass | Outcome::Skip => {
             "was not tried: the scenario's precondition did not come about"
         }
@@ -27,16 +27,18 @@ fn headline(outcome: Outcome) -> &'static str {
 pub fn render(index: &Index, plan: &Plan, evidence: &Evidence, maps: &str, offsets: &str) -> String {
     let (scenario, failure) = (&plan.case.scenario, &index.failure);
     let (subject, name) = (code_span(&plan.case.subject.label), code_span(&index.scenario));
-    let mut parts = vec![
-        format!("# {subject} {}, in {name}\n", headline(failure.outcome())),
-        fenced("text", &format!("{}\n{}", failure.signature, excerpt(&failure.detail, LINES))),
-        identities(index, plan),
-        "## The target\n".into(),
-    ];
+    let title = match failure.outcome() {
+        Outcome::TargetCrash | Outcome::TargetHang => {
+            format!("# In {name}, {}\n", code_span(&failure.signature.message))
+        }
+        outcome => format!("# {subject} {}, in {name}\n", headline(outcome)),
+    };
+    let mut parts = vec![title, diagnosis(index, evidence), identities(index, plan), "## The target\n".into()];
     if !scenario.description.is_empty() || !scenario.refs.is_empty() {
         parts.push(fenced("text", &format!("{}\n{}", scenario.description.trim(), scenario.refs.join("\n"))));
     }
     parts.push(match &scenario.origin.script {
+        _ if scenario.is_command() => command(scenario),
         Some(script) => format!(
             "It runs {}, which is in `script/`.\n",
             code_span(&script.path.file_name().unwrap_or_default().to_string_lossy())
@@ -49,14 +51,20 @@ pub fn render(index: &Index, plan: &Plan, evidence: &Evidence, maps: &str, offse
         }
     });
     parts.extend(evidence.exchange.iter().map(|exchange| exchanged(exchange, failure.outcome())));
-    if !evidence.target.stderr.trim().is_empty() {
-        parts.push(format!(
-            "## What the target printed\n\n{}",
-            fenced("text", &excerpt(&evidence.target.stderr, LINES))
-        ));
+    let Finished { stdout, stderr, .. } = &evidence.target;
+    if let Some(printed) = [stderr, stdout].into_iter().find(|text| !text.trim().is_empty()) {
+        parts.push(format!("## What the target printed\n\n{}", fenced("text", &both_ends(printed))));
     }
-    parts.push(format!("## What changed in the target\n\n`maps.diff`:\n\n{}", fenced("diff", &excerpt(maps, LINES))));
-    parts.push(format!("`offsets.diff`:\n\n{}", fenced("diff", &excerpt(offsets, LINES))));
+    if !evidence.scene.tree.is_empty() {
+        parts.push(format!("## Its processes\n\n{}", fenced("text", &excerpt(&evidence.scene.tree, LINES))));
+    }
+    if evidence.last_good.is_some() || evidence.failing.is_some() {
+        parts.push(format!(
+            "## What changed in the target\n\n`maps.diff`:\n\n{}",
+            fenced("diff", &excerpt(maps, LINES))
+        ));
+        parts.push(format!("`offsets.diff`:\n\n{}", fenced("diff", &excerpt(offsets, LINES))));
+    }
     parts.push(format!(
         "## To reproduce\n\nIn this folder. Both run the code above.\n\n{}",
         fenced("sh", &commands(index, plan))
@@ -64,13 +72,47 @@ pub fn render(index: &Index, plan: &Plan, evidence: &Evidence, maps: &str, offse
     parts.join("\n")
 }
 
+fn diagnosis(index: &Index, evidence: &Evidence) -> String {
+    let (failure, scene) = (&index.failure, &evidence.scene);
+    let mut parts = vec![fenced("text", &format!("{}\n{}", failure.signature, excerpt(&failure.detail, LINES)))];
+    if !scene.suspects.is_empty() {
+        parts.push(format!("Where, leaf first:\n\n{}", fenced("text", &scene.suspects)));
+    }
+    if evidence.handlers.takeovers().next().is_some() && failure.outcome() == Outcome::TargetCrash {
+        parts.push("A handler of a fatal signal was replaced before the crash: see `handlers.diff`.\n".into());
+    }
+    if !scene.files.is_empty() {
+        let names: Vec<_> = scene.files.iter().map(|(name, _)| code_span(name)).collect();
+        parts.push(format!("Taken before anything was ended: {}.\n", names.join(", ")));
+    }
+    parts.join("\n")
+}
+
+fn command(scenario: &Scenario) -> String {
+    let line = shell_line(super::stored_command(scenario));
+    let secrets =
+        if line.contains("{env:") { " Each `{env:NAME}` was a secret: set that variable to supply it." } else { "" };
+    let script = if scenario.origin.script.is_some() { " Its Python file is in `script/`." } else { "" };
+    let block = fenced("sh", &excerpt(&line, 2 * LINES));
+    format!("{block}\nIt ran with the user's environment, which is not recorded.{script}{secrets}\n")
+}
+
+/// A program says last why it failed, and a crash handler says it first.
+fn both_ends(text: &str) -> String {
+    let lines: Vec<_> = text.lines().collect();
+    let (head, tail) = lines.split_at(lines.len().saturating_sub(LINES / 2));
+    format!("{}\n{}", excerpt(&head.join("\n"), LINES / 2), excerpt(&tail.join("\n"), LINES))
+        .trim_start_matches('\n')
+        .into()
+}
+
 fn identities(index: &Index, plan: &Plan) -> String {
     let python = |python: &Interpreter| format!("{}, {}: {}", python.label, python.kind(), python.banner);
     let version = index.subject.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
     let rows = [
-        ("Target", Some(python(&plan.python))),
+        (if plan.case.scenario.is_command() { "Python" } else { "Target" }, Some(python(&plan.python))),
         ("Packages", Some(index.packages.join(" ")).filter(|list| !list.is_empty())),
-        ("Subject", Some(format!("{}{version}", index.subject.name))),
+        ("Subject", Some(format!("{}{version}", index.subject.name)).filter(|_| !plan.case.subject.is_nobody())),
         ("Subject run by", index.subject.python.as_ref().map(python)),
         ("Platform", Some(index.platform.clone())),
         (

@@ -9,12 +9,12 @@ use crate::trial::Plan;
 use serde_json::{Map, Value, json};
 
 /// In this order they make one program. Each imports from those before it, so that it can be checked alone.
-const PARTS: [&str; 3] = ["repro/answers.py", "repro/running.py", "repro/main.py"];
+const PARTS: [&str; 4] = ["repro/answers.py", "repro/running.py", "repro/command.py", "repro/main.py"];
 
 pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a File>) -> Result<String> {
     let (scenario, tool, manifest) = (&plan.case.scenario, &plan.tool, plan.tool.manifest());
     let mut sources = Map::new();
-    if scenario.script.is_none() {
+    if scenario.steps.is_some() {
         sources.extend(program::files(scenario.steps()).into_iter().map(|(name, text)| (name, text.into())));
     }
     // Bytes that are not UTF-8 go as numbers.
@@ -44,13 +44,18 @@ pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a Fi
         "environment": environment.collect::<Map<_, _>>(),
         "script": scenario.origin.script.as_ref().and_then(|script| Some(format!("script/{}", script.path.file_name()?.display()))),
         "args": scenario.args,
+        "command": super::stored_command(scenario),
+        "script_word": scenario.script_word(),
+        "folder": scenario.origin.folder,
+        "fail_on": scenario.fail_on,
         "seconds": scenario.duration.map_or(3.0, |period| period.0.as_secs_f64()),
         "timeout": index.timeout.or(scenario.timeout).map_or(60.0, |period| period.0.as_secs_f64()),
-        "launches": index.launches.saturating_mul(5).min(1000),
+        "launches": index.patience(scenario).min(1000),
         "attaches": index.attaches.or(scenario.attaches.map(u32::from)).unwrap_or(3),
         "racy": racy,
         "unprivileged": scenario.unprivileged,
         "subject": {
+            "attaches": !plan.case.subject.is_nobody(),
             "command": manifest.command,
             "program": tool.template(&manifest.command)?.first(),
             "python": index.subject.python.as_ref().map(|python| &python.path).or(plan.python.base.as_ref().map(|base| &base.path)),
@@ -65,6 +70,7 @@ pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a Fi
     });
     let rig = ["target", "hook"]
         .into_iter()
+        .filter(|_| !scenario.is_command())
         .filter_map(|folder| embedded::FIXTURES.get_dir(folder))
         .flat_map(embedded::files);
     let rig: Map<_, _> =

@@ -14,9 +14,6 @@ use crate::text::{count, one_line};
 use serde::Serialize;
 use std::path::PathBuf;
 
-/// A failure that first showed in launch n comes back within 5n launches, 5 times in 6 or more.
-const PATIENCE: u64 = 5;
-
 /// Run a bundle's case again; exits 1 if the failure comes back
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig replay latchrig-out/stray-page-below_* --python conda:3.14.4")]
@@ -29,7 +26,7 @@ pub struct Args {
     /// Use this subject, not the bundle's
     #[arg(long, value_name = "S")]
     subject: Option<String>,
-    /// The most launches to try [default: 5 times as many as it took to find]
+    /// The most launches to try [default: 5 times as many as it took to find, or up to 300 of a quick command]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     launches: Option<u64>,
     /// Download the packages and tools that the case lacks, into latchrig's cache
@@ -53,7 +50,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let (mut bundle, supplier) = (Bundle::open(&args.bundle)?, supplier(args.install, output));
     bundle.scenario.expect = None;
     let case = bundle.case(args.python.as_ref(), args.subject.as_deref(), &supplier)?;
-    let launches = Some(args.launches.unwrap_or(bundle.index.launches.saturating_mul(PATIENCE).max(1)));
+    let launches = Some(args.launches.unwrap_or(bundle.index.patience(&bundle.scenario)));
     let progress = Progress::new(launches);
     let campaign = Campaign {
         cases: &[case],

@@ -2,11 +2,16 @@
 
 use super::campaign::{Common, Request};
 use super::{Exit, Output, minimize};
-use crate::error::Result;
+use crate::error::{Context, Error, Result};
+use crate::interpreter::{Interpreter, Supplier};
 use crate::report::terminal;
 use crate::results::Results;
-use crate::values;
+use crate::scenario::{PYTHON, Scenario};
+use crate::subject::{NOBODY, Subject};
+use crate::trial::{Case, Held, Settings};
+use crate::values::{self, Pattern};
 use serde::Serialize;
+use std::sync::Arc;
 use std::time::Duration;
 
 const DEFAULT_LAUNCHES: u64 = 100;
@@ -14,7 +19,8 @@ const DEFAULT_LAUNCHES: u64 = 100;
 /// Launch cases again and again, and report how often they fail
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example: latchrig stress stray-page-below --until-fail --subject cpython --python conda:3.14.3"
+    after_help = "Examples:\n  latchrig stress stray-page-below --until-fail --subject cpython --python conda:3.14.3\n  \
+                  latchrig stress --until-fail --timeout 30s -- python train.py"
 )]
 pub struct Args {
     #[command(flatten)]
@@ -28,6 +34,15 @@ pub struct Args {
     /// Minimize the first unexpected failure
     #[arg(long)]
     minimize: bool,
+    /// Stop at the first unexpected outcome, print its processes' ids, and keep them alive until Ctrl-C
+    #[arg(long, conflicts_with = "minimize")]
+    hold: bool,
+    /// A line of the command's output that matches this regular expression is a failure
+    #[arg(long, value_name = "REGEX", requires = "command")]
+    fail_on: Option<Pattern>,
+    /// Your own command, run one launch at a time in this folder and environment; only a --subject attaches to it
+    #[arg(last = true, conflicts_with_all = ["scenarios", "tags"])]
+    command: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -36,15 +51,23 @@ struct Answer<'a> {
     results: &'a Results,
     #[serde(skip_serializing_if = "Option::is_none")]
     minimized: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held: Option<Vec<u32>>,
 }
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
-    let Args { common, until_fail, duration, .. } = args;
+    let (Args { common, duration, hold, .. }, until_fail) = (args, args.until_fail || args.hold);
     let launches = common.launches.or((!until_fail && duration.is_none()).then_some(DEFAULT_LAUNCHES));
-    let request = Request { launches, duration: *duration, until_fail: *until_fail, ..Request::default() };
-    let results = common.campaign(request, |supplier| common.selection.cases(supplier), output)?;
+    // Two launches of a command at once may fight over a port or a file.
+    let (jobs, settings) = ((!args.command.is_empty()).then_some(1), Settings { hold: *hold, ..Settings::default() });
+    let request = Request { launches, duration: *duration, until_fail, jobs, settings };
+    let results = common.campaign(request, |supplier| cases(args, supplier, output), output)?;
+    let was_never_attached = results.tried().any(|case| case.attaches == 0 && case.subject != NOBODY);
+    if !args.command.is_empty() && was_never_attached {
+        output.note("warning: nothing was attached to: no Python that the subject claims ran for long enough");
+    }
     let mut text =
-        terminal::render(&results) + &terminal::launch_summary(&results, *until_fail && !results.is_as_expected());
+        terminal::render(&results) + &terminal::launch_summary(&results, until_fail && !results.is_as_expected());
     let bundle = results.cases.iter().filter(|case| !case.expected).find_map(|case| case.bundle.as_deref());
     let mut minimized = None;
     // What was caught is reported even if minimizing it goes wrong.
@@ -56,6 +79,52 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         Some(Err(error)) => output.note(&format!("warning: not minimized: {}", error.with_remedy())),
         None => {}
     }
-    output.answer(&Answer { results: &results, minimized }, || text)?;
+    let held = results.held.as_deref();
+    text.extend(held.map(holding));
+    output.answer(&Answer { results: &results, minimized, held: held.map(Held::pids) }, || text)?;
+    held.into_iter().for_each(Held::wait);
     Ok(common.exit(&results, output))
+}
+
+fn holding(held: &Held) -> String {
+    let Some(first) = held.pids().first().copied() else {
+        return "\nThere is nothing to hold: every process of that launch has ended.\n".into();
+    };
+    let advice = format!("Try `latchrig dump {first}` or `gdb -p {first}`. Ctrl-C ends them.");
+    format!("\nHolding these processes, stopped unless they were hung:\n{}{advice}\n", held.tree())
+}
+
+fn cases(args: &Args, supplier: &Supplier, output: Output) -> Result<Vec<Case>> {
+    let selection = &args.common.selection;
+    if args.command.is_empty() {
+        return selection.cases(supplier);
+    }
+    let folder = std::env::current_dir().doing("find the current folder")?;
+    let scenario = Arc::new(Scenario::of_command(args.command.clone(), args.fail_on.clone(), folder));
+    let program = &args.command[0];
+    if program != PYTHON && which::which(program).is_err() {
+        let place = if program.contains('/') { "is not an executable file" } else { "is not on the PATH" };
+        let help = program.contains(' ').then(|| "give each word apart, or run a shell: `-- sh -c '...'`".to_owned());
+        return Err(Error::input(format!("the program `{program}` {place}")).help(help));
+    }
+    let is_chosen = !selection.pythons.is_empty();
+    let pythons = if is_chosen && args.command.iter().any(|word| word == PYTHON) {
+        selection.pythons(supplier)?
+    } else {
+        if is_chosen {
+            output.note(&format!("warning: `--python` is not used: the command has no word {PYTHON}"));
+        }
+        vec![scenario.own_python(supplier)?]
+    };
+    let mut cases = Vec::new();
+    for name in selection.subjects.iter().map(String::as_str).chain(selection.subjects.is_empty().then_some(NOBODY)) {
+        let subject = Subject::resolve(name, supplier)?;
+        let case = |python: &Arc<Interpreter>| Case {
+            scenario: scenario.clone(),
+            python: python.clone(),
+            subject: subject.clone(),
+        };
+        cases.extend(pythons.iter().map(case));
+    }
+    Ok(cases)
 }

@@ -11,6 +11,9 @@ use std::thread::JoinHandle;
 /// How much of the start, and as much of the end, is kept of output that is only for a person.
 pub const EXCERPT: usize = 32 << 10;
 
+/// Is shown every byte as it comes, kept or not, with the index of its stream.
+pub type Tap = Arc<dyn Fn(usize, &[u8]) + Send + Sync>;
+
 /// The start and the end of a stream.
 #[derive(Default)]
 pub struct Stream {
@@ -49,11 +52,11 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn start(pipes: [OwnedFd; 2], stdout_limit: usize) -> std::io::Result<Self> {
+    pub fn start(pipes: [OwnedFd; 2], stdout_limit: usize, tap: Option<Tap>) -> std::io::Result<Self> {
         let streams = [stdout_limit, EXCERPT].map(|head_limit| Stream { head_limit, ..Stream::default() });
         let (streams, (stop, stopper)) = (Arc::new(Mutex::new(streams)), std::io::pipe()?);
         let shared = streams.clone();
-        let thread = std::thread::Builder::new().spawn(move || drain(pipes.map(File::from), &stop, &shared))?;
+        let thread = std::thread::Builder::new().spawn(move || drain(pipes.map(File::from), &stop, &shared, tap))?;
         Ok(Self { streams, reading: Some((thread, stopper)) })
     }
 
@@ -70,7 +73,7 @@ impl Capture {
     }
 }
 
-fn drain(pipes: [File; 2], stop: &std::io::PipeReader, streams: &Mutex<[Stream; 2]>) {
+fn drain(pipes: [File; 2], stop: &std::io::PipeReader, streams: &Mutex<[Stream; 2]>, tap: Option<Tap>) {
     /// Enough reads to empty both pipes at the largest size that an ordinary user can give them.
     const LAST_READS: u32 = 64;
     let (mut open, mut buffer, mut reads_since_stop) = (vec![0, 1], vec![0; 64 << 10], 0);
@@ -89,6 +92,7 @@ fn drain(pipes: [File; 2], stop: &std::io::PipeReader, streams: &Mutex<[Stream; 
             idle = false;
             let read = (&pipes[index]).read(&mut buffer).unwrap_or(0);
             streams.lock().unwrap_or_else(PoisonError::into_inner)[index].push(&buffer[..read]);
+            tap.iter().for_each(|tap| tap(index, &buffer[..read]));
             read > 0
         });
         if ready.next() == Some(true) {

@@ -1,6 +1,6 @@
 //! A process that we started, with all that it starts in turn.
 
-use super::capture::{Capture, EXCERPT};
+use super::capture::{Capture, EXCERPT, Tap};
 use super::{first_readable, interrupt, keeper};
 use crate::error::{Context, Error, Result};
 use nix::sys::signal::Signal;
@@ -60,6 +60,7 @@ pub struct Launcher<'a> {
     pub stdout_limit: Option<usize>,
     /// Without root's capabilities.
     pub unprivileged: bool,
+    pub tap: Option<&'a Tap>,
 }
 
 impl Launcher<'_> {
@@ -83,7 +84,8 @@ impl Launcher<'_> {
             return Err(Error::unable("cannot read a process's output"));
         };
         let limit = self.stdout_limit.unwrap_or(EXCERPT);
-        let capture = Capture::start([stdout.into(), stderr.into()], limit).doing("read a process's output")?;
+        let capture = Capture::start([stdout.into(), stderr.into()], limit, self.tap.cloned())
+            .doing("read a process's output")?;
         Ok(Child { keeper, line, pid, ending: None, capture })
     }
 
@@ -112,6 +114,11 @@ pub struct Child {
 impl Child {
     pub fn pid(&self) -> u32 {
         self.pid
+    }
+
+    /// The ancestor of the process and of all that it starts, orphans too.
+    pub fn keeper(&self) -> u32 {
+        self.keeper.id()
     }
 
     /// Readable once the process has ended, until `wait` has seen that.
@@ -151,6 +158,11 @@ impl Child {
     /// Ends whatever is still running, and gives all the output.
     pub fn end(&mut self) -> Finished {
         self.sweep();
+        self.so_far()
+    }
+
+    /// The output until now. It ends nothing.
+    pub fn so_far(&self) -> Finished {
         let ending = self.ending;
         self.capture.look(|[stdout, stderr]| Finished {
             ending,

@@ -8,6 +8,7 @@ pub mod interrupt;
 mod keeper;
 pub mod system;
 
+pub use capture::Tap;
 pub use child::{Child, Ending, Finished, Launcher, signal};
 
 use crate::error::{Context, Result};

@@ -1,6 +1,7 @@
 //! Scenarios: what a target does before a subject attaches to it.
 
 pub mod catalog;
+mod command;
 mod kinds;
 mod matrix;
 pub mod program;
@@ -9,6 +10,7 @@ mod step;
 #[cfg(test)]
 mod tests;
 
+pub use command::PYTHON;
 pub use kinds::{KINDS, Otherwise, Type};
 pub use script::Script;
 pub use step::Step;
@@ -17,7 +19,7 @@ use crate::error::Result;
 use crate::interpreter::{Build, Requirement, Trait};
 use crate::outcome::{Outcome, Signature};
 use crate::subject::Claim;
-use crate::values::{Format, Name, Period, Share, is_default};
+use crate::values::{Format, Name, Pattern, Period, Share, is_default};
 use crate::version::Range;
 use crate::yaml::Document;
 use serde::de::{Deserializer, IntoDeserializer, MapAccess, Visitor, value::MapAccessDeserializer};
@@ -56,10 +58,19 @@ pub struct Scenario {
     pub script: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub args: Vec<String>,
+    /// Run as it is, with the user's environment. With it, `script` stands in for the first word that ends in `.py`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command: Vec<String>,
+    /// Where the command runs, relative to the scenario's file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub folder: Option<PathBuf>,
+    /// A line of the command's output that matches this is a failure.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fail_on: Option<Pattern>,
     /// How long a script that does not end is attached to.
     #[serde(skip_serializing_if = "is_default")]
     pub duration: Option<Period>,
-    /// How long the target may take to reach a checkpoint.
+    /// How long the target may take to reach a checkpoint, or a command may stay silent.
     #[serde(skip_serializing_if = "is_default")]
     pub timeout: Option<Period>,
     /// How often to attach at the last checkpoint.
@@ -89,6 +100,8 @@ pub struct Origin {
     /// `None` for a built-in one.
     pub file: Option<PathBuf>,
     pub script: Option<Script>,
+    /// Where a command runs.
+    pub folder: PathBuf,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -150,7 +163,7 @@ fn outcome_or_expect<'de, D: Deserializer<'de>>(deserializer: D) -> std::result:
 }
 
 impl Scenario {
-    /// Every scenario that a file stands for. `folder` is asked only if it has a script.
+    /// Every scenario that a file stands for. `folder` is asked only if it has a script or a command.
     fn parse(document: &Document, folder: &dyn Fn() -> Result<PathBuf>) -> Result<Vec<Self>> {
         let one = |variant: matrix::Variant| {
             let mut scenario: Self = variant.document.parse()?;
@@ -161,6 +174,9 @@ impl Scenario {
             if let Some(path) = &scenario.script {
                 let script = Script::open(&folder()?.join(path));
                 scenario.origin.script = Some(script.map_err(|problem| document.error_at_key("script", &problem))?);
+            }
+            if scenario.is_command() {
+                scenario.settle_command(&folder()?);
             }
             Ok(scenario)
         };
@@ -195,7 +211,26 @@ impl Scenario {
         let is_unsettable =
             |(name, value): (&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
         let (key, problem) = match () {
-            () if self.steps.is_none() && self.script.is_none() => {
+            () if self.is_command() && self.steps.is_some() => {
+                ("command", "it has both `steps` and `command`; help: keep one")
+            }
+            () if self.is_command() && !(self.args.is_empty() && self.python_args.is_empty()) => {
+                ("command", "a `command` has its own arguments; help: move `args` and `python_args` into it")
+            }
+            () if self.is_command() && self.duration.is_some() => {
+                ("duration", "a `command` runs to its end; help: use `timeout`")
+            }
+            () if self.is_command() && self.script.is_some() && self.script_word().is_none() => {
+                ("script", "no word of the command ends in `.py`; help: remove `script`")
+            }
+            () if self.command.iter().any(|word| word.contains('\0')) => ("command", "a word has a NUL in it"),
+            () if !self.is_command() && self.fail_on.is_some() => {
+                ("fail_on", "`fail_on` is for a `command`; help: remove it")
+            }
+            () if !self.is_command() && self.folder.is_some() => {
+                ("folder", "`folder` is for a `command`; help: remove it")
+            }
+            () if self.steps.is_none() && self.script.is_none() && !self.is_command() => {
                 ("steps", "it has neither `steps` nor `script`; help: add one; `steps: []` is valid")
             }
             () if self.steps.is_some() && self.script.is_some() => {

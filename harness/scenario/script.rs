@@ -25,6 +25,22 @@ impl Script {
         self.path.parent().unwrap_or(&self.path)
     }
 
+    /// Whether the two, and the modules beside them, read the same.
+    pub fn has_text_of(&self, other: &Self) -> bool {
+        let texts = |script: &Self| {
+            Vec::from_iter(
+                script.files().into_iter().map(|file| (std::fs::read(script.folder().join(&file)).ok(), file)),
+            )
+        };
+        texts(self) == texts(other)
+    }
+
+    /// The words of its `#!` line.
+    pub fn interpreter(&self) -> Option<Vec<std::ffi::OsString>> {
+        let text = std::fs::read_to_string(&self.path).ok()?;
+        Some(text.lines().next()?.strip_prefix("#!")?.trim().splitn(2, ' ').map(Into::into).collect())
+    }
+
     /// The script and the Python files of its folder that it imports, directly or not, relative to that folder.
     /// Nothing else is taken: a bundle is made to be shared.
     pub fn files(&self) -> BTreeSet<PathBuf> {

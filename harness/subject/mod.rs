@@ -20,6 +20,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub const OURS: &str = "latchrig";
+/// For a command that nothing is to attach to.
+pub const NOBODY: &str = "none";
 
 #[derive(Debug)]
 pub struct Subject {
@@ -48,6 +50,17 @@ pub fn built_in() -> Result<Vec<Manifest>> {
 impl Subject {
     /// From what `--subject` takes: a name or a file, either of them with `@version` or `@SPEC`.
     pub fn resolve(argument: &str, supplier: &Supplier) -> Result<Arc<Self>> {
+        if argument == NOBODY {
+            let text = format!("name: {NOBODY}\ncommand: [\"{{latchrig}}\"]");
+            let manifest = Manifest::parse(&Document { label: NOBODY.into(), text })?;
+            return Ok(Arc::new(Self {
+                label: NOBODY.into(),
+                manifest,
+                file: None,
+                pin: None,
+                located: OnceLock::new(),
+            }));
+        }
         let built_in = built_in()?;
         let is_subject = |text: &str| built_in.iter().any(|one| one.name.0 == text) || Path::new(text).is_file();
         let splits = argument.match_indices('@').map(|(at, _)| (&argument[..at], Some(&argument[at + 1..])));
@@ -67,6 +80,10 @@ impl Subject {
         let label = pin.map_or(manifest.name.to_string(), |pin| format!("{}@{pin}", manifest.name));
         let pin = pin.map(|pin| read_pin(&manifest, pin, supplier)).transpose()?;
         Ok(Arc::new(Self { label, manifest, file, pin, located: OnceLock::new() }))
+    }
+
+    pub fn is_nobody(&self) -> bool {
+        self.label == NOBODY && self.file.is_none()
     }
 
     /// What to give `--subject` to get it again.

@@ -78,6 +78,13 @@ impl Tool {
         &self.subject.manifest
     }
 
+    /// For a process whose interpreter need not be the case's.
+    pub fn claims_version(&self, version: &Version) -> bool {
+        let Manifest { python: claimed, same_series, .. } = self.manifest();
+        claimed.as_ref().is_none_or(|range| range.contains(version))
+            && (!same_series || version.series() == self.python.version.series())
+    }
+
     /// The one on the PATH if it fits, and else ours.
     fn locate(&self, supplier: &Supplier) -> Result<Located> {
         let pin = if let Some(Pin::Version(version)) = &self.subject.pin { Some(version) } else { None };

@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// For a state that we saw the target left in. Few targets stop or trace themselves.
 const ROUNDS_FOR_A_STATE: u32 = 2;
 
-fn is_target_s_trouble(failure: &Failure) -> bool {
+pub fn is_target_s_trouble(failure: &Failure) -> bool {
     matches!(failure.outcome(), Outcome::Harm | Outcome::TargetCrash | Outcome::TargetHang)
 }
 
@@ -64,5 +64,12 @@ fn weigh(plan: &Plan, settings: Settings, course: &Course, failure: &Failure) ->
     }
     // A parked target runs nothing of its own, unless it has other threads.
     let was_parked = failure.signature.phase != Phase::Run;
-    Ok((if was_parked { Outcome::Harm } else { its_own }, format!("{counts}: too rare to be sure whose fault it is")))
+    let mut begun = plan.case.scenario.steps().iter().take(failure.step.unwrap_or(0));
+    let was_sampled = begun.any(|step| step.is("keep_attached"));
+    // Twice alone is no sign: a target that fails by itself 1 time in 50 often does that in 20 rounds.
+    let is_usual = failures > 1 && failures * 2 > attached;
+    Ok((
+        if was_parked || was_sampled || is_usual { Outcome::Harm } else { its_own },
+        format!("{counts}: too rare to be sure whose fault it is"),
+    ))
 }

@@ -1,9 +1,10 @@
 //! A case, and all that must be at hand before it can be tried.
 
+use crate::diagnosis::Secrets;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
 use crate::outcome::Signature;
-use crate::scenario::Scenario;
+use crate::scenario::{PYTHON, Scenario};
 use crate::subject::{Shape, Subject, Tool};
 use crate::text::shell_line;
 use std::collections::HashMap;
@@ -34,6 +35,14 @@ pub struct Plan {
 impl Case {
     /// The arguments that select this case alone.
     pub fn arguments(&self) -> Vec<String> {
+        // Only a command from the command line has no name that it was read under.
+        if self.scenario.is_command() && self.scenario.origin.base_name.is_empty() {
+            let options = ["--subject".into(), self.subject.argument(), "--".into()];
+            return options
+                .into_iter()
+                .chain(Secrets::of(&self.scenario.command).hide_in_command(&self.scenario.command))
+                .collect();
+        }
         let scenario = self
             .scenario
             .origin
@@ -46,7 +55,9 @@ impl Case {
     /// The plan, or why the case is a skip.
     pub fn prepare(&self, supplier: &Supplier) -> Result<std::result::Result<Plan, Error>> {
         match self.plan(supplier) {
-            Err(lack) if lack.kind == NOT_INSTALLED && lack.help.is_some() => {
+            Err(lack)
+                if lack.kind == NOT_INSTALLED && lack.help.is_some() && !self.scenario.origin.base_name.is_empty() =>
+            {
                 let command = format!("`latchrig run {} --install` supplies it", shell_line(self.arguments()));
                 Ok(Err(lack.help(command)))
             }
@@ -64,6 +75,7 @@ impl Case {
         }
         self.check_subject_applies()?;
         self.subject.tool(&self.python, supplier)?;
+        check_startable(scenario)?;
         let programs = requires.programs.iter().map(|name| supplier.program(name)).collect::<Result<_>>()?;
         let python =
             scenario.build.map_or_else(|| Ok(self.python.clone()), |build| build.make(&self.python, supplier))?;
@@ -83,6 +95,12 @@ impl Case {
             format!("does not claim {claim}")
         } else if scenario.has_step("keep_attached") && manifest.sample.is_none() {
             "has no sampler to keep attached".into()
+        } else if self.subject.is_nobody() && !scenario.is_command() {
+            "attaches to nothing, so it is only for a command".into()
+        } else if scenario.is_command() && manifest.output.shape() != Shape::Stacks {
+            "can be judged only at a checkpoint, and a command has none".into()
+        } else if manifest.output.shape() == Shape::Script && scenario.script.is_some() {
+            "injects a script, which only a checkpoint in a scenario's steps can confirm".into()
         } else if manifest.output.shape() == Shape::Tasks && !scenario.has_step("tasks") {
             "lists asyncio tasks, and the scenario has none".into()
         } else {
@@ -90,6 +108,17 @@ impl Case {
         };
         Err(Error::unable(format!("{} {lack}", manifest.name)))
     }
+}
+
+fn check_startable(scenario: &Scenario) -> Result<()> {
+    let is_script = scenario.origin.script.is_some() && scenario.script_word() == Some(0);
+    let Some(program) = scenario.command.first().filter(|word| *word != PYTHON && !is_script) else { return Ok(()) };
+    let path = scenario.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+    if scenario.requires.programs.contains(program) || which::which_in(program, path, &scenario.origin.folder).is_ok() {
+        return Ok(());
+    }
+    let place = if program.contains('/') { "is not an executable file" } else { "is not on the PATH" };
+    Err(Error::unable(format!("the program `{program}` {place}")))
 }
 
 fn check_traits(scenario: &Scenario, python: &Interpreter) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The private line to one process of a target: a JSON object a line in, a byte a command out.
 
 use super::truth::{Possible, Truth};
+use crate::diagnosis::Owners;
 use crate::error::{Context, Result};
 use crate::process::system;
 use serde::Deserialize;
@@ -32,6 +33,10 @@ pub enum Message {
     },
     Skip {
         reason: String,
+    },
+    /// The handlers of the fatal signals have changed hands.
+    Handlers {
+        owners: Owners,
     },
     /// This many more processes will connect, and park.
     Workers {

@@ -1,28 +1,23 @@
 //! One running target: its folder, its processes, and its line to each.
 
 use super::channel::{Message, Order, Peer};
+use super::printed::Printed;
 use super::{Flow, Plan, Settings};
-use crate::embedded;
+use crate::diagnosis::{Diagnosis, Handlers, Scene, Secrets};
 use crate::error::{Context, Result};
 use crate::evidence::View;
 use crate::outcome::{Failure, Outcome, Phase, generalize};
-use crate::process::{Child, Finished, Launcher, first_readable, system};
-use crate::scenario::program;
-use crate::text::complaint;
-use std::collections::BTreeMap;
-use std::ffi::OsString;
+use crate::process::census::Death;
+use crate::process::{Child, Launcher, first_readable, system};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use tempfile::TempDir;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// A socket's whole path must fit in about 100 bytes.
 const MAX_TEMP_PATH: usize = 70;
-/// All that a target gets of the user's environment. No bundle records them.
-const INHERITED: [&str; 4] = ["PATH", "HOME", "JAVA_HOME", "LD_LIBRARY_PATH"];
 
 /// The fields drop in this order: the processes end before their folder goes.
 pub struct Launch {
@@ -32,61 +27,19 @@ pub struct Launch {
     pub step: Option<usize>,
     pub phase: Phase,
     pub timeout: Duration,
+    pub settings: Settings,
+    pub started: SystemTime,
+    pub working_folder: PathBuf,
+    pub secrets: Secrets,
+    pub printed: Printed,
+    pub handlers: Handlers,
+    /// The processes of a command that a signal killed.
+    pub deaths: Vec<Death>,
+    /// Of a hang, until it becomes part of the scene.
+    pub diagnosis: Option<Diagnosis>,
+    pub scene: Option<Scene>,
     listener: UnixListener,
     folder: TempDir,
-}
-
-impl Plan {
-    /// The variables that the target is started with, less those inherited and those that name the trial.
-    pub fn environment(&self, seed: u64) -> BTreeMap<String, OsString> {
-        let fixed = [
-            ("LC_ALL", "C.UTF-8".into()),
-            ("PYTHONNOUSERSITE", "1".into()),
-            ("PYTHONHASHSEED", (seed as u32).to_string()),
-        ];
-        let libraries =
-            [("LATCHRIG_LIBPYTHON", &self.python.libpython), ("LATCHRIG_OTHER_LIBPYTHON", &self.other_libpython)];
-        let mut environment: BTreeMap<_, _> =
-            fixed.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
-        environment.extend(libraries.into_iter().filter_map(|(name, path)| Some((name.into(), path.clone()?.into()))));
-        environment.extend(self.case.scenario.env.iter().map(|(name, value)| (name.clone(), value.into())));
-        environment
-    }
-
-    fn command(&self, folder: &Path, seed: u64) -> Result<Command> {
-        let scenario = &self.case.scenario;
-        let mut command = Command::new(&self.python.path);
-        command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.env("TMPDIR", folder).envs(self.environment(seed)).args(&scenario.python_args);
-        command.env("LATCHRIG_TRIAL", folder).env("LATCHRIG_CHANNEL", folder.join("channel"));
-        command.env("LATCHRIG_HARNESS", std::process::id().to_string());
-
-        let mut modules = vec![embedded::path("fixtures/target")?];
-        if let Some(script) = &scenario.origin.script {
-            modules.insert(0, embedded::path("fixtures/hook")?);
-            command
-                .arg(&script.path)
-                .args(&scenario.args)
-                .env("LATCHRIG_SCRIPT", &script.path)
-                .current_dir(script.folder());
-        } else {
-            for (name, text) in program::files(scenario.steps()) {
-                std::fs::write(folder.join(name), text).on("write in", folder)?;
-            }
-            command.arg(folder.join(program::FIRST_FILE)).current_dir(folder);
-        }
-        let own = |name| scenario.env.get(name).map(OsString::from);
-        modules.extend(self.packages.folder.clone());
-        command.env("PYTHONPATH", prepend(modules, own("PYTHONPATH"))?);
-        let supplied = self.programs.iter().filter_map(|program| program.parent().map(PathBuf::from));
-        command.env("PATH", prepend(supplied.collect(), own("PATH").or_else(|| std::env::var_os("PATH")))?);
-        Ok(command)
-    }
-}
-
-fn prepend(folders: Vec<PathBuf>, list: Option<OsString>) -> Result<OsString> {
-    let rest: Vec<_> = list.iter().flat_map(std::env::split_paths).collect();
-    std::env::join_paths(folders.into_iter().chain(rest)).doing("use a folder that has `:` in its name")
 }
 
 impl Launch {
@@ -98,11 +51,28 @@ impl Launch {
         let parent = parent.unwrap_or_else(|| Path::new("/tmp").canonicalize().unwrap_or("/tmp".into()));
         let folder = tempfile::Builder::new().prefix("latchrig-").tempdir_in(&parent).on("write in", &parent)?;
         let listener = UnixListener::bind(folder.path().join("channel")).on("listen in", folder.path())?;
-        let launcher =
-            Launcher { folder: Some(folder.path()), unprivileged: scenario.unprivileged, ..Launcher::default() };
-        let child = launcher.spawn(plan.command(folder.path(), settings.seed)?)?;
-        let timeout = settings.timeout.or(scenario.timeout.map(|period| period.0)).unwrap_or(DEFAULT_TIMEOUT);
-        Ok(Self { child, peers: Vec::new(), step: None, phase: Phase::Start, timeout, listener, folder })
+        let (command, printed) = (plan.command(folder.path(), settings.seed)?, Printed::default());
+        let tap = printed.tap(scenario.fail_on.clone());
+        let (unprivileged, tap) = (scenario.unprivileged, Some(&tap));
+        let launcher = Launcher { folder: Some(folder.path()), unprivileged, tap, ..Launcher::default() };
+        Ok(Self {
+            started: SystemTime::now(),
+            working_folder: command.get_current_dir().unwrap_or(folder.path()).into(),
+            secrets: Secrets::of(&scenario.command),
+            child: launcher.spawn(command)?,
+            peers: Vec::new(),
+            step: None,
+            phase: Phase::Start,
+            timeout: settings.timeout.or(scenario.timeout.map(|period| period.0)).unwrap_or(DEFAULT_TIMEOUT),
+            settings,
+            printed,
+            handlers: Handlers::default(),
+            deaths: Vec::new(),
+            diagnosis: None,
+            scene: None,
+            listener,
+            folder,
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -120,7 +90,7 @@ impl Launch {
     }
 
     pub fn failure(&self, outcome: Outcome, message: &str) -> Failure {
-        Failure::new(outcome, self.phase, generalize(message, &self.pids()))
+        Failure::new(outcome, self.phase, generalize(&self.secrets.hide(message), &self.pids()))
     }
 
     /// Lets the target run until it is at a checkpoint, or has begun its script.
@@ -147,18 +117,18 @@ impl Launch {
     }
 
     fn accept(&mut self) -> Flow<()> {
-        let deadline = Instant::now() + self.timeout;
-        match first_readable(&[self.listener.as_fd(), self.child.end_notice()], deadline)? {
-            Some(0) => self.peers.push(Peer::new(self.listener.accept().doing("accept the target's call")?.0)?),
-            Some(_) => return Err(self.death(0)?.into()),
-            None => return Err(self.hang().into()),
+        let ready = self.patiently(|launch, deadline| {
+            Ok(first_readable(&[launch.listener.as_fd(), launch.child.end_notice()], deadline)?)
+        })?;
+        if ready != 0 {
+            return Err(self.death(0)?.into());
         }
+        self.peers.push(Peer::new(self.listener.accept().doing("accept the target's call")?.0)?);
         Ok(())
     }
 
     fn message(&mut self, index: usize) -> Flow<Message> {
-        let message = self.poll(index, Instant::now() + self.timeout)?;
-        message.ok_or_else(|| self.hang().into())
+        self.patiently(|launch, deadline| launch.poll(index, deadline))
     }
 
     /// The next message of one process, or `None` at the deadline. That it died or gave up ends the trial.
@@ -167,6 +137,13 @@ impl Launch {
             match self.peers[index].take() {
                 Ok(Some(Message::Unmet { reason })) => return Err(self.failure(Outcome::Unmet, &reason).into()),
                 Ok(Some(Message::Skip { reason })) => return Err(self.failure(Outcome::Skip, &reason).into()),
+                Ok(Some(Message::Handlers { owners })) => {
+                    let when = self.step.map_or("at a checkpoint".into(), |step| format!("after step {step}"));
+                    if index == 0 {
+                        self.handlers.note(owners, if self.phase == Phase::Start { "at the start" } else { &when });
+                    }
+                    continue;
+                }
                 Ok(Some(message)) => return Ok(Some(message)),
                 Ok(None) => {}
                 Err(problem) => {
@@ -187,7 +164,7 @@ impl Launch {
     }
 
     pub fn await_report(&mut self, index: usize) -> Flow<()> {
-        if self.poll_report(index, Instant::now() + self.timeout)? { Ok(()) } else { Err(self.hang().into()) }
+        self.patiently(|launch, deadline| Ok(launch.poll_report(index, deadline)?.then_some(())))
     }
 
     /// Whether a process has reported its threads by the deadline.
@@ -215,25 +192,5 @@ impl Launch {
             }
         }
         Ok(())
-    }
-
-    pub fn hang(&self) -> Failure {
-        let waited = humantime::format_duration(self.timeout);
-        self.failure(Outcome::TargetHang, "the target stopped making progress")
-            .detail(format!("it said nothing for {waited}"))
-    }
-
-    /// A process has closed its line, or the one that we started has ended.
-    pub fn death(&mut self, index: usize) -> Result<Failure> {
-        if index > 0 && !self.child.has_ended()? {
-            let pid = self.peers[index].pid;
-            return Ok(self.failure(Outcome::TargetCrash, "a worker died").detail(format!("it was process {pid}")));
-        }
-        let Some(ending) = self.child.wait(Instant::now() + self.timeout)? else { return Ok(self.hang()) };
-        let Finished { stderr, .. } = self.child.end();
-        let is_exception = stderr.contains("Traceback (most recent call last):") || stderr.contains("\nSyntaxError:");
-        let cause = complaint(&stderr).filter(|_| is_exception).map(|line| format!(": {line}")).unwrap_or_default();
-        let last_lines = Vec::from_iter(stderr.lines().rev().take(12)).into_iter().rev().collect::<Vec<_>>().join("\n");
-        Ok(self.failure(Outcome::TargetCrash, &format!("the target {ending}{cause}")).detail(last_lines))
     }
 }

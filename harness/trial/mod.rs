@@ -4,18 +4,24 @@ mod attach;
 mod blame;
 mod case;
 mod channel;
+mod command;
 mod health;
+mod invocation;
 mod judge;
 mod launch;
+mod printed;
 mod run;
 mod sampler;
 mod script;
 mod session;
+mod trouble;
 mod truth;
 
 pub use case::{Case, Plan};
+pub use trouble::Held;
 pub use truth::{Thread as TrueThread, Truth};
 
+use crate::diagnosis::{Handlers, Scene};
 use crate::error::{Error, Result};
 use crate::evidence::View;
 use crate::outcome::Failure;
@@ -34,6 +40,10 @@ pub struct Settings {
     pub timeout: Option<Duration>,
     /// Overrides the scenario's.
     pub attaches: Option<u32>,
+    /// Whether to take the evidence that only a bundle has a use for, such as native stacks.
+    pub thorough: bool,
+    /// Whether a launch that fails is kept alive.
+    pub hold: bool,
 }
 
 /// How many answers or samples were wrong, and how many failed.
@@ -51,6 +61,8 @@ pub struct Trial {
     /// Only for a racy scenario or a sampler.
     pub rates: Rates,
     pub evidence: Evidence,
+    pub duration: Duration,
+    pub held: Option<Held>,
 }
 
 /// What was seen of a failure.
@@ -61,6 +73,8 @@ pub struct Evidence {
     pub snapshot: Option<Vec<u8>>,
     pub exchange: Option<Exchange>,
     pub target: Finished,
+    pub scene: Scene,
+    pub handlers: Handlers,
 }
 
 /// One run of the subject.
@@ -97,17 +111,20 @@ impl Plan {
     pub fn trial(&self, settings: Settings) -> Result<Trial> {
         let (mut trial, course) = Session::attached(self, settings)?;
         if let Some(failure) = &mut trial.failure {
-            blame::assign(self, settings, &course, failure)?;
+            blame::assign(self, Settings { thorough: false, hold: false, ..settings }, &course, failure)?;
         }
         Ok(trial)
     }
 
     /// A target that has run no step, to compare with when a failure had no good attach before it.
     pub fn fresh_view(&self, settings: Settings) -> Result<Option<View>> {
+        if self.case.scenario.is_command() {
+            return Ok(None);
+        }
         let mut bare = self.clone();
         let scenario = std::sync::Arc::make_mut(&mut bare.case.scenario);
         (scenario.steps, scenario.origin.script) = (Some(Vec::new()), None);
-        let mut launch = launch::Launch::start(&bare, settings)?;
+        let mut launch = launch::Launch::start(&bare, Settings { hold: false, ..settings })?;
         match launch.next_event() {
             Ok(_) => Ok(launch.view(0, "a fresh launch that has run no step")),
             Err(Stop::Failure(_)) => Ok(None),

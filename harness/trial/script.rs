@@ -66,10 +66,9 @@ impl Session<'_> {
     }
 
     pub fn await_exit(&mut self) -> Flow<()> {
-        match self.launch.child.wait(Instant::now() + self.launch.timeout)? {
-            Some(Ending::Status(0)) => Ok(()),
-            Some(_) => Err(self.launch.death(0)?.into()),
-            None => Err(self.launch.hang().into()),
+        match self.launch.patiently(|launch, deadline| Ok(launch.child.wait(deadline)?))? {
+            Ending::Status(0) => Ok(()),
+            _ => Err(self.launch.death(0)?.into()),
         }
     }
 

@@ -3,9 +3,9 @@
 use super::channel::{Message, Mode, Order};
 use super::launch::Launch;
 use super::sampler::Sampler;
-use super::{Flow, Plan, Settings, Stop, Trial};
+use super::{Flow, Plan, Settings, Stop, Trial, blame};
 use crate::error::Result;
-use crate::evidence;
+use crate::evidence::{self, View};
 use crate::outcome::{Failure, Outcome, Phase};
 use crate::process::interrupt;
 use std::time::{Duration, Instant};
@@ -61,20 +61,28 @@ impl<'a> Session<'a> {
     }
 
     fn run(mut self) -> Result<(Trial, Course)> {
-        match self.drive().and_then(|()| self.judge_rates()) {
+        let verdict = self.drive().and_then(|()| self.judge_rates());
+        self.trial.duration = self.launch.started.elapsed().unwrap_or_default();
+        match verdict {
             Ok(()) => self.trial.evidence = Default::default(),
             Err(Stop::Error(error)) => return Err(error),
             Err(Stop::Failure(failure)) => {
-                if failure.outcome().is_failure() && self.imitating.is_none() {
+                let detail = self.launch.secrets.hide(&failure.detail);
+                let is_evident = failure.outcome().is_failure() && self.imitating.is_none();
+                self.trial.failure = Some(Failure { step: self.launch.step, detail, ..failure });
+                if is_evident {
                     self.gather_evidence();
+                    self.trial.held = self.launch.into_held();
                 }
-                self.trial.failure = Some(Failure { step: self.launch.step, ..failure });
             }
         }
         Ok((self.trial, self.course))
     }
 
     fn drive(&mut self) -> Flow<()> {
+        if self.plan.case.scenario.is_command() {
+            return self.follow_command();
+        }
         let mut event = self.launch.next_event()?;
         let mut script_has_ended = false;
         loop {
@@ -185,12 +193,22 @@ impl<'a> Session<'a> {
         let index = self.launch.peers.iter().position(|peer| Some(peer.pid) == blamed).unwrap_or(0);
         // Once a process has gone, its id may be a stranger's.
         if !self.launch.child.has_ended().unwrap_or(true) {
-            evidence.failing = self.launch.view(index, &label);
-            evidence.snapshot = self.launch.peers.get(index).and_then(|peer| evidence::snapshot(peer.pid));
+            let pid = self.launch.peers.get(index).map(|peer| peer.pid).or(blamed);
+            evidence.failing = pid.and_then(|pid| View::of_process(pid, label, self.launch.folder()));
+            // A command's memory holds the user's environment.
+            evidence.snapshot = pid.filter(|_| !self.plan.case.scenario.is_command()).and_then(evidence::snapshot);
         }
         if let Some(sampler) = self.sampler.take() {
             evidence.exchange.get_or_insert(sampler.abandon());
         }
-        evidence.target = self.launch.child.end();
+        if let Some(exchange) = &mut evidence.exchange {
+            exchange.finished = self.launch.without_secrets(std::mem::take(&mut exchange.finished));
+        }
+        // The stacks of a parked target say nothing about a subject's false answer, and the truth is kept anyway.
+        let is_the_subject_s = |failure: &Failure| !blame::is_target_s_trouble(failure);
+        if self.launch.settings.hold || !self.trial.failure.as_ref().is_some_and(is_the_subject_s) {
+            evidence.scene = self.launch.take_scene();
+        }
+        (evidence.target, evidence.handlers) = (self.launch.settle_output(), self.launch.handlers.clone());
     }
 }

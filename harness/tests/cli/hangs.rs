@@ -1,3 +1,92 @@
-use crate::support::tests;
+//! What a bundle says of a hang or a crash.
 
-tests! {}
+use crate::commands::{bundle, repro, stress};
+use crate::support::needs::Need::{self, Linux};
+use crate::support::{Sandbox, python, tests};
+use serde_json::Value;
+
+tests! {
+    a_lock_cycle_is_a_deadlock [Linux],
+    a_loop_that_changes_nothing_is_a_spin [Linux],
+    a_stopped_process_is_said_to_be [Linux],
+    a_long_sleep_is_no_deadlock [Linux],
+    a_silent_computation_is_given_time_and_is_no_spin [Linux],
+    a_hang_has_native_stacks [Linux, Need::Program("eu-stack")],
+    a_handler_s_owner_is_found_without_loading_ctypes [Linux],
+}
+
+const LOCK_CYCLE: &str = "\
+import threading
+one, two, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
+def take(first, second):
+    with first:
+        both.wait()
+        second.acquire()
+threading.Thread(target=take, args=(one, two), name='other').start()
+take(two, one)
+";
+
+/// The case of a program that does not end, and its report.
+fn hung(sandbox: &Sandbox, code: &str) -> (Value, String) {
+    sandbox.write("app.py", code);
+    let case = stress(sandbox, &["--launches", "1", "--timeout", "1s"], &[python(), "app.py"]).exits(1).case();
+    assert_eq!(case["outcome"], "target-hang");
+    let report = sandbox.read(format!("{}/README.md", bundle(&case)));
+    (case, report)
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in\n{text}");
+    }
+}
+
+fn a_lock_cycle_is_a_deadlock() {
+    let sandbox = Sandbox::new();
+    let (case, report) = hung(&sandbox, LOCK_CYCLE);
+    assert_has(report.lines().next().unwrap(), &["it is deadlocked"]);
+    assert_has(&report, &["\"other\" of process", "nobody will release, in take (", "app.py:6)"]);
+    assert_eq!(sandbox.read(format!("{}/threads.txt", bundle(&case))).matches("census at").count(), 2);
+    repro(&sandbox, bundle(&case)).exits(1).says("the target hangs");
+}
+
+fn a_loop_that_changes_nothing_is_a_spin() {
+    let (_, report) = hung(&Sandbox::new(), "def ready():\n    return False\nwhile not ready():\n    pass");
+    assert_has(&report, &["it is spinning", "app.py:"]);
+}
+
+fn a_stopped_process_is_said_to_be() {
+    let (_, report) = hung(&Sandbox::new(), "import os, signal\nos.kill(os.getpid(), signal.SIGSTOP)");
+    assert_has(&report, &["it is stopped", "app.py:2)"]);
+}
+
+fn a_long_sleep_is_no_deadlock() {
+    let code = "import threading, time\nthreading.Thread(target=time.sleep, args=(600,)).start()";
+    assert_eq!(hung(&Sandbox::new(), code).0["message"], "the target stopped making progress: it is waiting");
+}
+
+/// It needs three timeouts of the processor's time, which on a loaded machine is many more by the clock.
+fn a_silent_computation_is_given_time_and_is_no_spin() {
+    let sandbox = Sandbox::new();
+    let code = "import time\nwhile time.process_time() < 3:\n    total = 0\n    for n in range(10**6): total += n";
+    stress(&sandbox, &["--launches", "1", "--timeout", "1s"], &[python(), "-c", code]).exits(0);
+    let endless = [python(), "-c", "n = 0\nwhile True: n += 1"];
+    let case = stress(&sandbox, &["--launches", "1", "--timeout", "200ms"], &endless).exits(1).case();
+    assert_eq!(case["message"], "the target is still working, and ran out of time");
+}
+
+fn a_hang_has_native_stacks() {
+    assert_has(&hung(&Sandbox::new(), LOCK_CYCLE).1, &[", native:\n    #0 "]);
+}
+
+fn a_handler_s_owner_is_found_without_loading_ctypes() {
+    let sandbox = Sandbox::new();
+    let steps = "- import: faulthandler\n- exec: faulthandler.enable()\n- attach\n\
+                 - exec: import os, sys; assert '_ctypes' not in sys.modules; os._exit(5)";
+    sandbox.write("s.yaml", format!("name: s\nsteps:\n{steps}"));
+    let case = sandbox.run_on_python(&["run", "s.yaml"]).exits(1).case();
+    assert_eq!(case["message"], "the target exited with status 5");
+    let diff = sandbox.read(format!("{}/handlers.diff", bundle(&case)));
+    assert_has(&diff, &["SIGSEGV: default -> faulthandler, after step 2\n"]);
+}

@@ -1,0 +1,97 @@
+//! The command line and the environment that a target is started with.
+
+use super::Plan;
+use crate::diagnosis::with_secrets;
+use crate::embedded;
+use crate::error::{Context, Result};
+use crate::scenario::{PYTHON, program};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// All that steps and scripts get of the user's environment. No bundle records them.
+const INHERITED: [&str; 4] = ["PATH", "HOME", "JAVA_HOME", "LD_LIBRARY_PATH"];
+
+impl Plan {
+    /// The variables that the target is started with, less those inherited and those that name the trial.
+    pub fn environment(&self, seed: u64) -> BTreeMap<String, OsString> {
+        let fixed = [
+            ("LC_ALL", "C.UTF-8".into()),
+            ("PYTHONNOUSERSITE", "1".into()),
+            ("PYTHONHASHSEED", (seed as u32).to_string()),
+        ];
+        let libraries =
+            [("LATCHRIG_LIBPYTHON", &self.python.libpython), ("LATCHRIG_OTHER_LIBPYTHON", &self.other_libpython)];
+        let mut environment = BTreeMap::new();
+        if !self.case.scenario.is_command() {
+            environment.extend(fixed.into_iter().map(|(name, value)| (name.to_owned(), value.into())));
+            environment
+                .extend(libraries.into_iter().filter_map(|(name, path)| Some((name.into(), path.clone()?.into()))));
+        }
+        environment.extend(self.case.scenario.env.iter().map(|(name, value)| (name.clone(), value.into())));
+        environment
+    }
+
+    /// `folder` is the trial's own.
+    pub(super) fn command(&self, folder: &Path, seed: u64) -> Result<Command> {
+        let scenario = &self.case.scenario;
+        let mut modules = Vec::new();
+        let mut command = if scenario.is_command() { self.users_command() } else { self.rigged(folder, &mut modules)? };
+        command.envs(self.environment(seed));
+        modules.extend(self.packages.folder.clone());
+        let supplied = self.programs.iter().filter_map(|program| program.parent().map(PathBuf::from)).collect();
+        for (name, folders) in [("PYTHONPATH", modules), ("PATH", supplied)] {
+            let inherited = || std::env::var_os(name).filter(|_| scenario.is_command() || INHERITED.contains(&name));
+            if !folders.is_empty() {
+                command.env(name, prepend(folders, scenario.env.get(name).map(OsString::from).or_else(inherited))?);
+            }
+        }
+        Ok(command)
+    }
+
+    fn rigged(&self, folder: &Path, modules: &mut Vec<PathBuf>) -> Result<Command> {
+        let scenario = &self.case.scenario;
+        let mut command = Command::new(&self.python.path);
+        command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command.env("TMPDIR", folder).args(&scenario.python_args);
+        command.env("LATCHRIG_TRIAL", folder).env("LATCHRIG_CHANNEL", folder.join("channel"));
+        command.env("LATCHRIG_HARNESS", std::process::id().to_string());
+        if let Some(script) = &scenario.origin.script {
+            modules.push(embedded::path("fixtures/hook")?);
+            command.arg(&script.path).args(&scenario.args);
+            command.env("LATCHRIG_SCRIPT", &script.path).current_dir(script.folder());
+        } else {
+            for (name, text) in program::files(scenario.steps()) {
+                std::fs::write(folder.join(name), text).on("write in", folder)?;
+            }
+            command.arg(folder.join(program::FIRST_FILE)).current_dir(folder);
+        }
+        modules.push(embedded::path("fixtures/target")?);
+        Ok(command)
+    }
+
+    fn users_command(&self) -> Command {
+        let scenario = &self.case.scenario;
+        let fill =
+            |word: &String| if word == PYTHON { self.python.path.clone().into() } else { with_secrets(word).into() };
+        let mut words: Vec<OsString> = scenario.command.iter().map(fill).collect();
+        if let (Some(script), Some(index)) = (&scenario.origin.script, scenario.script_word())
+            && scenario.named_script().as_ref() != Some(script)
+        {
+            words[index] = script.path.clone().into();
+            // A copy may have lost its leave to be run.
+            if index == 0 && which::which(&script.path).is_err() {
+                words.splice(..0, script.interpreter().unwrap_or(vec![self.python.path.clone().into()]));
+            }
+        }
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(&scenario.origin.folder);
+        command
+    }
+}
+
+fn prepend(folders: Vec<PathBuf>, list: Option<OsString>) -> Result<OsString> {
+    let rest: Vec<_> = list.iter().flat_map(std::env::split_paths).collect();
+    std::env::join_paths(folders.into_iter().chain(rest)).doing("use a folder that has `:` in its name")
+}

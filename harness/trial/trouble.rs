@@ -1,0 +1,146 @@
+//! Putting a target's crash or hang into words, and keeping what it leaves.
+
+use super::Flow;
+use super::launch::Launch;
+use crate::diagnosis::{Diagnosis, Scene, Verdict, Vigil};
+use crate::error::Result;
+use crate::outcome::{Failure, Outcome};
+use crate::process::census::Census;
+use crate::process::{Ending, Finished, interrupt, signal};
+use crate::text::complaint;
+use latchrig_reader::target::Process;
+use nix::sys::signal::Signal;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+/// A failed launch whose processes are kept for a debugger. Dropping it ends them.
+pub struct Held {
+    launch: Launch,
+}
+
+impl fmt::Debug for Held {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_list().entries(self.pids()).finish()
+    }
+}
+
+impl Held {
+    pub fn pids(&self) -> Vec<u32> {
+        let (root, census) = (self.launch.child.keeper(), Census::take(self.launch.child.keeper()));
+        if census.members.is_empty() && !std::path::Path::new("/proc/self").exists() {
+            return Process::descendants(root);
+        }
+        census.members.iter().map(|member| member.pid).collect()
+    }
+
+    pub fn tree(&self) -> String {
+        Scene::tree(self.launch.child.keeper(), &self.launch.secrets)
+    }
+
+    /// Until Ctrl-C, or until none of the processes is left.
+    pub fn wait(&self) {
+        while !self.pids().is_empty() && interrupt::sleep_until(Instant::now() + Duration::from_millis(250)).is_ok() {}
+    }
+}
+
+impl Launch {
+    /// For a wait that has already lasted its whole timeout.
+    pub fn hang(&mut self) -> Failure {
+        self.diagnosed(Vigil::examine_now(self.child.keeper()))
+    }
+
+    pub fn diagnosed(&mut self, diagnosis: Diagnosis) -> Failure {
+        let waited = humantime::format_duration(self.timeout);
+        let mut lines = diagnosis.findings.clone();
+        lines.push(match diagnosis.verdict {
+            Verdict::Progressing => format!("it may be slow, or in an endless loop; its timeout is {waited}"),
+            _ => format!("it said nothing for {waited}"),
+        });
+        // A pool waits for ever for a worker that the kernel killed for its memory.
+        lines.extend(self.deaths.iter().map(|death| format!("process {} {}", death.pid, Ending::Signal(death.signal))));
+        let failure = self.failure(Outcome::TargetHang, &diagnosis.verdict.message());
+        self.diagnosis = Some(diagnosis);
+        failure.detail(lines.join("\n"))
+    }
+
+    pub fn overtime(&self, limit: Duration) -> Failure {
+        let detail =
+            format!("it was given {}; if it needs longer, raise the timeout", humantime::format_duration(limit));
+        self.failure(Outcome::TargetHang, &Verdict::Progressing.message()).detail(detail)
+    }
+
+    /// A process has closed its line, or the one that we started has ended.
+    pub fn death(&mut self, index: usize) -> Result<Failure> {
+        if index > 0 && !self.child.has_ended()? {
+            let pid = self.peers[index].pid;
+            return Ok(self.failure(Outcome::TargetCrash, "a worker died").detail(format!("it was process {pid}")));
+        }
+        let Some(ending) = self.child.wait(Instant::now() + self.timeout)? else { return Ok(self.hang()) };
+        self.secure_scene();
+        let stderr = self.settle_output().stderr;
+        let is_exception = stderr.contains("Traceback (most recent call last):") || stderr.contains("\nSyntaxError:");
+        let cause = complaint(&stderr).filter(|_| is_exception).map(|line| format!(": {line}")).unwrap_or_default();
+        let last_lines = Vec::from_iter(stderr.lines().rev().take(12)).into_iter().rev();
+        let lines: Vec<_> = self.handlers.takeovers().chain(last_lines).collect();
+        Ok(self.failure(Outcome::TargetCrash, &format!("the target {ending}{cause}")).detail(lines.join("\n")))
+    }
+
+    /// Takes the evidence that needs live processes, unless it has been taken.
+    pub fn secure_scene(&mut self) {
+        if self.scene.is_some() {
+            return;
+        }
+        let root = self.child.keeper();
+        // A hung tree stays as it is. Any other would run on, and end, before the user got to it.
+        if self.settings.hold && self.diagnosis.is_none() {
+            Process::descendants(root).into_iter().for_each(|pid| signal(pid, Signal::SIGSTOP));
+        }
+        self.scene = Some(Scene::take(root, self.diagnosis.take(), self.settings.thorough, &self.secrets));
+    }
+
+    pub fn take_scene(&mut self) -> Scene {
+        self.secure_scene();
+        let mut scene = self.scene.replace(Scene::default()).unwrap_or_default();
+        let peers = self.peers.iter().map(|peer| peer.pid);
+        let pids: Vec<_> = self.deaths.iter().map(|death| death.pid).chain(peers).chain([self.child.pid()]).collect();
+        // A JVM falls back on /tmp, whatever TMPDIR says.
+        scene.add_crash_logs(
+            &[&self.working_folder, self.folder(), "/tmp".as_ref()],
+            &pids,
+            self.started,
+            &self.secrets,
+        );
+        scene
+    }
+
+    /// The output, without secrets. It ends every process, unless they are to be held.
+    pub fn settle_output(&mut self) -> Finished {
+        let is_held =
+            self.settings.hold && self.scene.is_some() && !Process::descendants(self.child.keeper()).is_empty();
+        let finished = if is_held { self.child.so_far() } else { self.child.end() };
+        self.without_secrets(finished)
+    }
+
+    pub fn without_secrets(&self, finished: Finished) -> Finished {
+        let [stdout, stderr] = [&finished.stdout, &finished.stderr].map(|text| self.secrets.hide(text));
+        Finished { stdout, stderr, ..finished }
+    }
+
+    pub fn into_held(self) -> Option<Held> {
+        self.settings.hold.then_some(Held { launch: self })
+    }
+
+    /// Runs `wait` up to one deadline after another, until it gives something or the target is found to hang.
+    pub fn patiently<T>(&mut self, mut wait: impl FnMut(&mut Self, Instant) -> Flow<Option<T>>) -> Flow<T> {
+        let mut vigil = Vigil::new(self.child.keeper(), self.timeout);
+        loop {
+            if let Some(found) = wait(self, vigil.due())? {
+                return Ok(found);
+            }
+            if let Some(diagnosis) = vigil.check() {
+                // The diagnosis itself took time.
+                return wait(self, Instant::now())?.ok_or_else(|| self.diagnosed(diagnosis).into());
+            }
+        }
+    }
+}
