@@ -122,9 +122,21 @@ pub fn complaint(output: &str) -> Option<String> {
         last_traceback.lines().skip(1).filter(|line| !line.is_empty()).find(is_exception).or(unindented().next_back())
     } else {
         let blames = |line: &&str| line.to_lowercase().contains("error");
-        output.lines().find(blames).or_else(|| output.lines().rfind(|line| !line.trim().is_empty()))
+        let filled = || output.lines().filter(|line| !line.trim().is_empty());
+        // A long message puts its point first. After a few lines of progress, the point comes last.
+        output
+            .lines()
+            .find(blames)
+            .or_else(|| if filled().count() > 5 { filled().next() } else { filled().next_back() })
     };
-    Some(one_line(&line?.trim().chars().take(300).collect::<String>()))
+    let causes =
+        output.split_once("\nCaused by:\n").map(|(_, causes)| causes.lines().take_while(|line| line.starts_with(' ')));
+    let root = causes
+        .and_then(Iterator::last)
+        .map(|cause| cause.trim_start_matches(|c: char| c.is_ascii_digit() || ": ".contains(c)));
+    let line = root
+        .map_or(line?.trim().to_owned(), |root| format!("{}: {root}", line.unwrap_or_default().trim_end_matches('.')));
+    Some(one_line(&line.chars().take(300).collect::<String>()))
 }
 
 /// Drops the escape sequences with which a tool colours its output, even into a pipe.
@@ -158,6 +170,10 @@ mod tests {
     )]
     #[case("starting\n\x1b[31mError: no\x1b[0m\n\nStack backtrace:\n 0: main\n", Some("Error: no"))]
     #[case("one\ncannot attach\n\n", Some("cannot attach"))]
+    #[case(
+        "Error: no name.\n\nCaused by:\n    0: no link\n    1: Permission denied\n",
+        Some("Error: no name: Permission denied")
+    )]
     #[case("\n", None)]
     fn the_complaint_is_the_telling_line(#[case] output: &str, #[case] line: Option<&str>) {
         assert_eq!(complaint(output).as_deref(), line);

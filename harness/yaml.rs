@@ -84,7 +84,7 @@ impl Document {
 }
 
 /// Takes text as editors and shells save it: with a byte-order mark, as UTF-16, or with any line ending.
-fn decode(bytes: &[u8]) -> std::result::Result<String, String> {
+pub fn decode(bytes: &[u8]) -> std::result::Result<String, String> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = bytes.as_chunks();
         let text = String::from_utf16(&pairs.iter().map(|&pair| unit(pair)).collect::<Vec<_>>());

@@ -1,5 +1,6 @@
 //! What `run` and `stress` share: their options, and the way from those to results.
 
+use super::report::Files;
 use super::selection::{Selection, supplier};
 use super::{Exit, Output};
 use crate::campaign::Campaign;
@@ -48,6 +49,8 @@ pub struct Common {
     /// Exit as `git bisect run` expects: 0 good, 1 bad, 125 this build cannot be tested, 128 or more to abort
     #[arg(long)]
     git_bisect: bool,
+    #[command(flatten)]
+    pub files: Files,
 }
 
 /// What is one command's own.
@@ -80,7 +83,21 @@ pub fn exit(results: &Results, output: Output) -> Exit {
 }
 
 impl Common {
+    /// Also writes the report files. A file that cannot be written does not cost the results.
     pub fn campaign(
+        &self,
+        request: Request,
+        cases: impl FnOnce(&Supplier) -> Result<Vec<Case>>,
+        output: Output,
+    ) -> Result<Results> {
+        let results = self.unreported_campaign(request, cases, output)?;
+        self.files
+            .write(&results, None, None, output)
+            .unwrap_or_else(|error| output.note(&format!("warning: {error}")));
+        Ok(results)
+    }
+
+    pub fn unreported_campaign(
         &self,
         request: Request,
         cases: impl FnOnce(&Supplier) -> Result<Vec<Case>>,
@@ -94,6 +111,7 @@ impl Common {
         let to_update = self.expectations.as_deref().filter(|_| self.update_expectations);
         to_update.map(PendingFile::create).transpose()?;
         check_writable(&self.out)?;
+        self.files.check()?;
         let supplier = supplier(self.selection.install, output);
         if self.git_bisect {
             // A commit that builds no working interpreter is one to skip, and no mistake of the user's.

@@ -11,7 +11,7 @@ use serde::Serialize;
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Print the Python stack of every thread of a process, core file or snapshot
 #[derive(clap::Args)]
@@ -67,9 +67,21 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     Ok(Exit::AsExpected)
 }
 
-fn once_started(args: &Args, attempt: impl FnMut() -> latchrig_reader::Result<Answer>) -> Result<Answer> {
-    let wait = args.wait.filter(|_| matches!(args.source, Source::Process(_)));
-    source::once_started(wait.unwrap_or_default(), attempt)
+fn once_started(args: &Args, mut attempt: impl FnMut() -> latchrig_reader::Result<Answer>) -> Result<Answer> {
+    let wait = args.wait.filter(|_| matches!(args.source, Source::Process(_))).unwrap_or_default();
+    let deadline = Instant::now() + wait;
+    // A runtime is live before it has begun the program. That is an answer only once the wait is over.
+    source::once_started(wait, || match attempt()? {
+        early if Instant::now() < deadline && !has_begun(&early.first) => {
+            Err(latchrig_reader::Error::NotInitialized { pid: early.first.pid, candidates: String::new() })
+        }
+        answer => Ok(answer),
+    })
+}
+
+fn has_begun(dump: &Dump) -> bool {
+    let is_start_up = |file: &str| file.starts_with("<frozen ") && file != "<frozen runpy>";
+    dump.threads.iter().filter_map(|thread| thread.frames.last()).any(|root| !is_start_up(&root.file))
 }
 
 fn read(target: Arc<dyn Target>, pause: bool) -> latchrig_reader::Result<Answer> {

@@ -7,7 +7,9 @@ use crate::error::Result;
 use crate::interpreter::{Interpreter, Supplier, on_machine};
 use crate::scenario::{KINDS, Otherwise, Type};
 use crate::subject;
+use crate::suite::test_name;
 use crate::text::table;
+use crate::trial::Case;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -26,6 +28,9 @@ pub struct Args {
     /// Show the cases that `run` would try, and why it would skip any
     #[arg(long, group = "what")]
     cases: bool,
+    /// Only the case that has this name as a test
+    #[arg(long, requires = "cases", hide = true)]
+    test: Option<String>,
 }
 
 type Listing = (Value, Vec<Vec<String>>);
@@ -36,7 +41,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         () if args.pythons && selection.pythons.is_empty() => pythons(on_machine()?),
         () if args.pythons => pythons(&selection.pythons(&supplier)?),
         () if args.steps => steps(),
-        () if args.cases => cases(selection, &supplier)?,
+        () if args.cases => cases(selection, args.test.as_deref(), &supplier)?,
         () => scenarios(selection)?,
     };
     output.answer(&document, || table(&rows)).map(|()| Exit::AsExpected)
@@ -85,8 +90,13 @@ fn steps() -> Listing {
     (json!({"steps": steps}), rows)
 }
 
-fn cases(selection: &Selection, supplier: &Supplier) -> Result<Listing> {
-    let (cases, mut listed, mut rows) = (selection.cases(supplier)?, Vec::new(), Vec::new());
+fn cases(selection: &Selection, only: Option<&str>, supplier: &Supplier) -> Result<Listing> {
+    let (mut cases, mut listed, mut rows) = (selection.cases(supplier)?, Vec::new(), Vec::new());
+    cases.retain(|Case { scenario, python, subject }| {
+        only.is_none_or(|only| {
+            only == test_name(&scenario.origin.family, &scenario.name.0, &python.label, &subject.label)
+        })
+    });
     for (case, prepared) in
         cases.iter().zip(in_parallel(&cases, campaign::default_jobs(), |case| case.prepare(supplier)))
     {

@@ -2,6 +2,7 @@
 
 mod bisect;
 mod campaign;
+mod completions;
 mod doctor;
 mod dump;
 mod explain;
@@ -9,6 +10,7 @@ mod list;
 mod minimize;
 mod output;
 mod replay;
+mod report;
 mod run;
 mod sample;
 mod selection;
@@ -23,10 +25,10 @@ use std::process::ExitCode;
 
 /// Finds out whether a tool can attach to a Python process, tells the truth about it, and leaves it unharmed.
 #[derive(Parser)]
-#[command(name = "latchrig", version, max_term_width = 110)]
+#[command(name = "latchrig", version, max_term_width = 110, after_help = "Example: latchrig run --tag duplicate")]
 struct Cli {
     /// Print one JSON document on standard output; progress goes to standard error
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Output")]
     json: bool,
     #[command(subcommand)]
     command: Command,
@@ -45,6 +47,8 @@ enum Command {
     Diff(explain::Diff),
     List(list::Args),
     Doctor(doctor::Args),
+    Report(report::Args),
+    Completions(completions::Args),
 }
 
 /// The exit status.
@@ -69,6 +73,8 @@ impl Command {
             Self::Diff(args) => explain::diff(&args, output),
             Self::List(args) => list::execute(&args, output),
             Self::Doctor(args) => doctor::execute(&args, output),
+            Self::Report(args) => report::execute(&args, output),
+            Self::Completions(args) => completions::execute(&args, output),
             Self::Dump(args) => dump::execute(&args, output),
             Self::Sample(args) => sample::execute(&args, output),
         }

@@ -1,9 +1,12 @@
 //! Standard output and standard error. A closed pipe is no error: its reader has seen enough.
 
 use crate::error::{Context, Error, Result};
+use crate::outcome::Outcome;
+use crate::report::github;
 use crate::text::printable;
+use crate::values::from_word;
 use serde::Serialize;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -16,13 +19,19 @@ impl Output {
         if self.json {
             write(&(serde_json::to_string(document).doing("write JSON")? + "\n"))
         } else {
-            write(&printable(&text()))
+            write(&painted(shown(&text())))
         }
     }
 
     /// A line for a person, never part of the answer.
     pub fn note(self, line: &str) {
-        let _ = writeln!(std::io::stderr(), "{}", printable(line));
+        let _ = writeln!(std::io::stderr(), "{}", shown(line));
+    }
+
+    /// A line that the CI system is meant to act on. It reads both streams.
+    pub fn instruct_runner(self, line: &str) {
+        let line = line.replace("##[", "##\\[") + "\n";
+        let _ = if self.json { std::io::stderr().write_all(line.as_bytes()).is_ok() } else { write(&line).is_ok() };
     }
 
     pub fn error(self, error: &Error) {
@@ -39,6 +48,28 @@ impl Output {
         let error = serde_json::json!({"kind": error.kind, "message": error.message, "help": error.help});
         let _ = self.answer(&serde_json::json!({ "error": error }), String::new);
     }
+}
+
+fn shown(text: &str) -> String {
+    if github::is_running_there() { github::disarm(&printable(text)) } else { printable(text) }
+}
+
+/// Colour only repeats what capitals already say: that an outcome is unexpected.
+fn painted(text: String) -> String {
+    let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    if declined || !std::io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+        return text;
+    }
+    let paint = |piece: &str| match piece.trim_end() {
+        word if (4..16).contains(&word.len())
+            && word.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'-')
+            && from_word::<Outcome>(&word.to_lowercase()).is_ok() =>
+        {
+            format!("\x1b[1;31m{word}\x1b[0m{}", &piece[word.len()..])
+        }
+        _ => piece.to_owned(),
+    };
+    text.split_inclusive([' ', '\n']).map(paint).collect()
 }
 
 fn write(text: &str) -> Result<()> {

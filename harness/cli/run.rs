@@ -3,19 +3,37 @@
 use super::campaign::{Common, Request};
 use super::{Exit, Output};
 use crate::error::Result;
+use crate::report::shards::{Shard, Stored};
 use crate::report::terminal;
 
 /// Try each scenario once, on each interpreter, with each subject
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig run --tag duplicate --python conda:3.14.3 --subject cpython")]
 pub struct Args {
+    /// Try only the Kth of N parts of the cases; `latchrig report` puts the parts together
+    #[arg(long, value_name = "K/N", conflicts_with = "update_expectations")]
+    shard: Option<Shard>,
     #[command(flatten)]
     common: Common,
 }
 
-pub fn execute(Args { common }: &Args, output: Output) -> Result<Exit> {
-    let request = Request { launches: Some(common.launches.unwrap_or(1)), ..Request::default() };
-    let results = common.campaign(request, |supplier| common.selection.cases(supplier), output)?;
-    output.answer(&results, || terminal::render(&results))?;
-    Ok(common.exit(&results, output))
+pub fn execute(Args { common, shard }: &Args, output: Output) -> Result<Exit> {
+    let (request, mut shard) =
+        (Request { launches: Some(common.launches.unwrap_or(1)), ..Request::default() }, shard.clone());
+    let cases = |supplier: &_| {
+        let cases = common.selection.cases(supplier)?;
+        Ok(if let Some(shard) = &mut shard { shard.select(cases) } else { cases })
+    };
+    let results = common.unreported_campaign(request, cases, output)?;
+    let stored = Stored { results, shard };
+    let written = common.files.write(&stored.results, stored.shard.as_ref(), None, output);
+    // A shard may well have nothing to try. Whether the whole run had is for `report` to say.
+    let is_idle_shard =
+        stored.shard.is_some() && !stored.results.interrupted && stored.results.tried().next().is_none();
+    output.answer(&stored, || terminal::render(&stored.results))?;
+    if let Err(error) = written {
+        output.note(&format!("error: {error}"));
+        return Ok(Exit::CouldNotRun);
+    }
+    Ok(if is_idle_shard { Exit::AsExpected } else { common.exit(&stored.results, output) })
 }

@@ -45,8 +45,9 @@ pub fn is_bystander(error: &Error) -> bool {
 pub fn once_started<T>(wait: Duration, mut attempt: impl FnMut() -> latchrig_reader::Result<T>) -> Result<T> {
     let deadline = Instant::now() + wait;
     loop {
+        let is_last = Instant::now() >= deadline;
         match attempt() {
-            Err(error) if may_be_starting(&error) && Instant::now() < deadline => {
+            Err(error) if may_be_starting(&error) && !is_last => {
                 interrupt::sleep_until(Instant::now() + RETRY)?;
             }
             Err(error) if may_be_starting(&error) && !wait.is_zero() => {

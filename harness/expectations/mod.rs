@@ -5,7 +5,7 @@ mod update;
 use crate::error::Result;
 use crate::interpreter::{Build, Trait};
 use crate::outcome::{Outcome, Signature};
-use crate::results::CaseResult;
+use crate::results::{CaseResult, Finding};
 use crate::scenario::Expect;
 use crate::stats::Rate;
 use crate::values::{Format, Share, from_word, is_default};
@@ -132,6 +132,8 @@ impl Expectations {
 
     /// Fills in the case's verdict from its failures. `own` is what the scenario itself expects.
     pub fn judge(&self, case: &mut CaseResult, own: Option<&Expect>) {
+        let is_asked_for = |finding: &Finding| own.is_some_and(|own| own.is_met_by(&finding.failure.signature));
+        case.intended = !case.failures.is_empty() && case.failures.iter().all(is_asked_for);
         let entries = self.applying(case);
         let own = own.filter(|own| entries.is_empty() && own.outcome.is_failure());
         for finding in &mut case.failures {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const COLLAPSED_FRAME: &str = r"^(?P<function>.*?) \((?P<file>.*?)(?::(?P<line>-?\d+))?\)$";
-const COLLAPSED_THREAD: &str = r"^(?:process|thread) ";
+const COLLAPSED_THREAD: &str = r#"^process \d+(?::".*")?;"#;
 
 /// What kind of answer a subject gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ enum Syntax {
 #[serde(deny_unknown_fields)]
 struct Rules {
     format: Syntax,
-    /// Starts a thread; it may have the groups `tid` and `name`.
+    /// The line that starts a thread, or what a collapsed line has before its frames. It may have `tid` and `name`.
     #[serde(skip_serializing_if = "Option::is_none")]
     thread: Option<Pattern>,
     /// Has the group `function`, and may have `file` and `line`.
@@ -197,20 +197,16 @@ impl Rules {
 
     fn collapsed_line(&self, line: &str) -> Option<Stack> {
         let (parts, weight) = line.rsplit_once(' ').filter(|_| !line.starts_with('#'))?;
-        let mut stack = Stack { count: weight.parse().ok()?, ..Stack::default() };
-        if self.sample_per_line {
-            stack.count = 1;
-        }
-        for part in parts.split(';').filter(|part| !part.is_empty()) {
-            match self.thread(part).filter(|_| stack.frames.is_empty()) {
-                Some(thread) => stack.tid = thread.tid.or(stack.tid),
-                // What cannot be read as a frame must not vanish from the answer.
-                None => {
-                    stack.frames.push(self.frame(part).unwrap_or(Frame { function: part.into(), ..Frame::default() }))
-                }
-            }
-        }
-        Some(stack)
+        let weight = weight.parse().ok()?;
+        let heading = self.thread.as_ref().and_then(|thread| thread.0.find(parts)).map_or(0, |found| found.end());
+        // What cannot be read as a frame must not vanish from the answer.
+        let frame = |part: &str| self.frame(part).unwrap_or(Frame { function: part.into(), ..Frame::default() });
+        let frames = parts[heading..].split(';').filter(|part| !part.is_empty()).map(frame).collect();
+        Some(Stack {
+            frames,
+            count: if self.sample_per_line { 1 } else { weight },
+            ..self.thread(parts).unwrap_or_default()
+        })
     }
 }
 
@@ -300,9 +296,9 @@ mod tests {
 
     #[test]
     fn a_collapsed_part_that_is_no_frame_stays_in_the_stack() {
-        let stacks = Decoder::collapsed().stacks("process 4;main (a (1).py:9);??? 12\n").unwrap();
+        let stacks = Decoder::collapsed().stacks("process 4:\"sh -c a;b\";process (a (1).py:9);??? 12\n").unwrap();
         let frames: Vec<_> = stacks[0].frames.iter().map(Frame::to_string).collect();
-        assert_eq!((stacks[0].count, frames.join(" ")), (12, "??? () main (a (1).py:9)".into()));
+        assert_eq!((stacks[0].count, frames.join(" ")), (12, "??? () process (a (1).py:9)".into()));
     }
 
     #[test]

@@ -11,5 +11,6 @@ steps:
   - attach
   - import: polars
   - exec: |
-      mine = [start for start, _, path in rig.maps() if path == rig.runtime_file()]
-      rig.require(any(mine[0] < start < mine[1] for start, _, _ in rig.maps()), "no page of libpython lies below it")
+      runtime, maps = rig.runtime_file(), rig.maps()
+      first = next(index for index, (_, _, path) in enumerate(maps) if path == runtime)
+      rig.require(maps[first + 1][2] != runtime, "no page of libpython lies apart, below its image")

@@ -13,8 +13,8 @@ steps:
       # Its neighbours stay, so that the allocator cannot give its page to objects of another size.
       codes = [make("first") for _ in range(200)]
       address = id(codes[100])
-      exec(codes.pop(100))
+      type(template)(codes.pop(100), globals())()
       __import__("gc").collect()
       later = [code for code in list(map(make, ["later"] * 5000)) if id(code) == address]
       rig.require(later, "the address was not used again")
-      exec(later[0])
+      type(template)(later[0], globals())()

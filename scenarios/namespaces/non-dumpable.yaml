@@ -1,7 +1,8 @@
 name: non-dumpable
 description: The target has made itself non-dumpable. No subject can attach, and each must say that permission is the cause.
 unprivileged: true
-expect: {outcome: error, message: permission}
+# "Permission denied" and "Operation not permitted" both say so.
+expect: {outcome: error, message: permi}
 steps:
   - exec: |
       import ctypes

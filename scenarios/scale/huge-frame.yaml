@@ -3,4 +3,5 @@ description: A function has 5,000 local variables, so its frame needs a chunk of
 steps:
   - exec: |
       names = " = ".join(f"v{number}" for number in range(5000))
-      exec(compile(f"def wide():\n    {names} = 0\n    rig.park()\nwide()\n", "/generated/wide.py", "exec"))
+      exec(compile(f"def wide():\n    {names} = 0\n    rig.park()", "/generated/wide.py", "exec"))
+      wide()

@@ -3,4 +3,5 @@ description: A function's name and its file's name are each 5,000 characters lon
 steps:
   - exec: |
       name = "f" * 5000
-      exec(compile(f"def {name}(): rig.park()\n{name}()", "/folder" * 714 + ".py", "exec"))
+      exec(compile(f"def {name}(): rig.park()", "/folder" * 714 + ".py", "exec"))
+      globals()[name]()

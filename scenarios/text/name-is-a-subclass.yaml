@@ -4,4 +4,7 @@ steps:
   - exec: |
       class Path(str): pass
 
-      exec(compile("rig.park()", "", "exec").replace(co_filename=Path("/app/handlers.py")))
+      def wait(): rig.park()
+
+      wait.__code__ = wait.__code__.replace(co_filename=Path("/app/handlers.py"))
+      wait()

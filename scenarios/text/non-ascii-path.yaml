@@ -1,4 +1,6 @@
 name: non-ascii-path
 description: The name of a source file is not ASCII.
 steps:
-  - exec: exec(compile("rig.park()", "/données/模块.py", "exec"))
+  - exec: |
+      exec(compile("def wait(): rig.park()", "/données/模块.py", "exec"))
+      wait()

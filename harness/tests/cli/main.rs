@@ -1,13 +1,35 @@
 //! The binary, used as a person uses it.
 
 mod bisect;
+mod bundles;
+mod cleanup;
 mod commands;
 mod debuggers;
+mod expectations;
 mod hangs;
+mod inputs;
 mod minimize;
+mod reading;
+mod reports;
+mod subjects;
 #[path = "../support/mod.rs"]
 mod support;
+mod verdicts;
 
 fn main() -> std::process::ExitCode {
-    support::run(&[bisect::TESTS, commands::TESTS, debuggers::TESTS, hangs::TESTS, minimize::TESTS])
+    support::run(&[
+        bisect::TESTS,
+        bundles::TESTS,
+        cleanup::TESTS,
+        commands::TESTS,
+        debuggers::TESTS,
+        expectations::TESTS,
+        hangs::TESTS,
+        inputs::TESTS,
+        minimize::TESTS,
+        reading::TESTS,
+        reports::TESTS,
+        subjects::TESTS,
+        verdicts::TESTS,
+    ])
 }

@@ -1,9 +1,12 @@
-//! What the tests of the command line and the matrix share.
-#![allow(dead_code, unused_macros, unused_imports, reason = "each test binary uses a part")]
+//! What the tests of the command line share.
+#![allow(dead_code)]
 
 pub mod needs;
+mod running;
 mod sandbox;
+mod stand_in;
 
+pub use running::Running;
 pub use sandbox::{Ran, Sandbox};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};

@@ -1,0 +1,51 @@
+name: latchrig
+description: Run scenarios against a tool that attaches to Python, and fail on any departure from the expectations.
+
+inputs:
+  scenarios:
+    description: Built-in names, files or folders, one a line. The default is the catalog.
+  tags:
+    description: Only scenarios with one of these tags, one a line.
+  python:
+    description: Interpreters, one a line, such as uv:3.14. The default is one of each kind on the runner.
+  subject:
+    description: Built-in subjects or manifests, one a line.
+    default: latchrig
+  expectations:
+    description: The file of known failures.
+  shard:
+    description: K/N, to try only a part of the cases.
+  install:
+    description: Whether to download the packages and tools that cases lack.
+    default: "true"
+  out:
+    description: The folder for the reports and the bundles.
+    default: latchrig-out
+
+outputs:
+  results:
+    description: The file to give `latchrig report`.
+    value: ${{ steps.gate.outputs.results }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install latchrig
+      shell: bash
+      run: |
+        cargo install --locked --quiet --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/latchrig"
+        echo "$RUNNER_TEMP/latchrig/bin" >> "$GITHUB_PATH"
+    - name: Run the gate
+      id: gate
+      shell: bash
+      # Inputs reach the script as variables, so that none of them is ever read as code.
+      env:
+        INPUT_SCENARIOS: ${{ inputs.scenarios }}
+        INPUT_TAGS: ${{ inputs.tags }}
+        INPUT_PYTHON: ${{ inputs.python }}
+        INPUT_SUBJECT: ${{ inputs.subject }}
+        INPUT_EXPECTATIONS: ${{ inputs.expectations }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_INSTALL: ${{ inputs.install }}
+        INPUT_OUT: ${{ inputs.out }}
+      run: '"$GITHUB_ACTION_PATH/ci/gate"'

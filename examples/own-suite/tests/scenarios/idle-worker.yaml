@@ -1,0 +1,3 @@
+name: idle-worker
+steps:
+  - threads: {count: 1, name: worker}

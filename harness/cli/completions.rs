@@ -1,0 +1,19 @@
+//! `latchrig completions`
+
+use super::{Cli, Exit, Output};
+use crate::error::Result;
+use clap::CommandFactory;
+
+/// Print the completion script for a shell
+#[derive(clap::Args)]
+#[command(after_help = "Example: source <(latchrig completions bash)")]
+pub struct Args {
+    shell: clap_complete::Shell,
+}
+
+pub fn execute(args: &Args, output: Output) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "latchrig", &mut script);
+    let script = String::from_utf8_lossy(&script).into_owned();
+    output.answer(&serde_json::json!({"script": script}), || script.clone()).map(|()| Exit::AsExpected)
+}

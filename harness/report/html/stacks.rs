@@ -1,0 +1,93 @@
+//! The true stacks beside the reported ones.
+
+use crate::report::markup;
+use crate::text::{count, excerpt};
+use serde::Deserialize;
+
+const MAX_THREADS: usize = 6;
+const MAX_FRAMES: usize = 30;
+
+/// What `truth.json` and `reported.json` have in common.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Thread {
+    tid: Option<u64>,
+    tids: Vec<u64>,
+    name: Option<String>,
+    frames: Vec<Frame>,
+}
+
+#[derive(Deserialize)]
+struct Frame {
+    function: String,
+    qualname: Option<String>,
+    file: Option<String>,
+    line: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Truth {
+    threads: Vec<Thread>,
+}
+
+impl Frame {
+    fn looks_like(&self, other: &Self) -> bool {
+        let is_named =
+            |one: &Self, other: &Self| one.function == other.function || one.qualname.as_ref() == Some(&other.function);
+        (is_named(self, other) || is_named(other, self)) && self.line == other.line
+    }
+}
+
+fn agreement(one: &Thread, other: &Thread) -> usize {
+    one.frames.iter().zip(&other.frames).take_while(|(one, other)| one.looks_like(other)).count()
+}
+
+pub fn render(truth: &str, reported: &str) -> Option<String> {
+    let (truth, mut left): (Truth, Vec<Thread>) =
+        (serde_json::from_str(truth).ok()?, serde_json::from_str(reported).ok()?);
+    let mut pairs = Vec::new();
+    for thread in truth.threads {
+        let is_own = |stack: &Thread| stack.tid.is_none_or(|tid| thread.tids.contains(&tid));
+        let best = left
+            .iter()
+            .enumerate()
+            .filter(|(_, stack)| is_own(stack))
+            .max_by_key(|(_, stack)| agreement(&thread, stack));
+        let stack = best.map(|(index, _)| index).map(|index| left.remove(index));
+        pairs.push((Some(thread), stack));
+    }
+    pairs.extend(left.into_iter().map(|stack| (None, Some(stack))));
+    // Those that differ are the ones worth the room.
+    pairs.sort_by_key(
+        |pair| matches!(pair, (Some(a), Some(b)) if agreement(a, b) == a.frames.len().max(b.frames.len())),
+    );
+    let row = |(a, b): &(Option<Thread>, Option<Thread>)| {
+        format!("<tr><td>{}</td><td>{}</td></tr>", side(a.as_ref(), b.as_ref()), side(b.as_ref(), a.as_ref()))
+    };
+    let rows: String = pairs.iter().take(MAX_THREADS).map(row).collect();
+    let rest = pairs
+        .len()
+        .checked_sub(MAX_THREADS)
+        .filter(|&rest| rest > 0)
+        .map(|rest| format!("<p>The bundle has {}.</p>", count(rest as u64, "more stack")));
+    let heading = "<h3>Stacks, leaf first</h3><table class=\"stacks\"><tr><th>True</th><th>Reported</th></tr>";
+    (!pairs.is_empty()).then(|| format!("{heading}{rows}</table>{}", rest.unwrap_or_default()))
+}
+
+fn side(thread: Option<&Thread>, other: Option<&Thread>) -> String {
+    let Some(thread) = thread else { return "<em>nothing</em>".into() };
+    let frame = |(depth, frame): (usize, &Frame)| {
+        let file = frame.file.as_deref().unwrap_or_default();
+        let line = frame.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let text =
+            markup(&excerpt(&format!("{} ({}{line})", frame.function, file.rsplit('/').next().unwrap_or(file)), 1));
+        let differs = other.is_some_and(|other| !other.frames.get(depth).is_some_and(|twin| twin.looks_like(frame)));
+        if differs { format!("<li><mark>≠ {text}</mark></li>") } else { format!("<li>{text}</li>") }
+    };
+    let frames: String = thread.frames.iter().enumerate().take(MAX_FRAMES).map(frame).collect();
+    let tid = thread.tid.or(thread.tids.first().copied()).map(|tid| format!(" {tid}")).unwrap_or_default();
+    let name = thread.name.as_ref().map(|name| format!(" “{}”", markup(name))).unwrap_or_default();
+    let size =
+        if thread.frames.is_empty() { "busy or ended".into() } else { count(thread.frames.len() as u64, "frame") };
+    format!("<b>thread{tid}{name}</b>, {size}<ol>{frames}</ol>")
+}

@@ -1,0 +1,158 @@
+//! Scenarios as `cargo test` cases.
+
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use serde::Deserialize;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::{Command, ExitCode, Output};
+
+/// Each case runs in a process of its own, and so does our reader. Both are the test binary again, with this set.
+const AS_COMMAND: &str = "LATCHRIG_SUITE_COMMAND";
+
+/// Turns each case into a named test, for `cargo test` and cargo-nextest.
+///
+/// Declare the test with `harness = false` in `Cargo.toml`, and give it this `main`:
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     latchrig::Suite::new().scenarios("tests/scenarios").subject("tests/my-tool.yaml").main()
+/// }
+/// ```
+///
+/// Each method is the option of `latchrig run` that has its name, and has the same default. A case that cannot run
+/// here is an ignored test.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Suite {
+    selection: Vec<OsString>,
+    options: Vec<OsString>,
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    cases: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+struct Case {
+    family: String,
+    scenario: String,
+    python: String,
+    subject: String,
+    arguments: Vec<String>,
+    skip: Option<String>,
+}
+
+impl Suite {
+    /// The built-in catalog, with our own reader, on one interpreter of each kind.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn select(mut self, words: &[&OsStr]) -> Self {
+        self.selection.extend(words.iter().map(OsString::from));
+        self
+    }
+
+    /// Adds a built-in name, a file or a folder.
+    pub fn scenarios(self, scenarios: impl AsRef<OsStr>) -> Self {
+        self.select(&[scenarios.as_ref()])
+    }
+
+    /// Keeps the scenarios that have this tag, or another that is given.
+    pub fn tag(self, tag: &str) -> Self {
+        self.select(&["--tag".as_ref(), tag.as_ref()])
+    }
+
+    /// Adds an interpreter: a path, or a spec such as `3.14` or `uv:3.14`.
+    pub fn python(self, spec: impl AsRef<OsStr>) -> Self {
+        self.select(&["--python".as_ref(), spec.as_ref()])
+    }
+
+    /// Adds a built-in subject or a manifest.
+    pub fn subject(self, subject: impl AsRef<OsStr>) -> Self {
+        self.select(&["--subject".as_ref(), subject.as_ref()])
+    }
+
+    /// Downloads the packages and tools that cases lack.
+    pub fn install(self) -> Self {
+        self.select(&["--install".as_ref()])
+    }
+
+    /// Names the file of known failures.
+    pub fn expectations(mut self, file: impl AsRef<Path>) -> Self {
+        self.options.extend(["--expectations".into(), file.as_ref().into()]);
+        self
+    }
+
+    /// Names the folder for bundles.
+    pub fn out(mut self, folder: impl AsRef<Path>) -> Self {
+        self.options.extend(["--out".into(), folder.as_ref().into()]);
+        self
+    }
+
+    /// Runs the tests that the command line selects. Call it before anything else in `main` prints.
+    pub fn main(self) -> ExitCode {
+        if std::env::var_os(AS_COMMAND).is_some() {
+            return crate::cli::main();
+        }
+        let arguments = Arguments::from_args();
+        match self.cases(&arguments) {
+            Ok(cases) => {
+                let trials = cases.into_iter().map(|case| case.trial(&self.options, arguments.list)).collect();
+                libtest_mimic::run(&arguments, trials).exit_code()
+            }
+            Err(problem) => {
+                eprintln!("{problem}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    fn cases(&self, arguments: &Arguments) -> Result<Vec<Case>, String> {
+        let mut words: Vec<OsString> = ["list", "--cases", "--json"].map(Into::into).into();
+        // nextest starts a process for each test, and that need not prepare every other case.
+        let only = arguments.filter.as_deref().filter(|_| arguments.exact);
+        words.extend(only.into_iter().flat_map(|name| ["--test".into(), name.into()]));
+        let output = latchrig(words.iter().chain(&self.selection))?;
+        let listing = serde_json::from_slice::<Listing>(&output.stdout);
+        listing.map(|listing| listing.cases).map_err(|_| String::from_utf8_lossy(&output.stderr).into_owned())
+    }
+}
+
+/// What a case is called as a test.
+pub fn test_name(family: &str, scenario: &str, python: &str, subject: &str) -> String {
+    format!("{family}::{scenario}::{python}::{subject}")
+}
+
+fn latchrig(words: impl Iterator<Item = impl AsRef<OsStr>>) -> Result<Output, String> {
+    let output = std::env::current_exe().and_then(|this| Command::new(this).args(words).env(AS_COMMAND, "1").output());
+    output.map_err(|error| format!("cannot start the test binary again: {error}"))
+}
+
+impl Case {
+    fn trial(self, options: &[OsString], is_listing: bool) -> Trial {
+        let name = test_name(&self.family, &self.scenario, &self.python, &self.subject);
+        // nextest takes a test that ignores itself as it runs for one that passed.
+        let may_ignore_itself = !is_listing && std::env::var_os("NEXTEST").is_none();
+        let words: Vec<OsString> =
+            std::iter::once("run".into()).chain(self.arguments).map(Into::into).chain(options.to_vec()).collect();
+        let is_flagged = self.skip.is_some() && !may_ignore_itself;
+        let test = move || {
+            let reason = match self.skip {
+                Some(reason) => reason,
+                None => {
+                    let output = latchrig(words.iter())?;
+                    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+                    match (output.status.code(), printed.lines().find(|line| line.starts_with("skipped"))) {
+                        (Some(0), _) => return Ok(Completion::Completed),
+                        (Some(3), Some(reason)) => reason.into(),
+                        _ => return Err(Failed::from(printed)),
+                    }
+                }
+            };
+            if may_ignore_itself { Ok(Completion::ignored_with(reason)) } else { Err(Failed::from(reason)) }
+        };
+        Trial::ignorable_test(name, test).with_ignored_flag(is_flagged)
+    }
+}

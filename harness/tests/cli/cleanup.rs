@@ -1,0 +1,107 @@
+//! Nothing outlives the harness, however it ends.
+
+use crate::support::needs::Need::Linux;
+use crate::support::{LATCHRIG, Running, Sandbox, python, tests};
+use nix::sys::signal::Signal;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::net::{UnixListener, UnixStream};
+
+tests! {
+    ctrl_c_ends_the_whole_tree [],
+    sigkill_ends_the_whole_tree [Linux],
+    many_launches_leave_nothing_behind [Linux],
+    an_interrupted_install_leaves_nothing_half_made [],
+    a_closed_pipe_is_no_error [],
+}
+
+/// Each process of the tree holds this socket, so it reads end-of-file only once they have all gone.
+fn witness(sandbox: &Sandbox) -> (UnixListener, String) {
+    let path = sandbox.path("witness");
+    (
+        UnixListener::bind(&path).unwrap(),
+        format!("import os, signal, socket; s = socket.socket(socket.AF_UNIX); s.connect({path:?})"),
+    )
+}
+
+fn await_call(listener: &UnixListener) -> BufReader<UnixStream> {
+    let mut line = BufReader::new(listener.accept().unwrap().0);
+    line.read_line(&mut String::new()).unwrap();
+    line
+}
+
+fn is_empty(folder: &std::path::Path) -> bool {
+    folder.read_dir().unwrap().next().is_none()
+}
+
+/// The keeper removes a folder after the processes that used it have gone, and says nothing to anyone.
+fn eventually(holds: impl Fn() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds() {
+        assert!(start.elapsed().as_secs() < 60, "it never came about");
+        std::thread::yield_now();
+    }
+}
+
+fn end_with(signal: Signal) -> i32 {
+    let sandbox = Sandbox::new();
+    let (listener, call) = witness(&sandbox);
+    let daemon = "signal.signal(signal.SIGTERM, signal.SIG_IGN); os.fork() or (os.setsid(), os.fork() or s.send(b'up\\n')); signal.pause()";
+    sandbox.write("s.yaml", format!("name: s\nsteps:\n  - fork\n  - exec: |\n      {call}\n      {daemon}\n"));
+    let mut harness = Running::start(&mut sandbox.command(LATCHRIG, &["run", "s.yaml", "--python", python()]));
+    let mut line = await_call(&listener);
+    assert!(!is_empty(&sandbox.path("tmp")));
+    harness.signal(signal);
+    let status = harness.finish().status;
+    line.read_to_end(&mut Vec::new()).unwrap();
+    eventually(|| is_empty(&sandbox.path("tmp")));
+    status
+}
+
+fn ctrl_c_ends_the_whole_tree() {
+    assert_eq!(end_with(Signal::SIGINT), 130);
+}
+
+fn sigkill_ends_the_whole_tree() {
+    assert_eq!(end_with(Signal::SIGKILL), -1);
+}
+
+fn many_launches_leave_nothing_behind() {
+    let sandbox = Sandbox::new();
+    let census = "import os; h = os.environ['LATCHRIG_HARNESS']; print(*(len(os.listdir(f'/proc/{h}/{kind}')) for kind in ('fd', 'task')), file=open(LOG, 'a'))";
+    let census = census.replace("LOG", &format!("{:?}", sandbox.path("log")));
+    sandbox.write("s.yaml", format!("name: s\nsteps:\n  - attach\n  - exec: |\n      {census}\n"));
+    let case = sandbox.run_on_python(&["stress", "s.yaml", "--launches", "40", "--jobs", "1"]).exits(0).case();
+    assert_eq!((&case["launches"], &case["attaches"], &case["failed"]["count"]), (&40.into(), &160.into(), &0.into()));
+    let log = sandbox.read("log");
+    let counts = |line: &str| line.split(' ').map(|count| count.parse().unwrap()).collect::<Vec<u32>>();
+    let (first, last) = (counts(log.lines().next().unwrap()), counts(log.lines().last().unwrap()));
+    // A thread that has been joined can linger in /proc for a moment.
+    assert!(last[0] == first[0] && last[1] <= first[1] + 1, "descriptors and threads:\n{log}");
+    assert!(is_empty(&sandbox.path("tmp")) && !sandbox.path("latchrig-out").exists());
+}
+
+fn an_interrupted_install_leaves_nothing_half_made() {
+    use std::os::unix::fs::PermissionsExt;
+    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        let sandbox = Sandbox::new();
+        let (listener, call) = witness(&sandbox);
+        let half = "import sys; os.makedirs(sys.argv[sys.argv.index('--prefix') + 1] + '/bin'); s.send(b'up\\n'); signal.pause()";
+        sandbox.write("bin/micromamba", format!("#!{}\n{call}\n{half}\n", python()));
+        std::fs::set_permissions(sandbox.path("bin/micromamba"), std::fs::Permissions::from_mode(0o755)).unwrap();
+        let mut command = sandbox.command(LATCHRIG, &["run", "plain", "--python", "conda:3.12"]);
+        let mut harness =
+            Running::start(command.env("PATH", sandbox.path("bin")).env("LATCHRIG_CACHE", sandbox.path("cache")));
+        let mut line = await_call(&listener);
+        harness.signal(signal);
+        harness.finish();
+        line.read_to_end(&mut Vec::new()).unwrap();
+        eventually(|| sandbox.path("cache/pythons").read_dir().unwrap().all(|entry| entry.unwrap().path().is_file()));
+    }
+}
+
+fn a_closed_pipe_is_no_error() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = Sandbox::new().command(LATCHRIG, &["list"]).stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+}

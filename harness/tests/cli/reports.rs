@@ -1,0 +1,190 @@
+//! Report files, shards, comparisons, and the body of the GitHub Action.
+
+use crate::support::needs::Need::{Linux, Program};
+use crate::support::{LATCHRIG, Ran, Sandbox, python, tests};
+use serde_json::{Value, json};
+
+tests! {
+    junit_is_well_formed_whatever_a_tool_prints [],
+    the_summary_scores_each_family [],
+    annotations_are_the_only_commands_in_the_log [],
+    shards_cover_each_case_once [],
+    a_missing_or_foreign_shard_is_noticed [],
+    a_comparison_names_failures_fixes_and_rates [],
+    a_full_disk_loses_no_earlier_result [Linux],
+    the_action_s_script_gates_and_summarizes [Program("bash")],
+    the_page_works_in_a_browser [Linux, Program("chromium")],
+}
+
+const HOSTILE: &str =
+    r#"</failure></pre><img src=x onerror=\"document.title='owned'\"> ]]> & \e[2J \uFFFF | ``` ##[error]%0A"#;
+
+/// One pass, one skip and one failure whose name and message are hostile.
+fn mixed(sandbox: &Sandbox) -> Vec<&'static str> {
+    sandbox
+        .write("s/fine.yaml", "name: fine\nsteps: []")
+        .write("s/later.yaml", "name: later\nrequires: {python: '>=4'}\nsteps: []");
+    let code = format!("import sys; print('::add-mask::x', file=sys.stderr); raise KeyError(); '{HOSTILE}'")
+        .replace("'owned'", "1");
+    sandbox.write("s/bad.yaml", format!("name: \"{}\"\nsteps:\n  - exec: \"{code}\"", HOSTILE.replace("\\e", "")));
+    vec!["run", "s", "--python", python()]
+}
+
+fn junit_is_well_formed_whatever_a_tool_prints() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&[mixed(&sandbox), vec!["--junit", "new/r.xml"]].concat()).exits(1);
+    let parse = "import xml.etree.ElementTree as E; r = E.parse('new/r.xml').getroot()\n\
+                 print(*map(r.get, ['tests', 'failures', 'skipped']), [[c.tag for c in t] for t in r.iter('testcase')])\n\
+                 assert '</failure></pre><img' in r.find('.//failure').text";
+    Ran::of(&mut sandbox.command(python(), &["-c", parse])).exits(0).says("3 1 1 [['failure'], [], ['skipped']]");
+}
+
+fn the_summary_scores_each_family() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s/refused.yaml", "name: refused\nexpect: unmet\nsteps:\n  - exec: rig.unmet('no')");
+    sandbox.run(&[mixed(&sandbox), vec!["--markdown", "r.md"]].concat()).exits(1);
+    let summary = sandbox.read("r.md");
+    assert!(summary.contains("| all | `s` |") && summary.contains("| 2/3 | 2/3 |"), "{summary}");
+    assert!(summary.contains("### ```` </failure>") && !summary.contains('\x1b'), "{summary}");
+}
+
+fn annotations_are_the_only_commands_in_the_log() {
+    let sandbox = Sandbox::new();
+    let ran = Ran::of(sandbox.command(LATCHRIG, &mixed(&sandbox)).env("GITHUB_ACTIONS", "true")).exits(1);
+    let log = format!("{}{}", ran.stdout, ran.stderr);
+    let commands: Vec<_> =
+        log.lines().filter(|line| line.trim_start().starts_with("::") || line.contains("##[")).collect();
+    assert!(
+        matches!(commands[..], [only] if only.starts_with("::error file=s/bad.yaml,title=") && only.contains("%250A")),
+        "{log}"
+    );
+}
+
+fn names(results: &Value) -> Vec<&str> {
+    results["cases"].as_array().unwrap().iter().map(|case| case["scenario"].as_str().unwrap()).collect()
+}
+
+fn shard(sandbox: &Sandbox, values: &str, part: &str, file: &str) -> Value {
+    sandbox.write("s.yaml", format!("name: s\nmatrix: {{n: [{values}]}}\nattaches: 1\nsteps: [{{threads: $n}}]"));
+    sandbox.run_on_python(&["run", "s.yaml", "--shard", part, "--results", file]).exits(0).json()
+}
+
+fn shards_cover_each_case_once() {
+    let sandbox = Sandbox::new();
+    let parts = [("1/3", "a.json"), ("2/3", "b.json"), ("3/3", "c.json")]
+        .map(|(part, file)| shard(&sandbox, "1,2,3,4,5,6", part, file));
+    let merged = sandbox.run(&["report", "c.json", "a.json", "b.json", "--json"]).exits(0).json();
+    assert_eq!(names(&merged), ["s-1", "s-2", "s-3", "s-4", "s-5", "s-6"]);
+    let grown = shard(&sandbox, "7,1,2,3,4,5,6", "2/3", "d.json");
+    assert_eq!(names(&grown).into_iter().filter(|name| *name != "s-7").collect::<Vec<_>>(), names(&parts[1]));
+}
+
+fn a_missing_or_foreign_shard_is_noticed() {
+    let sandbox = Sandbox::new();
+    shard(&sandbox, "1", "1/2", "a.json");
+    shard(&sandbox, "2", "2/2", "b.json");
+    sandbox.run(&["report", "a.json"]).exits(2).says("shard 2/2 are missing");
+    sandbox.run(&["report", "a.json", "b.json"]).exits(2).says("another selection");
+    sandbox.run(&["report", "s.yaml"]).exits(2).says("holds no results");
+    sandbox.run(&["run", "--shard", "0/2"]).exits(2).says("K from 1 to N");
+}
+
+fn a_comparison_names_failures_fixes_and_rates() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.yaml", "name: s\nattaches: 1\nsteps: []");
+    for (file, period) in [("never.json", 99), ("seldom.json", 20), ("always.json", 1)] {
+        let flaky = format!(
+            "echo >> {period}; test $(($(wc -l < {period}) % {period})) = 0 && exit 1; exec \"$0\" dump --json {{pid}}"
+        );
+        sandbox.write("t.yaml", format!("name: t\ncommand: [sh, -c, '{flaky}', '{{latchrig}}']"));
+        sandbox.run_on_python(&[
+            "stress",
+            "s.yaml",
+            "--subject",
+            "t.yaml",
+            "--launches",
+            "20",
+            "--jobs",
+            "1",
+            "--results",
+            file,
+        ]);
+    }
+    let changes = |now, before, status| {
+        let comparison =
+            sandbox.run(&["report", now, "--baseline", before, "--json"]).exits(status).json()["comparison"].clone();
+        comparison
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(_, list)| **list != json!([]))
+            .map(|(kind, _)| kind.clone())
+            .collect::<String>()
+    };
+    assert_eq!(changes("seldom.json", "never.json", 1), "new_failures");
+    assert_eq!(changes("never.json", "seldom.json", 0), "fixes");
+    assert_eq!(changes("always.json", "seldom.json", 1), "higher_rates");
+    assert_eq!(changes("seldom.json", "seldom.json", 0), "");
+}
+
+fn a_full_disk_loses_no_earlier_result() {
+    let sandbox = Sandbox::new();
+    sandbox.run_on_python(&["run", "plain", "--results", "r.json", "--html", "r.html"]).exits(0);
+    let (before, limited) =
+        (sandbox.read("r.html"), "trap '' XFSZ; ulimit -f 1; exec \"$0\" report r.json --html r.html");
+    Ran::of(&mut sandbox.command("sh", &["-c", limited, LATCHRIG])).exits(3).says("cannot write");
+    assert_eq!((sandbox.read("r.html"), sandbox.path("").read_dir().unwrap().count()), (before, 3));
+}
+
+fn the_action_s_script_gates_and_summarizes() {
+    let sandbox = Sandbox::new();
+    sandbox.stand_in("fails").write("my scenario.yaml", "name: mine\nsteps: []");
+    let path =
+        format!("{}:{}", std::path::Path::new(LATCHRIG).parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let inputs = [
+        ("SCENARIOS", "plain\nmy scenario.yaml\n"),
+        ("PYTHON", python()),
+        ("SUBJECT", "tool/tool.yaml"),
+        ("SHARD", "1/1"),
+    ];
+    let mut gate = sandbox.command(concat!(env!("CARGO_MANIFEST_DIR"), "/ci/gate"), &[]);
+    gate.envs([("PATH", &*path), ("GITHUB_OUTPUT", "outputs"), ("GITHUB_STEP_SUMMARY", "summary")]);
+    Ran::of(gate.envs(inputs.map(|(name, value)| (format!("INPUT_{name}"), value)))).exits(1).says("2 unexpected");
+    assert!(sandbox.read("summary").contains("| 0/2 |"));
+    sandbox
+        .run(&["report", sandbox.read("outputs").trim().strip_prefix("results=").unwrap()])
+        .exits(1)
+        .says("2 unexpected");
+}
+
+fn the_page_works_in_a_browser() {
+    let sandbox = Sandbox::new();
+    sandbox.stand_in("wrong-line").write("s/stray.yaml", "name: stray\nsteps: [{map_page: {at: below}}]");
+    sandbox
+        .run(
+            &[mixed(&sandbox), vec!["--subject", "latchrig", "--subject", "tool/tool.yaml", "--html", "r.html"]]
+                .concat(),
+        )
+        .exits(1);
+    sandbox.write(
+        "driven.html",
+        format!("{}<script>{}</script>", sandbox.read("r.html"), include_str!("../fixtures/drive_report.js")),
+    );
+    let mut chromium =
+        sandbox.command("chromium", &["--headless", "--disable-gpu", "--no-first-run", "--user-data-dir=profile"]);
+    chromium.args([
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--disable-quic",
+    ]);
+    chromium.args(nix::unistd::geteuid().is_root().then_some("--no-sandbox")).args(["--dump-dom", "driven.html"]);
+    let page = Ran::of(&mut chromium).exits(0).stdout;
+    let seen = page.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>")).expect(&page).0;
+    let expected = json!({
+        "rows": 4, "unexpected": 3, "unexpectedOfOurs": 1, "named": ["stray"], "openAtFirst": 0, "open": 1,
+        "headings": ["Stacks, leaf first", "Address space", "maps.diff", "offsets.diff"],
+        "marked": 2, "roles": ["stray", "live"], "injected": 0, "requests": 0,
+    });
+    assert_eq!(serde_json::from_str::<Value>(seen).unwrap(), expected);
+}

@@ -1,0 +1,94 @@
+//! Each built-in subject is the real program. It must pass the controls, and fail where it is known to.
+
+use crate::support::needs::CONDA;
+use crate::support::needs::Need::{Downloads, Linux};
+use crate::support::{Ran, Sandbox, python, tests};
+
+tests! {
+    py_spy [Linux, Downloads, CONDA],
+    py_spy_without_pausing [Linux, Downloads, CONDA],
+    pystack [Linux, Downloads, CONDA],
+    austin [Linux, Downloads, CONDA],
+    remote_unwinder [Linux, Downloads, CONDA],
+    tachyon [Linux, Downloads, CONDA],
+    remote_exec [Linux, Downloads, CONDA],
+    asyncio_ps [Linux, Downloads, CONDA],
+    our_reader_pausing [Linux],
+    a_version_that_is_not_installed_is_a_skip [],
+    doctor_tries_a_real_attach [],
+}
+
+fn check(subject: &str, spec: &str, controls: &[&str], (scenario, outcome): (&str, &str)) {
+    let (sandbox, options) = (Sandbox::new(), ["--subject", subject, "--python", spec, "--install", "--json"]);
+    for control in controls {
+        assert_eq!(sandbox.run(&[&["run", control], &options[..]].concat()).exits(0).case()["outcome"], "pass");
+    }
+    let case = sandbox.run(&[&["run", scenario], &options[..]].concat()).exits(1).case();
+    assert_eq!(case["outcome"], outcome, "{case:#}");
+    let repro = format!("{}/repro.py", case["bundle"].as_str().unwrap());
+    Ran::of(&mut sandbox.command(python(), &[&repro])).exits(1).says("FAILURE");
+}
+
+const BOTH_WAYS: &[&str] = &["static-build", "sampled-while-parked"];
+
+fn py_spy() {
+    let controls = [BOTH_WAYS, &["thread-names", "child-is-not-python"]].concat();
+    check("py-spy@0.4.4", "conda:3.14.7", &controls, ("stray-page-below", "error"));
+}
+
+fn py_spy_without_pausing() {
+    check("py-spy-nonblocking@0.4.2", "conda:3.14.7", &["plain", "interrupted-wait"], ("thread-names", "wrong"));
+}
+
+fn pystack() {
+    check("pystack@1.7.2", "conda:3.14.7", &["static-build"], ("non-ascii-names", "wrong"));
+}
+
+fn austin() {
+    check("austin@3.7.0", "conda:3.12", BOTH_WAYS, ("main-thread-exited", "error"));
+}
+
+fn remote_unwinder() {
+    check("cpython", "conda:3.14.7", &[BOTH_WAYS, &["own-script"]].concat(), ("call-through-c", "wrong"));
+}
+
+fn tachyon() {
+    check("tachyon", "conda:3.15.1", &[BOTH_WAYS, &["call-through-c"]].concat(), ("exec-while-sampling", "wrong"));
+}
+
+fn remote_exec() {
+    check("remote-exec", "conda:3.14.7", &["plain", "stopped-target"], ("decoy-text-file", "error"));
+}
+
+fn asyncio_ps() {
+    check("asyncio-ps", "conda:3.14.7", &["asyncio-tasks"], ("tasks-in-another-thread", "wrong"));
+}
+
+fn our_reader_pausing() {
+    let harms = ["killed-while-attached", "queued-signals", "stop-and-continue", "exec-with-threads", "stopped-target"];
+    Sandbox::new()
+        .run(&[&["run", "--subject", "latchrig-pause", "--python", python()], &harms[..]].concat())
+        .exits(0)
+        .says("5 passed");
+}
+
+fn a_version_that_is_not_installed_is_a_skip() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.yaml", "name: t\ninstall: {pypi: py-spy}\nversion_command: [t, --version]\ncommand: [t, '{pid}']");
+    sandbox
+        .run_on_python(&["run", "plain", "--subject", "t.yaml@0.0.1"])
+        .exits(3)
+        .says("py-spy==0.0.1")
+        .says("--install");
+}
+
+fn doctor_tries_a_real_attach() {
+    let findings = Sandbox::new().run(&["doctor", "--json"]).exits(0).json();
+    let attach = &findings["permissions"][0];
+    assert!(attach["usable"] == true && attach["detail"].as_str().unwrap().ends_with("passes"), "{findings:#}");
+    let mut lacking = ["subjects", "programs"]
+        .into_iter()
+        .flat_map(|kind| findings[kind].as_array().unwrap())
+        .filter(|one| one["usable"] == false);
+    assert!(lacking.all(|one| one["help"].is_string()), "{findings:#}");
+}
