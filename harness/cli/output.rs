@@ -51,7 +51,7 @@ impl Output {
 }
 
 fn shown(text: &str) -> String {
-    if github::is_running_there() { github::disarm(&printable(text)) } else { printable(text) }
+    github::disarm(&printable(text))
 }
 
 /// Colour only repeats what capitals already say: that an outcome is unexpected.

@@ -25,6 +25,9 @@ pub fn annotations(results: &Results) -> Vec<String> {
 
 /// The runner obeys any line of a log that starts with `::`, and any `##[` in one, whoever wrote it.
 pub fn disarm(text: &str) -> String {
+    if !is_running_there() {
+        return text.into();
+    }
     let line =
         |line: &str| if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line.into() };
     text.split_inclusive('\n').map(line).collect::<String>().replace("##[", "##\\[")

@@ -1,5 +1,6 @@
 //! How a campaign is getting on: a bar on a terminal, plain lines in a log. All of it goes to standard error.
 
+use super::github;
 use crate::campaign::Event;
 use crate::text::{count, one_line};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -24,7 +25,7 @@ impl Progress {
     }
 
     fn line(&self, text: &str) {
-        self.bar.suspend(|| _ = writeln!(std::io::stderr(), "{}", one_line(text)));
+        self.bar.suspend(|| _ = writeln!(std::io::stderr(), "{}", github::disarm(&one_line(text))));
     }
 
     pub fn observe(&self, event: Event) {

@@ -36,7 +36,7 @@ fn a_moved_bundle_replays_and_shows_a_fix() {
     assert_eq!(second.run(&["replay", "a bug é", "--json"]).exits(1).json()["reproduced"], true);
     second.run(&["replay", "a bug é", "--subject", "latchrig"]).exits(0).says("did not come back");
     Ran::of(&mut second.command(python(), &["a bug é/repro.py"])).exits(1).says("does not show thread");
-    second.run(&["dump", "a bug é/target.snapshot"]).exits(0).says("main.py:");
+    second.run(&["dump", "a bug é/target.snapshot"]).exits(0).says("attach (");
     second.run(&["replay", "tmp"]).exits(2).says("is not a bundle");
 }
 
