@@ -11,6 +11,7 @@ import platform
 import cold
 import effects
 import growth
+import launches
 import speed
 import truth
 from launcher import READER_CORE, TARGET_CORE, Python
@@ -23,6 +24,7 @@ PARTS = {
     "truth": truth.measure,
     "effects": effects.measure,
     "growth": growth.measure,
+    "launches": launches.measure,
 }
 
 
