@@ -1,5 +1,6 @@
 name: free-threaded-build
 description: A build without the GIL, in which each thread runs its own copy of a function's bytecode.
+refs: [https://github.com/benfred/py-spy/issues/711]
 requires: {traits: [free-threaded]}
 steps:
   - exec: |

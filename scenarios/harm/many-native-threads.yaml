@@ -1,5 +1,6 @@
 name: many-native-threads
 description: 160 threads that Python does not know wake all the time under a sampler, and the target must keep going.
+refs: [https://github.com/benfred/py-spy/issues/872]
 requires: {programs: [cc]}
 racy: {wrong: 0.5%, error: 15%}
 steps:

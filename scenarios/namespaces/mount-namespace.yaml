@@ -1,4 +1,5 @@
 name: mount-namespace
 description: The interpreter's files exist only in the target's own mount namespace.
+refs: [https://github.com/benfred/py-spy/issues/49]
 steps:
   - relaunch: mount-namespace

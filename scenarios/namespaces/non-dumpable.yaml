@@ -1,5 +1,6 @@
 name: non-dumpable
 description: The target has made itself non-dumpable. No subject can attach, and each must say that permission is the cause.
+refs: [https://github.com/python/cpython/issues/149619]
 unprivileged: true
 # "Permission denied" and "Operation not permitted" both say so.
 expect: {outcome: error, message: permi}

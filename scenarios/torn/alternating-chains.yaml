@@ -1,5 +1,6 @@
 name: alternating-chains
 description: A thread alternates between two tight chains of calls, so a torn read joins parts of both.
+refs: [https://github.com/python/cpython/issues/151424]
 racy: {wrong: 0.5%, error: 15%}
 steps:
   - exec: |

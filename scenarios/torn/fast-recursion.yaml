@@ -1,5 +1,6 @@
 name: fast-recursion
 description: A thread recurses and unwinds at speed, so frames are freed while they are being followed.
+refs: [https://github.com/benfred/py-spy/issues/56]
 racy: {wrong: 0.5%, error: 15%}
 steps:
   - exec: |

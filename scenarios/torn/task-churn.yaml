@@ -1,5 +1,6 @@
 name: task-churn
 description: An event loop creates and finishes tasks without pause, while others wait.
+refs: [https://github.com/python/cpython/issues/144881]
 racy: {wrong: 2%, error: 5%}
 attaches: 30
 steps:

@@ -1,5 +1,6 @@
 name: child-is-not-python
 description: A sampler that follows subprocesses must get past a shell to the Python that the shell starts.
+refs: [https://github.com/benfred/py-spy/issues/846]
 checks: [subprocesses]
 requires: {without: [frozen]}
 steps:

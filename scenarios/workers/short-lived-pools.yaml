@@ -1,5 +1,6 @@
 name: short-lived-pools
 description: Pools come and go under a sampler that follows subprocesses, so processes die while they are being read.
+refs: [https://github.com/benfred/py-spy/issues/732]
 checks: [subprocesses]
 steps:
   - keep_attached
