@@ -1,0 +1,48 @@
+//! What a tool prints, through each kind of decoder. The modules are private, so they are compiled again here.
+#![no_main]
+#![allow(dead_code, unused_imports)]
+
+#[path = "../../../harness/subject/decoder.rs"]
+mod decoder;
+#[path = "../../../harness/error.rs"]
+mod error;
+#[path = "../../../harness/subject/stack.rs"]
+mod stack;
+#[path = "../../../harness/text.rs"]
+mod text;
+#[path = "../../../harness/values.rs"]
+mod values;
+#[path = "../../../harness/yaml.rs"]
+mod yaml;
+
+use decoder::Decoder;
+use stack::{Frame, Stack};
+use std::sync::LazyLock;
+
+/// As much of a manifest as says how its output is read.
+#[derive(serde::Deserialize)]
+struct Manifest {
+    #[serde(default)]
+    name: values::Name,
+    #[serde(default = "Decoder::collapsed")]
+    output: Decoder,
+    sample: Option<Box<Manifest>>,
+}
+
+fn built_in() -> error::Result<Vec<Manifest>> {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/subjects")).unwrap();
+    let paths = folder.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "yaml"));
+    paths.map(|path| yaml::Document::read(&path)?.parse()).collect()
+}
+
+static MANIFESTS: LazyLock<Vec<Manifest>> = LazyLock::new(|| built_in().unwrap());
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let output = String::from_utf8_lossy(bytes);
+    for manifest in MANIFESTS.iter().flat_map(|manifest| [Some(manifest), manifest.sample.as_deref()]).flatten() {
+        let stacks = manifest.output.stacks(&output).unwrap_or_default();
+        assert!(stacks.iter().all(|stack| !stack.frames.is_empty()));
+        manifest.output.tasks(&output);
+    }
+    assert!(!text::complaint(&output).unwrap_or_default().contains(char::is_control));
+});
