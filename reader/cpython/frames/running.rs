@@ -113,6 +113,7 @@ impl Frames<'_> {
                 confirmed = self.watch(top, address, first, callee.as_ref())?;
             }
             let Some(frame) = confirmed.or(first) else { return Err(torn_frame(address)) };
+            confirmed = confirmed.filter(|frame| !self.is_too_new_to_call(frame, callee.as_ref()));
             if confirmed.is_none() {
                 self.out.truncate(start);
                 (callee, top.frame, self.shortened) = (None, 0, true);
@@ -134,9 +135,22 @@ impl Frames<'_> {
             Some(_) if self.shortened && self.out.len() == start => false,
             Some(_) if base.was_passed() => true,
             Some(root) if self.layout.minor >= 12 => root.code == 0,
+            // A generator is unlinked each time it yields, and may be caught like that by a thread that then stands still.
+            Some(root) if matches!(root.handle, Handle::Generator(_)) => {
+                chunk.highest == 0 && self.watch_root(top, &root)?
+            }
             Some(root) => self.calls.is_root(root.function) || self.watch_root(top, &root)?,
         };
         complete.then(|| base.finish(self.calls)).ok_or(torn_frame(leaf))
+    }
+
+    /// A frame that has not begun has made no call. What lies above it was left there by an exception, which up to
+    /// 3.12 pops frames without a mark. Later versions hide a frame that does call: the one under `__init__`.
+    fn is_too_new_to_call(&self, frame: &Sighting, callee: Option<&Callee>) -> bool {
+        self.layout.minor <= 12
+            && frame.location.is_none()
+            && frame.code != 0
+            && callee.is_some_and(|callee| callee.frame.is_inlined && callee.frame.previous == frame.address)
     }
 
     fn sight(&mut self, top: StackTop, chunk: Chunk, address: u64) -> Result<Sighting> {
