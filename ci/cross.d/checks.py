@@ -1,0 +1,133 @@
+"""What the arm64 guest must show. It runs there, as root, and changes Yama's scope: never run it anywhere else.
+
+With no arguments it runs every check, or else those that are named.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import pathlib
+import pwd
+import subprocess
+import sys
+import time
+from typing import Any
+
+CONDA, DEBIAN = "/opt/conda/bin/python3", "/usr/bin/python3"
+SCOPE = pathlib.Path("/proc/sys/kernel/yama/ptrace_scope")
+BOTH_SUBJECTS = ["--subject", "latchrig", "--subject", "latchrig-pause"]
+FAMILIES = ["--tag", "duplicate", "--tag", "static", "--tag", "fork"]
+# A skip for any other reason would hide a case that this machine is here to run.
+FAIR_SKIPS = ("needs a ", "needs Python", "it takes a static libpython")
+WAITER = "def wait():\n    import os; os.write(1, b'!'); os.read(0, 1)\nwait()"
+
+problems: list[str] = []
+
+
+def expect(holds: object, claim: str, evidence: object = "") -> None:
+    print(f"{'ok    ' if holds else 'FAILED'} {claim}", flush=True)
+    if not holds:
+        print(evidence, flush=True)
+        problems.append(claim)
+
+
+def start(user: str, *command: str, stderr: int | None = subprocess.PIPE) -> subprocess.Popen[str]:
+    account, pipe = pwd.getpwnam(user), subprocess.PIPE
+    identity: dict[str, Any] = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+    place: dict[str, Any] = {"cwd": account.pw_dir, "env": {**os.environ, "HOME": account.pw_dir}}
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=stderr, text=True, **identity, **place)
+
+
+def latchrig(user: str, *arguments: str) -> tuple[int, str, str]:
+    process = start(user, "latchrig", *arguments)
+    stdout, stderr = process.communicate()
+    return process.returncode, stdout, stderr
+
+
+def run_cases(user: str, *selection: str) -> None:
+    process = start(user, "latchrig", "run", "--json", "--timeout", "5m", *selection, stderr=None)
+    stdout = process.communicate()[0]
+    cases = json.loads(stdout).get("cases", []) if stdout else []
+    skips: dict[str, set[str]] = {}
+    for case in cases:
+        if case["outcome"] == "skip":
+            skips.setdefault(case["message"], set()).add(case["scenario"])
+    for reason, scenarios in sorted(skips.items()):
+        print(f"skip   {', '.join(sorted(scenarios))}: {reason}")
+    local = [case for case in cases if case["outcome"] == "skip" and "--install" not in (case["help"] or "")]
+    unfair = [case["message"] for case in local if not any(fair in case["message"] for fair in FAIR_SKIPS)]
+    expect(not unfair, "a case is skipped only for want of a download or of another build", unfair)
+    tried = [case for case in cases if case["outcome"] != "skip"]
+    unexpected = [
+        json.dumps([case["arguments"], case["surprise"], case["failures"]]) for case in tried if not case["expected"]
+    ]
+    claim = f"as {user}, {len(tried)} cases end as expected, and {len(cases) - len(tried)} are skipped"
+    expect(process.returncode == 0 and tried, claim, "\n".join(unexpected))
+
+
+def check_dump(user: str, *refusal: str) -> None:
+    """Read a process that is no relative of the reader. `refusal` is what the message must hold, if it is to fail."""
+    with start("user", CONDA, "-c", WAITER) as target:
+        assert target.stdout and target.stdout.read(1) == "!"
+        for options in ([], ["--pause"]):
+            status, stdout, stderr = latchrig(user, "dump", *options, str(target.pid))
+            command = " ".join(["dump", *options])
+            if refusal:
+                named = status == 3 and all(words in stderr for words in refusal)
+                expect(named, f"as {user}, `{command}` is refused with {refusal}", stdout + stderr)
+            else:
+                expect(status == 0 and "wait" in stdout, f"as {user}, `{command}` reads the stack", stdout + stderr)
+
+
+def check_doctor(user: str, usable: bool, cause: str, remedy: str = "") -> None:
+    status, stdout, _ = latchrig(user, "doctor", "--json")
+    findings = {finding["name"]: finding for finding in json.loads(stdout)["permissions"]}
+    verdicts = [findings[name]["usable"] for name in ("attach", "ptrace")]
+    expect(status == (0 if usable else 3) and verdicts == [usable] * 2, f"as {user}, `doctor` says {usable=}", findings)
+    for name in ("ptrace",) if usable else ("attach", "ptrace"):
+        named = cause in findings[name]["detail"] and remedy in (findings[name]["help"] or "")
+        expect(named, f"as {user}, its `{name}` line has {(cause, remedy)}", findings[name])
+
+
+def families() -> None:
+    SCOPE.write_text("0")
+    run_cases("root", *FAMILIES, "--python", CONDA)
+    run_cases("root", "--tag", "static", "--python", DEBIAN)
+
+
+def scope_1() -> None:
+    SCOPE.write_text("1")
+    # The control: Yama is at work, so the catalog passes only because targets admit their subjects.
+    check_dump("user", "ptrace_scope is 1", "PR_SET_PTRACER")
+    check_doctor("user", True, "ptrace_scope is 1")
+    run_cases("user", *BOTH_SUBJECTS, "--python", CONDA)
+
+
+def scope_2() -> None:
+    SCOPE.write_text("2")
+    check_dump("user", "ptrace_scope is 2", "sudo")
+    check_doctor("user", False, "ptrace_scope is 2", "sudo")
+    check_dump("root")
+
+
+def scope_3() -> None:
+    SCOPE.write_text("3")
+    for user in ("user", "root"):
+        check_dump(user, "ptrace_scope is 3", "reboot")
+        check_doctor(user, False, "ptrace_scope is 3", "reboot")
+
+
+# Scope 3 comes last, since it cannot be lowered.
+CHECKS = {check.__name__: check for check in (families, scope_1, scope_2, scope_3)}
+
+if __name__ == "__main__":
+    if __file__ != "/ci/checks.py":
+        sys.exit("this changes the kernel's settings, so it runs only in the guest: use ci/cross")
+    print(*os.uname())
+    for name in sys.argv[1:] or CHECKS:
+        began = time.monotonic()
+        print(f"== {name}", flush=True)
+        CHECKS[name]()
+        print(f"       {time.monotonic() - began:.0f} s", flush=True)
+    sys.exit(f"{len(problems)} checks failed" if problems else 0)
