@@ -1,1 +1,147 @@
-//! Finds the build at which a failure began or ended.
+//! Finds the build at which a failure begins or ends, and whose change that was.
+
+mod belief;
+mod history;
+mod journal;
+mod lab;
+mod report;
+mod search;
+#[cfg(test)]
+mod tests;
+
+pub use history::{Span, Vary};
+pub use report::Report;
+pub use search::Search;
+
+use crate::error::{Cause, Context, Error, Result};
+use crate::evidence::offsets_diff;
+use crate::files::write_atomically;
+use crate::interpreter::Supplier;
+use crate::process::interrupt;
+use crate::scenario::Scenario;
+use crate::text::count;
+use crate::trial::Settings;
+use crate::values::Format;
+use history::{Build, History};
+use journal::Journal;
+use lab::Lab;
+use report::{Finding, Row, Verdict};
+use search::{Boundary, Side};
+use std::path::Path;
+use std::sync::Arc;
+
+pub struct Request<'a> {
+    pub scenario: Arc<Scenario>,
+    pub span: Span<'a>,
+    pub search: Search,
+    /// Only a failure whose signature holds this text counts.
+    pub matching: Option<&'a str>,
+    /// The most launches to spend on the search, in this run.
+    pub launches: u64,
+    pub settings: Settings,
+    pub out: &'a Path,
+    pub supplier: &'a Supplier,
+    pub note: &'a dyn Fn(&str),
+}
+
+/// Ctrl-C is no error once trials have begun: what is known by then is the result.
+pub fn run(request: &Request) -> Result<Report> {
+    let history = request.span.history(request.supplier)?;
+    let options = format!("{:?}", (request.matching, request.settings.timeout, request.settings.attaches));
+    let journal = Journal::open(request.out, &request.scenario, &history, &options)?;
+    let (builds, resumed) = (&history.builds, journal.launches());
+    let (first, last) = (&builds[0].name, &builds[builds.len() - 1].name);
+    (request.note)(&format!("{} from {first} to {last}", count(builds.len() as u64, "build")));
+    if resumed > 0 {
+        (request.note)(&format!("resuming after {}", count(resumed, "launch")));
+    }
+    let mut lab = Lab::new(request, &history, journal);
+    let is_settled = unless_interrupted(search(request, builds, &mut lab))?.unwrap_or(false);
+    let mut boundaries = Vec::new();
+    for boundary in request.search.boundaries(&lab.tallies()) {
+        let mut finding = Finding::new(boundary, builds, &lab);
+        if is_settled {
+            unless_interrupted(explain(request, &history, boundary, &mut lab, &mut finding))?;
+        }
+        boundaries.push(finding);
+    }
+    let rows: Vec<_> = builds.iter().map(|build| Row::new(build, &lab)).collect();
+    let report = Report {
+        version: Format,
+        scenario: request.scenario.name.to_string(),
+        subject: history.subject.label.clone(),
+        vary: history.vary,
+        scan: request.search.scan,
+        verdict: Verdict::of(is_settled, &boundaries, &rows),
+        boundaries,
+        builds: rows,
+        launches: lab.journal.launches(),
+        resumed,
+        seed: request.settings.seed,
+        interrupted: interrupt::requested(),
+        folder: lab.journal.folder.clone(),
+    };
+    write_atomically(&report.folder.join("bisect.json"), &serde_json::to_vec_pretty(&report).doing("write JSON")?)?;
+    if is_settled && !report.interrupted {
+        lab.journal.close()?;
+    }
+    Ok(report)
+}
+
+fn unless_interrupted<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.cause == Cause::Interrupted => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Whether it came to an end within its launches.
+fn search(request: &Request, builds: &[Build], lab: &mut Lab) -> Result<bool> {
+    while let Some(index) = request.search.next(&lab.tallies()) {
+        if lab.launched >= request.launches {
+            return Ok(false);
+        }
+        if let Err(lack) = lab.try_once(&builds[index])?
+            && (index == 0 || index + 1 == builds.len())
+        {
+            let message = format!("the end {} cannot be tried: {lack}", builds[index].name);
+            return Err(Error { message, ..lack });
+        }
+    }
+    Ok(true)
+}
+
+/// Says which side decides at a boundary, and how the two targets differ.
+fn explain(
+    request: &Request,
+    history: &History,
+    boundary: Boundary,
+    lab: &mut Lab,
+    finding: &mut Finding,
+) -> Result<()> {
+    let (builds, (failing, passing)) = (&history.builds, boundary.sides());
+    finding.decided_by = match history.vary {
+        Vary::Python => Some(Side::Target),
+        Vary::Subject => Some(Side::Subject),
+        Vary::Both => {
+            let seen = lab.record(&builds[failing]).failed;
+            let to_clear = request.search.passes_to_clear(seen, 1.0 - request.search.confidence);
+            let mut cross = |subject: usize, target: usize| -> Result<Option<bool>> {
+                let name = format!("subject {} on target {}", builds[subject].name, builds[target].name);
+                let pair = Build { name, subject: builds[subject].subject.clone(), ..builds[target].clone() };
+                let is_open = |record: journal::Record| record.failed.count == 0 && record.failed.of < to_clear;
+                while is_open(lab.record(&pair)) && lab.try_once(&pair)?.is_ok() {}
+                let record = lab.record(&pair);
+                finding.crossings.push(Row::new(&pair, lab));
+                Ok(record.stepped_over.is_none().then_some(record.failed.count > 0))
+            };
+            let (follows_subject, follows_target) = (cross(failing, passing)?, cross(passing, failing)?);
+            follows_subject.zip(follows_target).map(|(subject, target)| Side::deciding(subject, target))
+        }
+    };
+    if history.vary != Vary::Subject {
+        let views = lab.view(&builds[boundary.before])?.zip(lab.view(&builds[boundary.after])?);
+        finding.offsets_diff = views.map(|(before, after)| offsets_diff(&before, &after));
+    }
+    Ok(())
+}

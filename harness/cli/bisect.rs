@@ -1,12 +1,113 @@
 //! `latchrig bisect`
 
+use super::selection::supplier;
 use super::{Exit, Output};
+use crate::bisect::{self, Request, Search, Span, Vary};
 use crate::error::{Error, Result};
+use crate::interpreter::Spec;
+use crate::process::interrupt;
+use crate::scenario::{Scenario, catalog};
+use crate::trial::Settings;
+use crate::values::{self, Share};
+use clap::value_parser;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
+/// Find the build at which a failure begins or ends, even a flaky one
 #[derive(clap::Args)]
-#[command(hide = true)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  latchrig bisect stray-page-below --subject cpython --from conda:3.14.0 --to conda:3.14.8
+  latchrig bisect thread-names --from py-spy@0.4.1 --to py-spy@0.4.4 --python conda:3.14.7 --install")]
+pub struct Args {
+    /// A built-in name or a file
+    scenario: OsString,
+    /// The older end: an interpreter, or a tool's release such as py-spy@0.4.0
+    #[arg(long, value_name = "SPEC")]
+    from: String,
+    /// The newer end
+    #[arg(long, value_name = "SPEC")]
+    to: String,
+    /// A build between the ends; repeat it, in order [default: the releases on offer between them]
+    #[arg(long, value_name = "SPEC")]
+    via: Vec<String>,
+    /// A built-in name, name@version, or a manifest [default: latchrig]
+    #[arg(long, value_name = "S")]
+    subject: Option<String>,
+    /// What changes from build to build; the rest stays at the older end [default: both]
+    #[arg(long)]
+    vary: Option<Vary>,
+    /// The target's interpreter, when only the subject varies
+    #[arg(long, value_name = "SPEC")]
+    python: Option<Spec>,
+    /// Try every build, for a history that changes more than once
+    #[arg(long)]
+    scan: bool,
+    /// Count only failures whose signature holds this text
+    #[arg(long, value_name = "TEXT")]
+    matching: Option<String>,
+    /// How sure to be of a boundary
+    #[arg(long, value_name = "P", default_value = "99%", value_parser = proper_share)]
+    confidence: f64,
+    /// The lowest failure rate to look for
+    #[arg(long, value_name = "P", default_value = "5%", value_parser = proper_share)]
+    rarest: f64,
+    /// Stop searching after this many launches; the same command goes on from there
+    #[arg(long, value_name = "N", default_value_t = 2000, value_parser = value_parser!(u64).range(1..))]
+    launches: u64,
+    /// Attaches at the last checkpoint of each launch [default: the scenario's, or 3]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    attaches: Option<u32>,
+    /// How long the target may stay silent, and a subject whose manifest sets no timeout may take
+    #[arg(long, value_name = "T", value_parser = values::duration)]
+    timeout: Option<Duration>,
+    /// Seeds the first launch; each later one takes the next number [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Download the packages and tools that a build lacks, into latchrig's cache
+    #[arg(long)]
+    install: bool,
+    /// Where the search keeps its journal, result and bundles
+    #[arg(long, value_name = "DIR", default_value = "latchrig-out")]
+    out: PathBuf,
+}
 
-pub fn execute(_: &Args, _: Output) -> Result<Exit> {
-    Err(Error::unable("`bisect` is not built yet"))
+fn proper_share(text: &str) -> std::result::Result<f64, String> {
+    let Share(share) = text.parse()?;
+    (0.0001..=0.9999).contains(&share).then_some(share).ok_or("give a share from 0.01% to 99.99%".into())
+}
+
+fn one_scenario(argument: &OsString) -> Result<Scenario> {
+    let scenarios = catalog::select(std::slice::from_ref(argument), &[])?;
+    <[Scenario; 1]>::try_from(scenarios).map(|[only]| only).map_err(|several| {
+        let names: Vec<_> = several.iter().take(5).map(|scenario| scenario.name.to_string()).collect();
+        Error::input(format!("{} stands for {} scenarios, and a search takes one", argument.display(), several.len()))
+            .help(format!("give a file that holds one, or one name; these include {}", names.join(", ")))
+    })
+}
+
+pub fn execute(args: &Args, output: Output) -> Result<Exit> {
+    interrupt::install();
+    let Args { from, to, via, vary, scan, confidence, rarest, .. } = args;
+    let mut settings = Settings::default();
+    let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    (settings.seed, settings.timeout, settings.attaches) = (seed, args.timeout, args.attaches);
+    let report = bisect::run(&Request {
+        scenario: Arc::new(one_scenario(&args.scenario)?),
+        span: Span { from, via, to, subject: args.subject.as_deref(), python: args.python.as_ref(), vary: *vary },
+        search: Search { scan: *scan, confidence: *confidence, rarest: *rarest },
+        matching: args.matching.as_deref(),
+        launches: args.launches,
+        settings,
+        out: &args.out,
+        supplier: &supplier(args.install, output),
+        note: &|line| output.note(line),
+    })?;
+    output.answer(&report, || report.render())?;
+    Ok(match () {
+        () if report.interrupted => Exit::Interrupted,
+        () if report.is_settled() => Exit::AsExpected,
+        () => Exit::Unexpected,
+    })
 }

@@ -1,21 +1,70 @@
 //! `latchrig minimize`
 
+use super::campaign::{Common, default_jobs};
+use super::selection::supplier;
 use super::{Exit, Output};
-use crate::error::{Error, Result};
+use crate::error::{Context, Result};
+use crate::interpreter::Spec;
+use crate::minimize::{self, Ending, Report, Request};
+use crate::process::interrupt;
+use crate::values;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+const DEFAULT_BUDGET: Duration = Duration::from_secs(600);
+
+/// Reduce a bundle's failure to the steps and lines that cause it
 #[derive(clap::Args)]
-#[command(hide = true)]
-pub struct Args {}
+#[command(after_help = "Example: latchrig minimize latchrig-out/polars-libffi_* --budget 3m")]
+pub struct Args {
+    /// The bundle's folder; it is never changed
+    bundle: PathBuf,
+    /// Stop after this long, with the best result so far [default: 10m]
+    #[arg(long, value_name = "T", value_parser = values::duration)]
+    budget: Option<Duration>,
+    /// Where the result's folder goes [default: beside the bundle]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Use this interpreter, not the bundle's
+    #[arg(long, value_name = "SPEC")]
+    python: Option<Spec>,
+    /// Use this subject, not the bundle's
+    #[arg(long, value_name = "S")]
+    subject: Option<String>,
+    /// Launches at a time [default: the number of processors]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: Option<u16>,
+    /// Download the packages and tools that the case lacks, and smaller sets of its packages to try
+    #[arg(long)]
+    install: bool,
+}
 
-pub fn execute(_: &Args, _: Output) -> Result<Exit> {
-    Err(Error::unable("`minimize` is not built yet"))
+impl Args {
+    fn run(&self, output: Output) -> Result<Report> {
+        interrupt::install();
+        minimize::run(&Request {
+            bundle: &self.bundle,
+            out: self.out.as_deref(),
+            python: self.python.as_ref(),
+            subject: self.subject.as_deref(),
+            budget: self.budget.unwrap_or(DEFAULT_BUDGET),
+            jobs: self.jobs.map_or_else(default_jobs, usize::from),
+            supplier: &supplier(self.install, output),
+            note: &|line| output.note(line),
+        })
+    }
+}
+
+pub fn execute(args: &Args, output: Output) -> Result<Exit> {
+    let report = args.run(output)?;
+    output.answer(&report, || report.render())?;
+    Ok(if report.ending == Ending::Interrupted { Exit::Interrupted } else { Exit::AsExpected })
 }
 
 /// The JSON and the text of the result.
-pub fn after_stress(
-    _bundle: &std::path::Path,
-    _: &super::campaign::Common,
-    _: Output,
-) -> Result<(serde_json::Value, String)> {
-    Err(Error::unable("`minimize` is not built yet"))
+pub fn after_stress(bundle: &Path, common: &Common, output: Output) -> Result<(serde_json::Value, String)> {
+    let (jobs, install) = (common.jobs, common.selection.install);
+    let args = Args { bundle: bundle.into(), budget: None, out: None, python: None, subject: None, jobs, install };
+    let report = args.run(output)?;
+    Ok((serde_json::to_value(&report).doing("write JSON")?, report.render()))
 }

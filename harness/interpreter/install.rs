@@ -8,6 +8,7 @@ use crate::process::{Finished, Launcher};
 use crate::text::complaint;
 use crate::version::{Range, Version};
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -53,9 +54,18 @@ impl Supplier {
         }
     }
 
-    /// What a `uv:` or `conda:` spec names. Naming it is leave enough to download it.
+    pub(super) fn check_may_download(&self, what: &str) -> Result<()> {
+        if self.may_download { Ok(()) } else { Err(Error::not_installed(what)) }
+    }
+
+    /// For a `uv:` or `conda:` spec. Naming it is leave enough to download it.
+    pub(super) fn with_downloads(&self) -> Self {
+        Self { may_download: true, ..self.clone() }
+    }
+
+    /// What a `uv:` or `conda:` spec names.
     pub(super) fn python(&self, release: &Release) -> Result<Arc<Interpreter>> {
-        let supplier = Self { may_download: true, ..self.clone() };
+        let supplier = self.with_downloads();
         let folder = supplier.fetched(&Entry::new(PYTHONS, &release.to_string())?, &release.to_string(), |folder| {
             match release.origin {
                 Some(Origin::Uv) => supplier.install_uv_python(release, folder),
@@ -189,24 +199,32 @@ fn install_conda_python(release: &Release, folder: &Path) -> Result<()> {
 /// The kind of error for a package that the registry does not have, as opposed to a registry that does not answer.
 const UNAVAILABLE: &str = "unavailable";
 
-pub(super) fn micromamba(verb: &str, prefix: &Path, arguments: &[&str]) -> Result<()> {
+/// A command on conda-forge alone, and the lock to hold while it runs.
+pub(super) fn micromamba_command(verb: &str, purpose: &str) -> Result<(Command, File)> {
     let program = which::which("micromamba").ok().or_else(|| which::which(std::env::var_os("MAMBA_EXE")?).ok());
     let program = program.ok_or_else(|| {
         let help = "install micromamba and put it on the PATH, or use a `uv:` spec".to_owned();
-        Error::unable(format!("installing {} from conda-forge needs micromamba", arguments.join(" "))).help(help)
+        Error::unable(format!("{purpose} from conda-forge needs micromamba")).help(help)
     })?;
     // Its own lock on the shared package folder gives up after a while.
-    let _lock = cache::lock(&cache::root()?.join(".micromamba.lock"))?;
+    std::fs::create_dir_all(cache::root()?).doing("create the cache")?;
+    let lock = cache::lock(&cache::root()?.join(".micromamba.lock"))?;
     let mut command = Command::new(program);
-    command.args([verb, "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(prefix);
+    command.args([verb, "--yes", "--override-channels", "--channel", "conda-forge"]);
     // It lists each environment under the home folder. So it gets another home, and the user's settings by name.
     let (root, home) = (cache::root()?.join("mamba"), std::env::home_dir().unwrap_or_default());
-    command.args(arguments).env("MAMBA_ROOT_PREFIX", &root).env("HOME", &root);
+    command.env("MAMBA_ROOT_PREFIX", &root).env("HOME", &root);
     for (variable, file) in [("CONDARC", ".condarc"), ("MAMBARC", ".mambarc"), ("NETRC", ".netrc")] {
         if std::env::var_os(variable).is_none() && home.join(file).exists() {
             command.env(variable, home.join(file));
         }
     }
+    Ok((command, lock))
+}
+
+pub(super) fn micromamba(verb: &str, prefix: &Path, arguments: &[&str]) -> Result<()> {
+    let (mut command, _lock) = micromamba_command(verb, &format!("installing {}", arguments.join(" ")))?;
+    command.arg("--prefix").arg(prefix).args(arguments);
     // It refuses a folder that it did not make.
     let _ = std::fs::remove_dir(prefix);
     run(command, prefix, &format!("install {}", arguments.join(" "))).map(drop)

@@ -5,13 +5,14 @@ mod discover;
 mod install;
 mod packages;
 mod probe;
+mod releases;
 mod spec;
 
 pub use builds::Build;
 pub use discover::{on_machine, one_of_each_kind};
 pub use install::Supplier;
 pub use packages::{Packages, Requirement};
-pub use spec::Spec;
+pub use spec::{Release, Source, Spec};
 
 use crate::values::word;
 use crate::version::Version;

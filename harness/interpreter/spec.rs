@@ -65,6 +65,16 @@ impl fmt::Display for Release {
     }
 }
 
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.source {
+            Source::Path(path) => path.display().fmt(f),
+            Source::Release(release) => release.fmt(f),
+        }?;
+        self.build.map_or(Ok(()), |build| write!(f, "+{build}"))
+    }
+}
+
 impl Spec {
     pub fn resolve(&self, supplier: &Supplier) -> Result<Arc<Interpreter>> {
         let plain = match &self.source {

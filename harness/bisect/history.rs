@@ -1,0 +1,203 @@
+//! The row of builds to search, oldest first.
+
+use crate::error::{Cause, Error, Result};
+use crate::interpreter::{Origin, Release, Source, Spec, Supplier, on_machine};
+use crate::subject::{OURS, Subject};
+use crate::version::Version;
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Vary {
+    /// The target's interpreter, and the subject's too if it runs on one
+    Both,
+    /// Only the target's interpreter
+    Python,
+    /// Only the subject: its release, or the interpreter that runs it
+    Subject,
+}
+
+/// What the user said of the builds.
+pub struct Span<'a> {
+    pub from: &'a str,
+    pub via: &'a [String],
+    pub to: &'a str,
+    pub subject: Option<&'a str>,
+    pub python: Option<&'a Spec>,
+    pub vary: Option<Vary>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Build {
+    /// A version, where that tells it from the others.
+    pub name: String,
+    /// What `--python` and `--subject` take.
+    pub python: Spec,
+    pub subject: String,
+}
+
+pub struct History {
+    pub builds: Vec<Build>,
+    /// What does vary: a subject that is no part of the interpreter stays as it is.
+    pub vary: Vary,
+    /// The subject, without what varies.
+    pub subject: Arc<Subject>,
+}
+
+fn input(message: impl std::fmt::Display, help: &str) -> Error {
+    Error::input(message).help(help.to_owned())
+}
+
+impl Span<'_> {
+    pub fn history(&self, supplier: &Supplier) -> Result<History> {
+        // The ends may name the tool themselves, as in `py-spy@0.4.0`.
+        let named = self.from.rsplit_once('@').filter(|_| !std::path::Path::new(self.from).exists());
+        let named = named.map(|(tool, _)| tool);
+        let argument = self.subject.or(named).unwrap_or(OURS);
+        let vary = self.vary.unwrap_or(if named.is_some() { Vary::Subject } else { Vary::Both });
+        if named.is_some_and(|tool| tool != argument || vary != Vary::Subject) {
+            return Err(input(
+                "the ends name a subject, and the options disagree",
+                "leave out `--subject` and `--vary`",
+            ));
+        }
+        let prefix = format!("{argument}@");
+        let words = std::iter::once(self.from).chain(self.via.iter().map(String::as_str)).chain([self.to]);
+        let words: Vec<_> = words.map(|word| word.strip_prefix(&prefix).unwrap_or(word)).collect();
+        let subject = Subject::resolve(argument, supplier)?;
+        if self.python.is_some() && vary != Vary::Subject {
+            return Err(input("`--python` holds the target still, but the ends vary it", "add `--vary subject`"));
+        }
+        if subject.pin.is_some() && vary == Vary::Subject {
+            return Err(input(format!("`{argument}` is one version, so it cannot vary"), "leave out the `@` part"));
+        }
+        let follows_python = subject.manifest.runs_on_python() && subject.pin.is_none();
+        let builds = if vary == Vary::Subject && !follows_python {
+            self.tool_builds(&subject, &words, supplier)?
+        } else {
+            let row = interpreters(&words, supplier)?;
+            let first = row[0].1.clone();
+            let build = |(name, spec): (String, Spec)| {
+                let runner = if vary == Vary::Python { &first } else { &spec };
+                let subject = if follows_python { format!("{prefix}{runner}") } else { argument.to_owned() };
+                let python = if vary == Vary::Subject { self.python.unwrap_or(&first).clone() } else { spec };
+                Build { name, python, subject }
+            };
+            row.into_iter().map(build).collect()
+        };
+        if builds.len() < 2 || words[0] == words[words.len() - 1] {
+            return Err(input("`--from` and `--to` name the same build", "give two builds that differ"));
+        }
+        Ok(History { builds, vary: if vary == Vary::Both && !follows_python { Vary::Python } else { vary }, subject })
+    }
+
+    fn tool_builds(&self, subject: &Subject, words: &[&str], supplier: &Supplier) -> Result<Vec<Build>> {
+        let name = &subject.manifest.name;
+        let Some(install) = &subject.manifest.install else {
+            let problem = format!("`{name}` has no releases to go over: its manifest has no `install`");
+            return Err(input(problem, "choose another with `--subject`, or use `--vary python`"));
+        };
+        let given = words.iter().map(|word| word.parse().map_err(Error::input)).collect::<Result<Vec<Version>>>()?;
+        let python = self.python.ok_or_else(|| {
+            input(format!("the releases of {name} need one target"), "name its interpreter with `--python`")
+        })?;
+        let versions = match &given[..] {
+            [from, to] => {
+                let install = serde_json::json!(install);
+                let offered = match install["pypi"].as_str() {
+                    Some(package) => supplier.pypi_releases(package)?,
+                    None => supplier.conda_releases(install["conda"].as_str().unwrap_or_default())?,
+                };
+                between(&offered, from, to, &format!("the registry has no {name}"))?
+            }
+            _ => given,
+        };
+        let build = |version: Version| Build {
+            name: version.to_string(),
+            python: python.clone(),
+            subject: format!("{}@{version}", subject.argument()),
+        };
+        Ok(versions.into_iter().map(build).collect())
+    }
+}
+
+fn is_installed_on_demand(release: &Release) -> bool {
+    matches!(release.origin, Some(Origin::Conda | Origin::Uv))
+}
+
+/// Each with its name.
+fn interpreters(words: &[&str], supplier: &Supplier) -> Result<Vec<(String, Spec)>> {
+    let mut specs = words.iter().map(|word| word.parse().map_err(Error::input)).collect::<Result<Vec<Spec>>>()?;
+    if let [Spec { source: Source::Release(from), build }, Spec { source: Source::Release(to), build: other }] =
+        &specs[..]
+        && (from.origin, &from.flags, build) == (to.origin, &to.flags, other)
+    {
+        let with = |version| Release { version, ..from.clone() };
+        let (offered, lack) = match from.origin.filter(|_| is_installed_on_demand(from)) {
+            Some(origin) => {
+                (supplier.python_releases(origin, &from.flags)?, "the registry has no such build of Python")
+            }
+            None => {
+                let like = on_machine()?.iter().filter(|one| with(one.version.clone()).describes(one));
+                (like.map(|one| one.version.clone()).collect(), "this machine has no such build of Python")
+            }
+        };
+        let spec = |version| Spec { source: Source::Release(with(version)), build: *build };
+        specs = between(&offered, &from.version, &to.version, lack)?.into_iter().map(spec).collect();
+    }
+    let names = specs.iter().map(|spec| version_name(spec, supplier)).collect::<Result<Vec<_>>>()?;
+    let is_telling = |name: &String| names.iter().filter(|other| *other == name).count() == 1;
+    let named = |(name, spec): (&String, Spec)| (if is_telling(name) { name.clone() } else { spec.to_string() }, spec);
+    Ok(names.iter().zip(specs).map(named).collect())
+}
+
+/// It installs nothing, and leaves it to the search to step over an interpreter that does not work.
+fn version_name(spec: &Spec, supplier: &Supplier) -> Result<String> {
+    match &spec.source {
+        Source::Release(release) if is_installed_on_demand(release) => {
+            Ok(format!("{}{}", release.version, release.flags))
+        }
+        source => match (Spec { source: source.clone(), build: None }).resolve(supplier) {
+            Ok(python) => Ok(format!("{}{}", python.version, python.flags())),
+            Err(error) if error.cause == Cause::Interrupted => Err(error),
+            Err(_) => Ok(spec.to_string()),
+        },
+    }
+}
+
+/// An end such as `3.14` is the newest release of that series. Pre-releases count only if an end is one.
+fn between(offered: &BTreeSet<Version>, from: &Version, to: &Version, lack: &str) -> Result<Vec<Version>> {
+    let is_final = |version: &Version| !version.to_string().contains(char::is_alphabetic);
+    let end = |wanted: &Version| {
+        offered.iter().rfind(|version| version.is_within(wanted)).ok_or_else(|| {
+            let (older, newer) = (offered.range(..wanted).next_back(), offered.range(wanted..).next());
+            let nearest: Vec<_> = older.into_iter().chain(newer).map(Version::to_string).collect();
+            let help = (!nearest.is_empty()).then(|| format!("the nearest: {}", nearest.join(" and ")));
+            Error::unable(format!("{lack} {wanted}")).help(help)
+        })
+    };
+    let (one, other) = (end(from)?, end(to)?);
+    let takes_all = !is_final(one) || !is_final(other);
+    Ok(offered.range(one.min(other)..=one.max(other)).filter(|found| takes_all || is_final(found)).cloned().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case("3.13.9", "3.14.1", "3.13.9 3.13.10 3.14.0 3.14.1")]
+    #[case("3.14.1", "3.13.10", "3.13.10 3.14.0 3.14.1")]
+    #[case("3.13", "3.14.0", "3.13.10 3.14.0")]
+    #[case("3.14.0rc1", "3.14", "3.14.0rc1 3.14.0rc2 3.14.0 3.14.1")]
+    #[case("3.13.11", "3.14", "no 3.13.11; the nearest: 3.13.10 and 3.14.0rc1")]
+    fn the_row_is_what_is_offered_between_the_ends(#[case] from: Version, #[case] to: Version, #[case] row: &str) {
+        let offered = "3.13.9 3.13.10 3.14.0rc1 3.14.0rc2 3.14.0 3.14.1".split(' ').map(|one| one.parse().unwrap());
+        let found = between(&offered.collect(), &from, &to, "no");
+        let words = |found: Vec<Version>| found.iter().map(Version::to_string).collect::<Vec<_>>().join(" ");
+        assert_eq!(found.map_or_else(|error| error.with_remedy(), words), row);
+    }
+}

@@ -1,0 +1,171 @@
+//! What a search found, as JSON and as text.
+
+use super::history::{Build, Vary};
+use super::journal::Record;
+use super::lab::Lab;
+use super::search::{Boundary, Change, Side};
+use crate::text::{count, one_line, table};
+use crate::values::Format;
+use serde::Serialize;
+use std::path::PathBuf;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub version: Format,
+    pub scenario: String,
+    pub subject: String,
+    pub vary: Vary,
+    pub scan: bool,
+    pub verdict: Verdict,
+    pub boundaries: Vec<Finding>,
+    pub builds: Vec<Row>,
+    pub launches: u64,
+    /// How many of them an earlier run made.
+    pub resumed: u64,
+    pub seed: u64,
+    pub interrupted: bool,
+    pub folder: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Changed,
+    NeverFixed,
+    NeverFailed,
+    Unsettled,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    before: String,
+    after: String,
+    change: Change,
+    confidence: f64,
+    /// The builds in between, any of which may be the first to have the change.
+    between: Vec<String>,
+    pub decided_by: Option<Side>,
+    pub crossings: Vec<Row>,
+    pub offsets_diff: Option<String>,
+    /// Of the failing side.
+    bundle: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    name: String,
+    python: String,
+    subject: String,
+    #[serde(flatten)]
+    record: Record,
+}
+
+impl Verdict {
+    pub fn of(is_settled: bool, boundaries: &[Finding], builds: &[Row]) -> Self {
+        match () {
+            () if !is_settled => Self::Unsettled,
+            () if !boundaries.is_empty() => Self::Changed,
+            () if builds.iter().any(|build| build.record.failed.count > 0) => Self::NeverFixed,
+            () => Self::NeverFailed,
+        }
+    }
+}
+
+impl Row {
+    pub fn new(build: &Build, lab: &Lab) -> Self {
+        let Build { name, python, subject } = build.clone();
+        Self { name, python: python.to_string(), subject, record: lab.record(build) }
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let Record { failed, failures, stepped_over, .. } = &self.record;
+        let (state, counts, reason) = match (failures.first(), stepped_over) {
+            (Some(first), _) => ("fails", format!("{} of {}", failed.count, failed.of), first.to_string()),
+            (None, Some(reason)) => ("stepped over", String::new(), reason.clone()),
+            (None, None) => ("passes", format!("{0} of {0}", failed.of), String::new()),
+        };
+        vec![format!("  {}", self.name), state.into(), counts, reason]
+    }
+}
+
+impl Finding {
+    pub fn new(boundary: Boundary, builds: &[Build], lab: &Lab) -> Self {
+        let Boundary { before, after, change, confidence } = boundary;
+        Self {
+            before: builds[before].name.clone(),
+            after: builds[after].name.clone(),
+            change,
+            confidence,
+            between: builds[before + 1..after].iter().map(|build| build.name.clone()).collect(),
+            decided_by: None,
+            crossings: Vec::new(),
+            offsets_diff: None,
+            bundle: lab.record(&builds[boundary.sides().0]).bundle,
+        }
+    }
+
+    fn render(&self) -> String {
+        let Self { before, after, .. } = self;
+        let (verb, passing) = if self.change == Change::Fixed { ("fixed", after) } else { ("broke", before) };
+        let place = match &self.between[..] {
+            [] => format!("between {before} and {after}"),
+            between => format!("after {before}, in one of {} or {after}", between.join(", ")),
+        };
+        // Rounded down, so that it never claims too much.
+        let confidence = (self.confidence * 1000.0).floor().min(999.0) / 10.0;
+        let side = match self.decided_by {
+            Some(Side::Subject) if self.crossings.is_empty() => "the subject decides: only it was varied".into(),
+            Some(Side::Target) if self.crossings.is_empty() => "the target decides: only it was varied".into(),
+            Some(Side::Subject) => "the subject decides, on either target".into(),
+            Some(Side::Target) => "the target decides, with either subject: this is no change in the subject".into(),
+            Some(Side::Both) => format!("neither side decides alone: it passes only with both at {passing}"),
+            Some(Side::Either) => format!("either side decides: it passes with one or the other at {passing}"),
+            None => "which side decides is not known".into(),
+        };
+        let headline = one_line(&format!("{verb} {place} (confidence {confidence:.1}%)"));
+        let crossings = table(&self.crossings.iter().map(Row::cells).collect::<Vec<_>>());
+        let bundle = self.bundle.as_ref().map(|bundle| one_line(&format!("bundle: {}", bundle.display())) + "\n");
+        let offsets = self.offsets_diff.as_ref().map(|diff| format!("\n{diff}"));
+        format!(
+            "\n{headline}\n{}\n{crossings}{}{}",
+            one_line(&side),
+            bundle.unwrap_or_default(),
+            offsets.unwrap_or_default()
+        )
+    }
+}
+
+impl Report {
+    pub fn is_settled(&self) -> bool {
+        self.verdict != Verdict::Unsettled
+    }
+
+    pub fn render(&self) -> String {
+        let is_tried = |row: &&Row| row.record.failed.of > 0 || row.record.stepped_over.is_some();
+        let rows: Vec<_> = self.builds.iter().filter(is_tried).map(Row::cells).collect();
+        let (builds, launches) = (count(self.builds.len() as u64, "build"), count(self.launches, "launch"));
+        let head = format!("{} with {}: {} of {builds} tried, in {launches}", self.scenario, self.subject, rows.len());
+        let findings: String = self.boundaries.iter().map(Finding::render).collect();
+        let closing = self.closing().map(|line| format!("\n{line}\n")).unwrap_or_default();
+        format!("{}\n{}{findings}{closing}", one_line(&head), table(&rows))
+    }
+
+    fn closing(&self) -> Option<String> {
+        let (first, last) = (&self.builds.first()?.record, &self.builds.last()?.record);
+        let scan = if self.scan || self.builds.len() == 2 { "" } else { "\nhelp: `--scan` tries the builds between" };
+        Some(match self.verdict {
+            _ if self.interrupted => "interrupted; the same command goes on from here".into(),
+            Verdict::Changed => return None,
+            Verdict::Unsettled => "the launches ran out before it was sure; the same command goes on from here".into(),
+            Verdict::NeverFixed if self.scan => "never fixed: every build that could be tried fails".into(),
+            Verdict::NeverFixed if first.failures.iter().any(|one| last.failures.contains(one)) => {
+                format!("never fixed, as far as the ends show: both fail alike{scan}")
+            }
+            Verdict::NeverFixed => format!("both ends fail, but differently: it may have changed more than once{scan}"),
+            Verdict::NeverFailed => {
+                let ruled_out = 100.0 * (1.0 - 0.05_f64.powf(1.0 / first.failed.of.min(last.failed.of) as f64));
+                format!("no failure was seen, which rules out a rate above {ruled_out:.1}% with 95% confidence{scan}")
+            }
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! Where order matters in what is left.
+
+use super::candidate::Candidate;
+use super::search::{Search, Seen};
+use super::source::Statement;
+use super::statements::{Block, replaced};
+use crate::error::Result;
+use crate::scenario::Step;
+use serde::Serialize;
+
+/// The pairs grow with the square, and a longer list is no explanation anyway.
+const MAX_ITEMS: usize = 12;
+
+/// With `first` moved to just after `then`, the program still runs, and the failure is gone.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Order {
+    pub first: String,
+    pub then: String,
+}
+
+impl Search<'_> {
+    pub fn find_orders(&mut self, found: &mut Vec<Order>) -> Result<()> {
+        let steps = self.best.scenario.steps().to_vec();
+        self.orders_in(&steps, Step::to_string, Candidate::with_steps, found)?;
+        for block in self.best.places().iter().map(Block::top) {
+            let name = |statement: &Statement| statement.clauses[0].line.lines().next().unwrap_or_default().to_owned();
+            self.orders_in(&block.read(&self.best), name, |base, moved| block.write(base, moved), found)?;
+        }
+        Ok(())
+    }
+
+    fn orders_in<T: Clone>(
+        &mut self,
+        items: &[T],
+        name: impl Fn(&T) -> String,
+        with: impl Fn(&Candidate, &[T]) -> Candidate,
+        found: &mut Vec<Order>,
+    ) -> Result<()> {
+        for first in (0..items.len()).filter(|_| items.len() <= MAX_ITEMS) {
+            for then in first + 1..items.len() {
+                let mut moved = replaced(items, first, &[]);
+                moved.insert(then, items[first].clone());
+                match self.verdict(&with(&self.best, &moved))? {
+                    Seen::Same => continue,
+                    Seen::Different => found.push(Order { first: name(&items[first]), then: name(&items[then]) }),
+                    Seen::Broken => {}
+                }
+                break;
+            }
+        }
+        Ok(())
+    }
+}

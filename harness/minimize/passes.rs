@@ -1,0 +1,105 @@
+//! The order of work, and the reductions that need no knowledge of Python.
+
+use super::candidate::Candidate;
+use super::search::{Care, Search, prune};
+use crate::error::Result;
+use crate::scenario::{Otherwise, Scenario, Type};
+use std::collections::BTreeMap;
+
+impl Search<'_> {
+    /// Ends when a thorough round finds nothing to remove.
+    pub fn reduce(&mut self) -> Result<()> {
+        loop {
+            self.care = Care::Quick;
+            while self.round()? {}
+            self.take_stock()?;
+            self.care = Care::Thorough;
+            if !self.round()? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Whether it changed anything.
+    fn round(&mut self) -> Result<bool> {
+        let before = self.progress();
+        self.prune_list("steps", self.best.scenario.steps().to_vec(), Candidate::with_steps)?;
+        self.lower_numbers()?;
+        let mut place = 0;
+        while let Some(next) = self.best.places().get(place) {
+            self.reduce_source(next)?;
+            if place == 0 {
+                self.prune_files()?;
+            }
+            place += 1;
+        }
+        // Each import costs a search of its own, so only those that nothing else removes are opened.
+        if self.progress() == before {
+            self.descend()?;
+        }
+        self.prune_settings()?;
+        Ok(self.progress() != before)
+    }
+
+    pub fn prune_list<T: Clone>(
+        &mut self,
+        what: &str,
+        items: Vec<T>,
+        with: impl Fn(&Candidate, &[T]) -> Candidate,
+    ) -> Result<Vec<T>> {
+        let (base, how) = (self.best.clone(), format!("removed {what}"));
+        prune(items, |fewer| self.attempt(with(&base, fewer), &how))
+    }
+
+    fn prune_field<T: Clone>(&mut self, what: &str, field: fn(&mut Scenario) -> &mut Vec<T>) -> Result<()> {
+        let items = field(&mut self.best.scenario).clone();
+        let with = |base: &Candidate, fewer: &[T]| base.edited(|copy| *field(&mut copy.scenario) = fewer.to_vec());
+        self.prune_list(what, items, with).map(drop)
+    }
+
+    fn prune_settings(&mut self) -> Result<()> {
+        self.prune_list("environment variables", Vec::from_iter(self.best.scenario.env.clone()), |base, fewer| {
+            base.edited(|copy| copy.scenario.env = BTreeMap::from_iter(fewer.to_vec()))
+        })?;
+        self.prune_field("packages", |scenario| &mut scenario.requires.packages)?;
+        self.prune_field("the script's arguments", |scenario| &mut scenario.args)?;
+        self.prune_field("the interpreter's arguments", |scenario| &mut scenario.python_args)
+    }
+
+    fn prune_files(&mut self) -> Result<()> {
+        let modules: Vec<_> =
+            self.best.files.keys().filter(|&path| Some(&**path) != self.best.script_name()).cloned().collect();
+        let with = |base: &Candidate, fewer: &[_]| {
+            base.edited(|copy| copy.files.retain(|path, _| fewer.contains(path) || !modules.contains(path)))
+        };
+        self.prune_list("modules", modules.clone(), with).map(drop)
+    }
+
+    fn lower_numbers(&mut self) -> Result<()> {
+        let steps = self.best.scenario.steps().to_vec();
+        // A sampler's numbers say how hard we look, and an offset is a place: neither is a size.
+        for (index, step) in steps.iter().enumerate().filter(|(_, step)| !step.is_checkpoint()) {
+            for parameter in step.kind.parameters.iter().filter(|one| one.otherwise != Otherwise::Omitted) {
+                let Type::Number { least, .. } = parameter.takes else { continue };
+                let how = format!("lowered `{}` of `{}`", parameter.name, step.kind.name);
+                lowest(least, step.number(parameter.name), |number| {
+                    let mut steps = self.best.scenario.steps().to_vec();
+                    let named = steps[index].arguments.iter_mut().filter(|(name, _)| *name == parameter.name);
+                    named.for_each(|(_, value)| *value = number.into());
+                    self.attempt(self.best.with_steps(&steps), &how)
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Looks for the lowest number that holds. The first two guesses settle "it does not matter" and "it is there already".
+fn lowest(mut low: u64, mut high: u64, mut holds: impl FnMut(u64) -> Result<bool>) -> Result<()> {
+    let mut first_guesses = [low, high.saturating_sub(1)].into_iter();
+    while low < high {
+        let guess = first_guesses.next().unwrap_or(low + (high - low) / 2);
+        if holds(guess)? { high = guess } else { low = guess + 1 }
+    }
+    Ok(())
+}

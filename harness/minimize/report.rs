@@ -1,0 +1,115 @@
+//! What a reduction came to, as JSON and as text.
+
+use super::candidate::Size;
+use super::order::Order;
+use super::store::Other;
+use crate::outcome::Signature;
+use crate::stats::Rate;
+use crate::text::{count, excerpt, one_line, shell_line};
+use crate::values::Format;
+use serde::Serialize;
+use std::fmt;
+use std::path::PathBuf;
+
+const LINES: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    /// No single reduction that we know of keeps the failure.
+    Minimal,
+    OutOfTime,
+    Interrupted,
+}
+
+#[derive(Serialize)]
+pub struct Measured {
+    #[serde(flatten)]
+    pub size: Size,
+    /// Of launches that served only to measure it.
+    pub failed: Rate,
+}
+
+#[derive(Serialize)]
+pub struct Descent {
+    pub module: String,
+    pub replaced_by: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub version: Format,
+    pub script: PathBuf,
+    pub bundle: PathBuf,
+    pub signature: Signature,
+    pub ending: Ending,
+    pub before: Measured,
+    pub after: Measured,
+    pub steps: Vec<String>,
+    /// The settings and modules that are left.
+    pub needs: Vec<String>,
+    pub imports: Vec<Descent>,
+    pub order: Vec<Order>,
+    /// The seed with which the original always fails, if it does not with every seed.
+    pub held_seed: Option<u64>,
+    pub others: Vec<Other>,
+    /// What some candidates lacked.
+    pub untried: Vec<String>,
+    pub launches: u64,
+    pub seconds: f64,
+    #[serde(skip)]
+    pub code: String,
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (steps, lines) = (count(self.steps as u64, "step"), count(self.lines as u64, "line"));
+        match self {
+            Self { steps: 0, lines: 0 } => f.write_str("no code"),
+            Self { steps: 0, .. } => f.write_str(&lines),
+            Self { lines: 0, .. } => f.write_str(&steps),
+            _ => write!(f, "{steps} and {lines}"),
+        }
+    }
+}
+
+impl fmt::Display for Measured {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.failed.of {
+            0 => write!(f, "{}; its rate was not measured", self.size),
+            _ => write!(f, "{}; launches that failed: {}", self.size, self.failed),
+        }
+    }
+}
+
+impl Report {
+    pub fn render(&self) -> String {
+        let head = match self.ending {
+            Ending::Minimal => "minimized",
+            Ending::OutOfTime => "the time ran out; this is the best so far",
+            Ending::Interrupted => "interrupted; this is the best so far",
+        };
+        let head = format!("{head} ({}, {:.1} s): {}", count(self.launches, "launch"), self.seconds, self.signature);
+        let code: String = excerpt(&self.code, LINES).lines().map(|line| format!("    {line}\n")).collect();
+        let code = if code.is_empty() { "    (it takes none of the target's own code)\n".into() } else { code };
+
+        let mut rows = vec![("before", self.before.to_string()), ("after", self.after.to_string())];
+        rows.extend(self.needs.iter().map(|need| ("needs", need.clone())));
+        let descent = |one: &Descent| format!("{} comes down to {}", one.module, one.replaced_by.join(" and "));
+        rows.extend(self.imports.iter().filter(|one| !one.replaced_by.is_empty()).map(|one| ("import", descent(one))));
+        let order = |Order { first, then }: &Order| format!("matters: `{first}` must come before `{then}`");
+        rows.extend(self.order.iter().map(|one| ("order", order(one))));
+        rows.extend(
+            self.held_seed.map(|seed| ("seed", format!("it always fails with seed {seed}, which the bundle has"))),
+        );
+        rows.extend(self.untried.iter().map(|lack| ("untried", format!("a smaller case that {lack}"))));
+        rows.extend(
+            self.others.iter().map(|other| ("also met", format!("{}, in {}", other.signature, other.bundle.display()))),
+        );
+        rows.push(("script", self.script.display().to_string()));
+        let verb = if self.ending == Ending::Minimal { "replay" } else { "minimize" };
+        rows.push(("next", format!("latchrig {verb} {}", shell_line([&self.bundle]))));
+        let rows: String = rows.iter().map(|(name, text)| one_line(&format!("{name:9}{text}")) + "\n").collect();
+        format!("{}\n\n{code}\n{rows}", one_line(&head))
+    }
+}

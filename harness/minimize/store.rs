@@ -1,0 +1,95 @@
+//! The folder of a reduction. From the first result on, it holds a whole bundle and its script.
+
+use super::candidate::Candidate;
+use crate::bundle;
+use crate::error::{Context, Error, Result};
+use crate::files::write_atomically;
+use crate::outcome::Signature;
+use crate::trial::{Plan, Settings, Trial};
+use serde::Serialize;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+const MAX_OTHERS: usize = 10;
+
+/// Another failure, met on the way.
+#[derive(Clone, Serialize)]
+pub struct Other {
+    #[serde(flatten)]
+    pub signature: Signature,
+    pub bundle: PathBuf,
+}
+
+pub struct Store {
+    pub folder: PathBuf,
+    pub others: Vec<Other>,
+}
+
+impl Store {
+    /// A new folder in `out`, which is by default the one that holds the original.
+    pub fn create(original: &Path, out: Option<&Path>) -> Result<Self> {
+        let here = Path::new(".");
+        let real = here.join(original).canonicalize().on("find", original)?;
+        let beside = original.file_name().filter(|_| !original.is_symlink()).and(original.parent()).or(real.parent());
+        let out = out.or(beside).unwrap_or(&real);
+        let refuse = |problem: String| Error::input(problem).help("choose another folder with `--out`".to_owned());
+        let existing = out.ancestors().find_map(|folder| here.join(folder).canonicalize().ok());
+        if existing.is_some_and(|folder| folder.starts_with(&real)) {
+            return Err(refuse(format!("{} is inside the bundle, which is never changed", out.display())));
+        }
+        let name = format!("{}-minimized", real.file_name().unwrap_or_default().display());
+        let mut number = 1;
+        loop {
+            let folder = out.join(if number == 1 { name.clone() } else { format!("{name}-{number}") });
+            match std::fs::create_dir_all(here.join(out)).and_then(|()| std::fs::create_dir(&folder)) {
+                Ok(()) => return Ok(Self { folder, others: Vec::new() }),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists && folder.exists() => number += 1,
+                Err(error) => return Err(refuse(format!("cannot write in {}: {error}", out.display()))),
+            }
+        }
+    }
+
+    pub fn bundle(&self) -> PathBuf {
+        self.folder.join("bundle")
+    }
+
+    /// A user's script stays with the modules that it needs.
+    pub fn script(&self, best: &Candidate) -> PathBuf {
+        best.script_name().map_or(self.folder.join("minimized.py"), |name| self.bundle().join("script").join(name))
+    }
+
+    /// `launches` is how many it takes to see the failure once, which tells `replay` how long to try.
+    pub fn replace_best(
+        &self,
+        best: &Candidate,
+        plan: &Plan,
+        settings: Settings,
+        trial: &Trial,
+        launches: u64,
+    ) -> Result<()> {
+        let (new, place) = (bundle::write(&self.folder, plan, settings, trial, launches)?, self.bundle());
+        // A folder cannot be renamed over another. Between the two renames, the new one is whole under its own name.
+        let old = self.folder.join(".replaced");
+        if place.exists() {
+            std::fs::rename(&place, &old).on("replace", &place)?;
+        }
+        std::fs::rename(new, &place).on("create", &place)?;
+        let _ = std::fs::remove_dir_all(old);
+        match best.script_name() {
+            Some(_) => Ok(()),
+            None => write_atomically(&self.script(best), best.script().as_bytes()),
+        }
+    }
+
+    /// Whether the failure was new, and so saved.
+    pub fn add_other(&mut self, plan: &Plan, settings: Settings, trial: &Trial) -> Result<bool> {
+        let is_new = |signature: &Signature| self.others.iter().all(|known| known.signature != *signature);
+        let signature = trial.failure.as_ref().map(|failure| failure.signature.clone());
+        let Some(signature) = signature.filter(|one| self.others.len() < MAX_OTHERS && is_new(one)) else {
+            return Ok(false);
+        };
+        let bundle = bundle::write(&self.folder.join("other"), plan, settings, trial, 1)?;
+        self.others.push(Other { signature, bundle });
+        Ok(true)
+    }
+}

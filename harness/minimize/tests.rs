@@ -1,0 +1,154 @@
+//! The search against simulated targets.
+
+use super::candidate::{Candidate, File};
+use super::order::Order;
+use super::search::{Oracle, Search, Seen, prune};
+use crate::error::Result;
+use crate::scenario::Script;
+use crate::stats::Rate;
+use crate::yaml::Document;
+use proptest::prelude::*;
+use rstest::rstest;
+
+/// Each module, and all that importing it loads.
+const LIBRARY: [(&str, &str); 4] = [
+    ("frames", "json frames.io _ffi struct ffi text frames"),
+    ("frames.io", "json frames.io _ffi struct ffi text frames"),
+    ("ffi", "_ffi struct ffi"),
+    ("text", "json text"),
+];
+
+/// Gives a candidate's failure rate, or `None` if it is broken.
+struct Simulated<F> {
+    rate_of: F,
+    random: fastrand::Rng,
+}
+
+fn loads(module: &str) -> Vec<&str> {
+    LIBRARY.iter().find(|(name, _)| *name == module).map_or(module, |(_, loaded)| loaded).split(' ').collect()
+}
+
+impl<F: Fn(&Candidate) -> Option<f64>> Oracle for Simulated<F> {
+    fn launch(&mut self, candidate: &Candidate, _: u64) -> Result<Vec<Seen>> {
+        let seen = |rate| if self.random.f64() < rate { Seen::Same } else { Seen::Different };
+        Ok(vec![(self.rate_of)(candidate).map_or(Seen::Broken, seen)])
+    }
+
+    fn loaded_by(&mut self, _: &Candidate, statement: &str) -> Result<Vec<String>> {
+        Ok(loads(statement.split(' ').nth(1).unwrap()).into_iter().map(String::from).collect())
+    }
+
+    fn keep(&mut self, best: &Candidate, _: Rate, _: &str) -> Result<()> {
+        assert!((self.rate_of)(best).is_some_and(|rate| rate > 0.0), "{}", best.script());
+        Ok(())
+    }
+}
+
+fn scenario(text: &str) -> Candidate {
+    let document = Document { label: "test".into(), text: format!("name: test\n{text}") };
+    Candidate { scenario: document.parse().unwrap(), files: [].into() }
+}
+
+fn script(text: &str) -> Candidate {
+    scenario("script: app.py").edited(|candidate| {
+        candidate.scenario.origin.script = Some(Script { path: "/app.py".into() });
+        candidate.files.insert("app.py".into(), File { text: text.into(), is_utf8: true });
+    })
+}
+
+fn minimized(original: &Candidate, seed: u64, rate_of: impl Fn(&Candidate) -> Option<f64>) -> (Candidate, Vec<Order>) {
+    let rate = Rate { count: (rate_of(original).unwrap() * 40.0) as u64, of: 40 };
+    let mut oracle = Simulated { rate_of, random: fastrand::Rng::with_seed(seed) };
+    let (mut search, mut orders) = (Search::new(&mut oracle, original.clone(), rate), Vec::new());
+    search.reduce().and_then(|()| search.find_orders(&mut orders)).unwrap();
+    (search.best, orders)
+}
+
+fn in_order(text: &str, first: &str, then: &str) -> bool {
+    text.split_once(first).is_some_and(|(_, rest)| rest.contains(then))
+}
+
+#[rstest]
+fn two_guilty_lines_are_all_that_is_left_of_200(#[values(1.0, 0.3, 0.1)] rate: f64) {
+    let is_right = |&seed: &u64| {
+        let mut lines: Vec<_> = (0..198).map(|number| format!("x{number} = 1\n")).collect();
+        lines.insert(seed as usize * 7 % 90, "arm()\n".into());
+        lines.insert(100 + seed as usize * 13 % 99, "fire()\n".into());
+        let rate_of = |one: &Candidate| Some(if in_order(&one.script(), "arm", "fire") { rate } else { 0.0 });
+        minimized(&script(&lines.concat()), seed, rate_of).0.script() == "arm()\nfire()\n"
+    };
+    let right = (0..20).filter(is_right).count();
+    assert!(right >= 19, "{right}");
+}
+
+#[test]
+fn a_line_that_makes_the_failure_likely_is_kept() {
+    let original = script(&format!("{}warm_up()\nfire()\n", "x = 1\n".repeat(20)));
+    let rate_of = |one: &Candidate| {
+        let text = one.script();
+        Some(f64::from(text.contains("fire")) * if text.contains("warm_up") { 0.5 } else { 0.03 })
+    };
+    for seed in 0..50 {
+        assert!(minimized(&original, seed, rate_of).0.script().contains("warm_up"), "seed {seed}");
+    }
+}
+
+#[rstest]
+#[case("if a:\n    x\nelse:\n    for i in y:\n        with z:\n            fire()\n", "fire()\n")]
+#[case("import a, fire as f, b\n", "import fire as f\n")]
+#[case("from m import (\n    a,  # one\n    fire,\n)\n", "from m import fire\n")]
+#[case("a = ';'; fire(); b\n", "fire()\n")]
+#[case("# about\n\nfire()  # here\n", "fire()  # here\n")]
+#[case("lock()\nunlock()\nfire()\nlock()\nunlock()\n", "fire()\n")]
+#[case("@cached\ndef main():\n    x\n    return fire()\nprint(main())\n", "fire()\n")]
+#[case("@wrap\nclass Needed:\n    a = 1\n    b = 2\nfire(Needed)\n", "class Needed:\n    pass\nfire(Needed)\n")]
+fn source_is_reduced_by_block_and_by_part(#[case] before: &str, #[case] after: &str) {
+    let rate_of = |one: &Candidate| {
+        let text = one.script();
+        let is_valid = text.matches("lock").count() == 2 * text.matches("unlock").count()
+            && text.contains("def main") == text.contains("(main())")
+            && text.contains("def main") == text.contains("return")
+            && (!text.contains("(Needed)") || text.contains("class Needed"));
+        is_valid.then(|| f64::from(text.contains("fire")))
+    };
+    assert_eq!(minimized(&script(before), 0, rate_of).0.script(), after);
+}
+
+#[rstest]
+#[case(scenario("steps: [fill_holes, attach, import: text, import: frames]"), "# step: fill_holes\nimport _ffi\n")]
+#[case(script("fill_holes()\nif a:\n    from frames.io import read\n"), "fill_holes()\nimport _ffi\n")]
+fn an_import_comes_down_to_the_guilty_module(#[case] original: Candidate, #[case] after: &str) {
+    let rate_of = |one: &Candidate| {
+        let text = one.script();
+        let loaded: Vec<_> = text.split_whitespace().flat_map(loads).collect();
+        Some(f64::from(in_order(&loaded.join(" "), "fill_holes", "_ffi")))
+    };
+    let (best, orders) = minimized(&original, 0, rate_of);
+    assert_eq!(best.script(), after);
+    assert!(matches!(&orders[..], [Order { first, then }] if first.contains("fill_holes") && then.contains("_ffi")));
+}
+
+#[test]
+fn numbers_variables_and_packages_are_reduced() {
+    let original = scenario(
+        "env: {A: '1', B: '2', C: '3'}\nrequires: {packages: [one, two]}\n\
+         steps: [fork: {workers: 8}, threads: {count: 64, depth: 5000}]",
+    );
+    let rate_of = |one: &Candidate| {
+        let is_deep = one.scenario.steps().iter().any(|step| step.number("depth") >= 1025);
+        let has_package = one.scenario.requires.packages.iter().any(|package| package.to_string() == "two");
+        Some(f64::from(is_deep && has_package && one.scenario.env.contains_key("B")))
+    };
+    let expected = scenario("env: {B: '2'}\nrequires: {packages: [two]}\nsteps: [threads: {count: 1, depth: 1025}]");
+    assert_eq!(minimized(&original, 0, rate_of), (expected, Vec::new()));
+}
+
+proptest! {
+    #![proptest_config(crate::tests::seeded())]
+    #[test]
+    fn pruning_leaves_exactly_what_is_needed(needed in prop::collection::vec(prop::bool::weighted(0.1), 0..80)) {
+        let wanted: Vec<_> = (0..needed.len()).filter(|&index| needed[index]).collect();
+        let holds = |fewer: &[usize]| Ok(wanted.iter().all(|item| fewer.contains(item)));
+        prop_assert_eq!(&prune((0..needed.len()).collect(), holds).unwrap(), &wanted);
+    }
+}
