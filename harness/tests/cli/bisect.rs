@@ -1,3 +1,167 @@
-use crate::support::tests;
+use crate::support::needs::{CONDA, Need};
+use crate::support::{LATCHRIG, Ran, Sandbox, python, tests};
+use serde_json::{Value, json};
 
-tests! {}
+tests! {
+    a_list_of_builds_is_searched_past_one_that_does_not_work [],
+    crossing_tells_a_change_in_the_subject_from_one_in_the_target [],
+    a_search_goes_on_where_it_stopped [],
+    a_scan_finds_what_the_ends_hide [],
+    a_bad_request_is_refused_with_the_cause [],
+    git_finds_the_first_bad_commit_past_those_that_do_not_build [Need::Program("git")],
+    our_own_errors_never_read_as_bad_to_git [],
+    the_builds_between_two_uv_specs_are_those_that_uv_offers [Need::Linux, Need::Program("uv")],
+    the_stray_page_was_fixed_in_the_reader_of_3_14_4 [Need::Linux, Need::Downloads, CONDA],
+    a_tool_s_releases_are_searched [Need::Linux, Need::Downloads, CONDA],
+}
+
+/// Makes a virtual environment for each name. One whose name has `bad` in it holds a module `flaw`.
+const MAKE_BUILDS: &str = "
+import glob, sys, venv
+for name in sys.argv[1:]:
+    venv.create(name, symlinks=True)
+    if 'bad' in name:
+        open(glob.glob(name + '/lib/*/site-packages')[0] + '/flaw.py', 'w').close()
+";
+const FLAWED: &str = "__import__('importlib.util').util.find_spec('flaw')";
+
+fn with_builds(names: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    Ran::of(sandbox.command(python(), &["-c", MAKE_BUILDS]).args(names)).exits(0);
+    sandbox.write("s.yaml", format!("name: flawed\nsteps:\n  - exec: |\n      if {FLAWED}: __import__('os').abort()"));
+    sandbox
+}
+
+fn bisect(sandbox: &Sandbox, scenario: &str, builds: &[&str], options: &[&str]) -> Ran {
+    let mut arguments = vec!["bisect", scenario, "--json", "--attaches", "1"];
+    arguments.extend(["--from", builds[0], "--to", builds[builds.len() - 1]]);
+    arguments.extend(builds[1..builds.len() - 1].iter().flat_map(|build| ["--via", build]));
+    sandbox.run(&[&arguments, options].concat())
+}
+
+fn boundaries(report: &Value) -> Vec<String> {
+    let words =
+        |one: &Value| ["before", "after", "change", "decided_by"].map(|key| one[key].as_str().unwrap_or("?")).join(" ");
+    report["boundaries"].as_array().unwrap().iter().map(words).collect()
+}
+
+fn a_list_of_builds_is_searched_past_one_that_does_not_work() {
+    let sandbox = with_builds(&["1", "2", "4-bad", "5-bad"]);
+    let report = bisect(&sandbox, "s.yaml", &["./1", "./2", "./3", "./4-bad", "./5-bad"], &[]).exits(0).json();
+    assert_eq!(boundaries(&report), ["./2 ./4-bad broke target"]);
+    let boundary = &report["boundaries"][0];
+    assert_eq!(boundary["between"], json!(["./3"]));
+    assert!(boundary["confidence"].as_f64().unwrap() >= 0.99);
+    assert!(boundary["offsets_diff"].as_str().unwrap().contains("offsets are the same"));
+    assert!(report["builds"][2]["stepped_over"].as_str().unwrap().contains("does not exist"));
+    sandbox.run(&["replay", boundary["bundle"].as_str().unwrap()]).exits(1);
+}
+
+fn crossing_tells_a_change_in_the_subject_from_one_in_the_target() {
+    let sandbox = with_builds(&["bad", "good"]);
+    let reader = |refuses: &str| {
+        let code = format!("import os, sys; {refuses} and sys.exit('no'); os.execv(sys.argv[1], sys.argv[1:])");
+        json!({"name": "reader", "command": ["{python}", "-c", code, "{latchrig}", "dump", "{pid}", "--json"]})
+    };
+    sandbox.write("flawed.yaml", reader(FLAWED).to_string()).write("sound.yaml", reader("False").to_string());
+    let decided = |scenario, options: &[&str]| {
+        boundaries(&bisect(&sandbox, scenario, &["./bad", "./good"], options).exits(0).json()).concat()
+    };
+    assert_eq!(decided("plain", &["--subject", "flawed.yaml"]), "./bad ./good fixed subject");
+    assert_eq!(decided("s.yaml", &["--subject", "sound.yaml"]), "./bad ./good fixed target");
+    assert_eq!(decided("s.yaml", &["--subject", "flawed.yaml"]), "./bad ./good fixed both");
+    assert_eq!(decided("plain", &["--subject", "flawed.yaml", "--vary", "subject"]), "./bad ./good fixed subject");
+    assert_eq!(decided("plain", &["--subject", "flawed.yaml", "--vary", "python"]), "");
+}
+
+fn a_search_goes_on_where_it_stopped() {
+    let (sandbox, builds) = (with_builds(&["1-bad", "2-bad", "3"]), ["./1-bad", "./2-bad", "./3"]);
+    assert_eq!(bisect(&sandbox, "s.yaml", &builds, &["--launches", "4"]).exits(1).json()["verdict"], "unsettled");
+    let report = bisect(&sandbox, "s.yaml", &builds, &[]).exits(0).says("resuming after 4 launches").json();
+    assert_eq!(boundaries(&report), ["./2-bad ./3 fixed target"]);
+    assert_eq!(bisect(&sandbox, "s.yaml", &builds, &["--launches", "1"]).json()["resumed"], 0, "it had ended");
+}
+
+fn a_scan_finds_what_the_ends_hide() {
+    let (sandbox, builds) = (with_builds(&["1-bad", "2", "3-bad"]), ["./1-bad", "./2", "./3-bad"]);
+    assert_eq!(bisect(&sandbox, "s.yaml", &builds, &[]).exits(0).json()["verdict"], "never-fixed");
+    let report = bisect(&sandbox, "s.yaml", &builds, &["--scan"]).exits(0).json();
+    assert_eq!(boundaries(&report), ["./1-bad ./2 fixed target", "./2 ./3-bad broke target"]);
+}
+
+fn a_bad_request_is_refused_with_the_cause() {
+    let (sandbox, ends) = (Sandbox::new(), [python(), "./absent"]);
+    bisect(&sandbox, "plain", &ends, &[]).exits(2).says("the end ./absent cannot be tried");
+    bisect(&sandbox, "plain", &[python(), python()], &[]).exits(2).says("the same build");
+    bisect(&sandbox, "plain", &ends, &["--vary", "subject"]).exits(2).says("has no releases");
+    bisect(&sandbox, "plain", &ends, &["--confidence", "100%"]).exits(2).says("99.99%");
+    bisect(&sandbox, "plain", &ends, &["--python", python()]).exits(2).says("--vary subject");
+    let releases = ["py-spy@0.4.0", "py-spy@0.4.2"];
+    bisect(&sandbox, "plain", &releases, &[]).exits(2).says("with `--python`");
+    bisect(&sandbox, "plain", &releases, &["--python", python()]).exits(3).says("--install");
+}
+
+fn git_finds_the_first_bad_commit_past_those_that_do_not_build() {
+    let sandbox = with_builds(&["good", "bad"]);
+    let git = |arguments: &[&str]| {
+        let mut command = sandbox.command("git", &["-c", "user.name=test", "-c", "user.email=test@example.invalid"]);
+        command.env("GIT_CONFIG_GLOBAL", "/dev/null").env_remove("GIT_DIR").env_remove("GIT_INDEX_FILE");
+        Ran::of(command.args(arguments)).exits(0).stdout
+    };
+    git(&["init"]);
+    // Were the broken commits taken for bad ones, git would blame the first of them.
+    for (number, build) in ["good", "absent", "absent", "absent", "absent", "good", "bad", "bad"].iter().enumerate() {
+        sandbox.write("python", format!("#!/bin/sh\n# {number}\nexec {build}/bin/python3 \"$@\"\n"));
+        Ran::of(&mut sandbox.command("chmod", &["+x", "python"])).exits(0);
+        git(&["add", "python"]);
+        git(&["commit", "-m", &format!("commit {number}")]);
+    }
+    git(&["bisect", "start", "HEAD", "HEAD~7"]);
+    git(&["bisect", "run", LATCHRIG, "stress", "s.yaml", "--launches", "2", "--python", "./python", "--git-bisect"]);
+    assert_eq!(git(&["log", "-1", "--format=%s", "refs/bisect/bad"]), "commit 6\n");
+    assert!(git(&["bisect", "log"]).contains("git bisect skip"));
+}
+
+fn our_own_errors_never_read_as_bad_to_git() {
+    let sandbox = Sandbox::new();
+    sandbox.write("unmet.yaml", "name: unmet\nsteps: [exec: rig.unmet('no')]");
+    sandbox.write("skipped.yaml", "name: skipped\nrequires: {python: '<3'}\nsteps: []");
+    let run = |words: &[&str]| sandbox.run_on_python(&[&["run", "--git-bisect"], words].concat());
+    run(&["plain"]).exits(0);
+    run(&["unmet.yaml"]).exits(125);
+    run(&["skipped.yaml"]).exits(125);
+    run(&["no-such-scenario"]).exits(128);
+    run(&["plain", "--no-such-option"]).exits(128);
+    run(&["plain", "--subject", "no-such-subject"]).exits(128);
+    run(&["plain", "--out", "unmet.yaml/out"]).exits(128);
+}
+
+/// The list is ours and its downloads do not exist, so this shows only that the real uv's list is understood.
+fn the_builds_between_two_uv_specs_are_those_that_uv_offers() {
+    let sandbox = Sandbox::new();
+    let entry = |(patch, variant): (u32, Option<&str>)| {
+        let download = json!({"name": "cpython", "arch": {"family": std::env::consts::ARCH, "variant": null},
+            "os": "linux", "libc": "gnu", "major": 3, "minor": 14, "patch": patch, "prerelease": "", "variant": variant,
+            "sha256": null, "url": format!("file://{}", sandbox.path("absent.tar.gz").display())});
+        (format!("cpython-3.14.{patch}"), download)
+    };
+    let offered = [(0, None), (1, None), (2, Some("freethreaded")), (3, None), (4, None), (5, None)];
+    sandbox.write("list.json", Value::from_iter(offered.map(entry)).to_string());
+    let mut command = sandbox.command(LATCHRIG, &["bisect", "plain", "--from", "uv:3.14.1", "--to", "uv:3.14.4"]);
+    command.env("UV_PYTHON_DOWNLOADS_JSON_URL", format!("file://{}", sandbox.path("list.json").display()));
+    let ran = Ran::of(command.env("LATCHRIG_CACHE", sandbox.path("cache"))).exits(3);
+    ran.says("3 builds from 3.14.1 to 3.14.4").says("the end 3.14.1 cannot be tried");
+}
+
+fn the_stray_page_was_fixed_in_the_reader_of_3_14_4() {
+    let ends = ["conda:3.14.3", "conda:3.14.5"];
+    let report = bisect(&Sandbox::new(), "stray-page-below", &ends, &["--subject", "cpython"]).exits(0).json();
+    assert_eq!(boundaries(&report), ["3.14.3 3.14.4 fixed subject"]);
+    assert_eq!(report["builds"].as_array().unwrap().len(), 3);
+}
+
+fn a_tool_s_releases_are_searched() {
+    let (ends, options) = (["py-spy@0.4.2", "py-spy@0.4.4"], ["--python", "conda:3.14.5", "--install"]);
+    let report = bisect(&Sandbox::new(), "thread-names", &ends, &options).exits(0).json();
+    assert_eq!(boundaries(&report), ["0.4.2 0.4.3 fixed subject"]);
+}
