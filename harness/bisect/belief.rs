@@ -49,9 +49,9 @@ impl Belief {
                 hypotheses.push(Hypothesis { chance, rate: 1.0 - chance_of_a_pass(seen) });
             }
         }
-        // Before any trial, that there is no boundary is as likely as all the boundaries together.
+        // To invent a boundary is the worst mistake, so "none" starts out twice as likely as all of them together.
         if let Some(all_fail) = hypotheses.last_mut() {
-            all_fail.chance *= (builds.len() - 1) as f64;
+            all_fail.chance *= 2.0 * (builds.len() - 1) as f64;
         }
         let total: f64 = hypotheses.iter().map(|one| one.chance).sum();
         hypotheses.iter_mut().for_each(|one| one.chance /= total);

@@ -2,7 +2,7 @@
 
 use crate::error::{Cause, Error, Result};
 use crate::interpreter::{Origin, Release, Source, Spec, Supplier, on_machine};
-use crate::subject::{OURS, Subject};
+use crate::subject::{Install, OURS, Subject};
 use crate::version::Version;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -105,10 +105,9 @@ impl Span<'_> {
         })?;
         let versions = match &given[..] {
             [from, to] => {
-                let install = serde_json::json!(install);
-                let offered = match install["pypi"].as_str() {
-                    Some(package) => supplier.pypi_releases(package)?,
-                    None => supplier.conda_releases(install["conda"].as_str().unwrap_or_default())?,
+                let offered = match install {
+                    Install::Pypi(package) => supplier.pypi_releases(&package.to_string())?,
+                    Install::Conda(package) => supplier.conda_releases(&package.to_string())?,
                 };
                 between(&offered, from, to, &format!("the registry has no {name}"))?
             }

@@ -87,7 +87,7 @@ impl<'a> Lab<'a> {
         let mut inconclusive = 0;
         loop {
             let seed = self.request.settings.seed.wrapping_add(self.journal.launches() + u64::from(inconclusive));
-            let settings = Settings { seed, ..self.request.settings };
+            let settings = Settings { seed, thorough: record.bundle.is_none(), ..self.request.settings };
             let trial = plan.trial(settings)?;
             self.launched += 1;
             let signature = trial.failure.as_ref().map(|failure| &failure.signature);

@@ -90,9 +90,9 @@ fn one_scenario(argument: &OsString) -> Result<Scenario> {
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     interrupt::install();
     let Args { from, to, via, vary, scan, confidence, rarest, .. } = args;
-    let mut settings = Settings::default();
+
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    (settings.seed, settings.timeout, settings.attaches) = (seed, args.timeout, args.attaches);
+    let settings = Settings { seed, timeout: args.timeout, attaches: args.attaches, ..Settings::default() };
     let report = bisect::run(&Request {
         scenario: Arc::new(one_scenario(&args.scenario)?),
         span: Span { from, via, to, subject: args.subject.as_deref(), python: args.python.as_ref(), vary: *vary },

@@ -22,6 +22,9 @@ pub struct Args {
     /// Stop after this long, with the best result so far [default: 10m]
     #[arg(long, value_name = "T", value_parser = values::duration)]
     budget: Option<Duration>,
+    /// In place of the bundle's timeout; a hang costs this much each time that it shows
+    #[arg(long, value_name = "T", value_parser = values::duration)]
+    timeout: Option<Duration>,
     /// Where the result's folder goes [default: beside the bundle]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -47,6 +50,7 @@ impl Args {
             out: self.out.as_deref(),
             python: self.python.as_ref(),
             subject: self.subject.as_deref(),
+            timeout: self.timeout,
             budget: self.budget.unwrap_or(DEFAULT_BUDGET),
             jobs: self.jobs.map_or_else(default_jobs, usize::from),
             supplier: &supplier(self.install, output),
@@ -64,7 +68,16 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
 /// The JSON and the text of the result.
 pub fn after_stress(bundle: &Path, common: &Common, output: Output) -> Result<(serde_json::Value, String)> {
     let (jobs, install) = (common.jobs, common.selection.install);
-    let args = Args { bundle: bundle.into(), budget: None, out: None, python: None, subject: None, jobs, install };
+    let args = Args {
+        bundle: bundle.into(),
+        budget: None,
+        timeout: None,
+        out: None,
+        python: None,
+        subject: None,
+        jobs,
+        install,
+    };
     let report = args.run(output)?;
     Ok((serde_json::to_value(&report).doing("write JSON")?, report.render()))
 }

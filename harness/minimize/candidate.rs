@@ -134,6 +134,7 @@ impl Candidate {
         };
         match self.script_name() {
             Some(name) => self.code(&Place::File(name.into())).to_owned(),
+            None if self.scenario.is_command() => "# The command names no Python file to reduce.\n".into(),
             None => self.scenario.steps().iter().map(line).collect(),
         }
     }

@@ -12,7 +12,7 @@ use crate::outcome::{Outcome, Phase, Signature};
 use crate::process::{Launcher, interrupt};
 use crate::scenario::Scenario;
 use crate::stats::Rate;
-use crate::text::{count, one_line};
+use crate::text::{complaint, count, one_line};
 use crate::trial::{Case, Plan, Settings, Trial};
 use crate::values::Period;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -26,8 +26,8 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 /// A script that never ends is watched for this many times as long as the failure has ever taken, and at least so long.
 const WATCH: (u32, Duration) = (3, Duration::from_millis(500));
 /// The same for how long a candidate may stay silent: a removed line easily makes an endless loop.
-const SILENCE: (u32, Duration) = (10, Duration::from_secs(5));
-const IMPORT_PATIENCE: Duration = Duration::from_secs(60);
+const SILENCE: (u32, Duration) = (4, Duration::from_secs(2));
+const IMPORT_PATIENCE: Duration = Duration::from_secs(30);
 const MAX_IMPORT_OUTPUT: usize = 8 << 20;
 
 /// What the launches are for.
@@ -57,7 +57,7 @@ pub struct Lab<'a> {
     plan: Plan,
     pub store: Store,
     pub mode: Mode,
-    pub deadline: Instant,
+    deadline: Instant,
     pub launches: u64,
     /// Why some candidates could not be launched.
     pub lacks: BTreeSet<String>,
@@ -65,6 +65,8 @@ pub struct Lab<'a> {
     slowest: Duration,
     /// The other ways in which the original fails.
     background: HashSet<Signature>,
+    /// The kinds of exception that it prints.
+    exceptions: HashSet<String>,
     witnesses: HashMap<String, Witness>,
     loaded: HashMap<String, Vec<String>>,
     last_heard: Instant,
@@ -81,6 +83,12 @@ fn is_breakage(signature: &Signature) -> bool {
         || (signature.outcome == Outcome::TargetCrash && signature.message.contains("exited with status"))
 }
 
+/// The kind of the last exception that a target printed.
+fn exception_in(stderr: &str) -> Option<String> {
+    let has_one = stderr.contains("Traceback (most recent call last):") || stderr.contains("\nSyntaxError:");
+    Some(complaint(stderr).filter(|_| has_one)?.split(':').next()?.to_owned())
+}
+
 impl<'a> Lab<'a> {
     pub fn new(request: &'a Request<'a>, bundle: &'a Bundle, original: &Candidate, plan: Plan, store: Store) -> Self {
         Self {
@@ -95,6 +103,7 @@ impl<'a> Lab<'a> {
             lacks: BTreeSet::new(),
             slowest: Duration::ZERO,
             background: HashSet::new(),
+            exceptions: HashSet::new(),
             witnesses: HashMap::new(),
             loaded: HashMap::new(),
             last_heard: Instant::now(),
@@ -103,6 +112,11 @@ impl<'a> Lab<'a> {
 
     fn sought(&self) -> &'a Signature {
         &self.bundle.index.failure.signature
+    }
+
+    pub fn begin(&mut self, mode: Mode, deadline: Instant) {
+        (self.mode, self.deadline) = (mode, deadline);
+        self.witnesses.clear();
     }
 
     fn is_searching(&self) -> bool {
@@ -142,7 +156,7 @@ impl<'a> Lab<'a> {
         let scenario = Arc::make_mut(&mut plan.case.scenario);
         // A rate needs all its attaches, and a hang all its time.
         if scenario.racy.is_none() && !is_hang(self.sought().outcome) {
-            if scenario.steps.is_none() {
+            if scenario.steps.is_none() && !scenario.is_command() {
                 let given = scenario.duration.map_or(Duration::from_secs(3), |period| period.0);
                 scenario.duration = Some(Period(given.min(limit(WATCH))));
             }
@@ -150,6 +164,16 @@ impl<'a> Lab<'a> {
             settings.timeout = given.into_iter().chain([limit(SILENCE)]).min();
         }
         (plan, settings)
+    }
+
+    fn unpacked(&self, candidate: &Candidate) -> Result<(Arc<TempDir>, Scenario)> {
+        let folder = tempfile::Builder::new().prefix("latchrig-").tempdir().doing("make a temporary folder")?;
+        let mut scenario = candidate.unpack(folder.path())?;
+        // A command whose own folder is gone would run in the bundle's.
+        if self.bundle.folder.canonicalize().is_ok_and(|bundle| scenario.origin.folder.starts_with(bundle)) {
+            scenario.origin.folder = folder.path().into();
+        }
+        Ok((Arc::new(folder), scenario))
     }
 
     fn next_seed(&mut self) -> u64 {
@@ -162,10 +186,18 @@ impl<'a> Lab<'a> {
         let Some(signature) = witness.trial.failure.as_ref().map(|failure| &failure.signature) else {
             return Ok(Seen::Different);
         };
+        // A thread that died of a NameError may cause the same hang, and a traceback may quote the line that is sought.
+        if let Some(kind) = exception_in(&witness.trial.evidence.target.stderr) {
+            if identity == self.original {
+                self.exceptions.insert(kind);
+            } else if !self.exceptions.contains(&kind) {
+                return Ok(Seen::Broken);
+            }
+        }
         if signature == self.sought() {
             self.slowest = self.slowest.max(took);
             // With the bundle's seed the failure may be sure to show, which makes for the better bundle.
-            if self.witnesses.get(identity).is_none_or(|known| known.seed != self.bundle.index.seed) {
+            if self.mode == Mode::Seeded || !self.witnesses.contains_key(identity) {
                 self.witnesses.insert(identity.into(), witness);
             }
             return Ok(Seen::Same);
@@ -192,12 +224,6 @@ impl<'a> Lab<'a> {
     }
 }
 
-fn unpacked(candidate: &Candidate) -> Result<(Arc<TempDir>, Scenario)> {
-    let folder = tempfile::Builder::new().prefix("latchrig-").tempdir().doing("make a temporary folder")?;
-    let scenario = candidate.unpack(folder.path())?;
-    Ok((Arc::new(folder), scenario))
-}
-
 impl Oracle for Lab<'_> {
     fn launch(&mut self, candidate: &Candidate, most: u64) -> Result<Vec<Seen>> {
         self.check_time()?;
@@ -207,12 +233,13 @@ impl Oracle for Lab<'_> {
         let (identity, mut launches) = (candidate.identity(), Vec::new());
         // Whether the subject is to blame for a death must be found out for each candidate by its own controls.
         let mut anew = self.sought().outcome == Outcome::Harm && !self.witnesses.contains_key(&identity);
+        let thorough = self.mode == Mode::Measuring && !self.witnesses.contains_key(&identity);
         for _ in 0..most.clamp(1, self.request.jobs as u64) {
             // Each has a folder of its own, since a script may write beside itself.
-            let (folder, scenario) = unpacked(candidate)?;
+            let (folder, scenario) = self.unpacked(candidate)?;
             let Some(plan) = self.plan_for(scenario, std::mem::take(&mut anew))? else { return Ok(vec![Seen::Broken]) };
             let (hurried, settings) = self.hurried(&plan);
-            launches.push((plan, folder, hurried, Settings { seed: self.next_seed(), ..settings }));
+            launches.push((plan, folder, hurried, Settings { seed: self.next_seed(), thorough, ..settings }));
         }
         let trials = in_parallel(&launches, launches.len(), |(.., hurried, settings)| {
             let start = Instant::now();
@@ -236,7 +263,7 @@ impl Oracle for Lab<'_> {
         if let Some(known) = self.loaded.get(statement) {
             return Ok(known.clone());
         }
-        let (folder, scenario) = unpacked(candidate)?;
+        let (folder, scenario) = self.unpacked(candidate)?;
         let Some(plan) = self.plan_for(scenario, false)? else { return Ok(Vec::new()) };
         let mut command = Command::new(&plan.python.plain().path);
         let own_path = plan.case.scenario.env.get("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
@@ -244,8 +271,7 @@ impl Oracle for Lab<'_> {
         command.envs(plan.environment(0)).env("PYTHONPATH", path.doing("use a folder that has `:` in its name")?);
         command.args(["-c", embedded::fixture_text("minimize/imports.py"), statement]).current_dir(folder.path());
         let launcher = Launcher { stdout_limit: Some(MAX_IMPORT_OUTPUT), ..Launcher::default() };
-        let patience = (self.slowest * SILENCE.0).clamp(SILENCE.1, IMPORT_PATIENCE);
-        let output = launcher.run(command, patience)?.stdout;
+        let output = launcher.run(command, IMPORT_PATIENCE)?.stdout;
         let is_module = |name: &&str| name.split('.').all(is_identifier);
         let said =
             |word: &'static str| output.lines().filter_map(move |line| line.strip_prefix(word)).filter(is_module);

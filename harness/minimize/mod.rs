@@ -21,7 +21,7 @@ use crate::files::write_atomically;
 use crate::interpreter::{Spec, Supplier};
 use crate::stats::Rate;
 use crate::text::count;
-use crate::values::Format;
+use crate::values::{Format, Period};
 use candidate::Candidate;
 use lab::{Lab, Mode, OUT_OF_TIME};
 use report::{Descent, Measured};
@@ -34,7 +34,7 @@ use store::Store;
 const STEADY: u64 = 10;
 /// A flaky one is measured until it has shown this often, in at least this many launches.
 const FLAKY: Rate = Rate { count: 8, of: 40 };
-/// The launches in which the original must show, unless it took more than a fifth of them to find.
+/// The launches in which the original must show, unless `replay` would give it more.
 const PATIENCE: u64 = 100;
 /// The share of the budget that each of the two measurements may use.
 const MEASURING: f64 = 0.15;
@@ -45,6 +45,7 @@ pub struct Request<'a> {
     /// In place of the bundle's.
     pub python: Option<&'a Spec>,
     pub subject: Option<&'a str>,
+    pub timeout: Option<Duration>,
     pub budget: Duration,
     pub jobs: usize,
     pub supplier: &'a Supplier,
@@ -55,12 +56,13 @@ pub struct Request<'a> {
 pub fn run(request: &Request) -> Result<Report> {
     let mut bundle = Bundle::open(request.bundle)?;
     bundle.scenario.description = format!("Minimized from {}.", bundle.scenario.name);
+    bundle.index.timeout = request.timeout.map(Period).or(bundle.index.timeout);
     let plan = bundle.case(request.python, request.subject, request.supplier)?.prepare(request.supplier)?;
     let plan = plan.map_err(|lack| match lack.kind {
         NOT_INSTALLED if lack.help.is_some() => lack.help("add `--install`".to_owned()),
         _ => lack,
     })?;
-    let (original, store) = (Candidate::read(&bundle.scenario)?, Store::create(&bundle.folder, request.out)?);
+    let (original, store) = (Candidate::read(&plan.case.scenario)?, Store::create(&bundle.folder, request.out)?);
     let folder = store.folder.clone();
     let report = reduce(request, &bundle, &original, Lab::new(request, &bundle, &original, plan, store));
     // Only if it is empty.
@@ -76,16 +78,23 @@ fn reduce(request: &Request, bundle: &Bundle, original: &Candidate, mut lab: Lab
     lab.keep(original, rate, &format!("the original fails in {} of {}", before.count, count(before.of, "launch")))?;
     lab.say(&format!("the best so far is kept in {}", lab.store.bundle().display()));
 
-    (lab.mode, lab.deadline) = (Mode::Searching { holds_seed }, start + request.budget - allowance);
+    if original.scenario.is_command() && original.script_name().is_some() {
+        lab.say(&format!("reduced copies of the script will run in {}", original.scenario.origin.folder.display()));
+    }
+    lab.begin(Mode::Searching { holds_seed }, start + request.budget - allowance);
     let (mut search, mut order) = (Search::new(&mut lab, original.clone(), rate), Vec::new());
     let mut ending = ending_of(search.reduce().and_then(|()| search.find_orders(&mut order)))?;
     let Search { best, descents, .. } = search;
 
-    (lab.mode, lab.deadline) = (Mode::Measuring, Instant::now() + allowance);
+    lab.begin(Mode::Measuring, Instant::now() + allowance);
     let mut after = Rate::default();
     let is_enough = |rate: Rate| is_steady(rate) || rate.of >= before.of.max(FLAKY.of);
     if ending_of(measure(&mut lab, &best, &mut after, is_enough))? == Ending::Interrupted {
         ending = Ending::Interrupted;
+    }
+    // The search took no native stacks, and a measurement does.
+    if after.count > 0 && !holds_seed && ending != Ending::Interrupted {
+        lab.keep(&best, after, &format!("the result fails in {} of {}", after.count, count(after.of, "launch")))?;
     }
     Ok(Report {
         version: Format,
@@ -115,7 +124,7 @@ fn measure_original(
     allowance: Duration,
     lab: &mut Lab,
 ) -> Result<(Rate, Rate, bool)> {
-    let (start, most) = (Instant::now(), bundle.index.launches.saturating_mul(5).max(PATIENCE));
+    let (start, most) = (Instant::now(), bundle.index.patience(&bundle.scenario).max(PATIENCE));
     let (mut fresh, mut seeded) = (Rate::default(), Rate::default());
     let is_late = |rate: Rate| rate.count > 0 && start.elapsed() > allowance;
     let mut measure_both = || {

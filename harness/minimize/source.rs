@@ -85,12 +85,13 @@ pub fn first_word(line: &str) -> &str {
     line.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
 }
 
-/// Comments on lines of their own are left out, but for one that names the encoding.
+/// Comments on lines of their own are left out, but for those that name the interpreter or the encoding.
 pub fn parse(text: &str) -> Vec<Statement> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let lines = split(&text, b'\n').into_iter().enumerate().filter_map(|(number, line)| {
         let code = line.trim_start_matches([' ', '\t', '\x0c']);
-        let matters = if code.starts_with('#') { number < 2 && code.contains("coding") } else { !code.is_empty() };
+        let is_directive = number < 2 && (code.starts_with("#!") || code.contains("coding"));
+        let matters = if code.starts_with('#') { is_directive } else { !code.is_empty() };
         matters.then(|| (line.len() - code.len(), code.trim_end()))
     });
     parse_block(&mut lines.peekable(), 0, 0)

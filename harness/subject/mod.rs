@@ -6,7 +6,7 @@ mod stack;
 mod tool;
 
 pub use decoder::{Decoder, Shape};
-pub use manifest::{Claim, Manifest, Sampling};
+pub use manifest::{Claim, Install, Manifest, Sampling};
 pub use stack::{Frame, Stack};
 pub use tool::{Blanks, Tool};
 

@@ -12,6 +12,7 @@ tests! {
     a_flaky_failure_is_reduced_and_measured [],
     steps_and_settings_are_reduced_and_another_failure_is_set_aside [],
     an_import_that_kills_the_target_is_followed_to_its_module [],
+    a_command_s_script_is_reduced_and_never_to_one_that_only_quotes_the_failure [],
     an_interrupted_reduction_leaves_a_bundle_that_replays [],
     what_cannot_be_minimized_is_refused_with_the_cause [],
     polars_comes_down_to_ctypes_and_the_placement [Need::Linux, Need::Downloads, CONDA, Need::Program("cc")],
@@ -117,6 +118,16 @@ fn an_import_that_kills_the_target_is_followed_to_its_module() {
     assert_eq!(report["needs"], json!(["the module inner.py"]));
     let module = std::fs::read(sandbox.path(report["script"].as_str().unwrap()).with_file_name("inner.py")).unwrap();
     assert!(module.ends_with(b"import os\nos.abort()  # \xe9\n") && !module.windows(4).any(|word| word == b"name"));
+}
+
+fn a_command_s_script_is_reduced_and_never_to_one_that_only_quotes_the_failure() {
+    let (cause, effect) = ("part = 'disk'\n", "print('corrupt', part)\n");
+    let (text, sandbox) = (padded(8, cause, effect), Sandbox::new());
+    let stress = ["stress", "--until-fail", "--minimize", "--json", "--fail-on", "corrupt", "--", python(), "app.py"];
+    let report = &sandbox.write("app.py", &text).run(&stress).exits(1).json()["minimized"];
+    assert_eq!(script(&sandbox, report), [cause, effect].concat());
+    assert_eq!(sandbox.read("app.py"), text);
+    replays(&sandbox, &report["bundle"]);
 }
 
 fn an_interrupted_reduction_leaves_a_bundle_that_replays() {
