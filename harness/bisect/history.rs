@@ -144,7 +144,13 @@ fn interpreters(words: &[&str], supplier: &Supplier) -> Result<Vec<(String, Spec
             }
         };
         let spec = |version| Spec { source: Source::Release(with(version)), build: *build };
-        specs = between(&offered, &from.version, &to.version, lack)?.into_iter().map(spec).collect();
+        let advice = "`conda:` or `uv:` before the ends installs them; for a tool's releases, add `--vary subject`";
+        let advice = (!is_installed_on_demand(from)).then(|| advice.to_owned());
+        specs = between(&offered, &from.version, &to.version, lack)
+            .map_err(|error| error.help(advice))?
+            .into_iter()
+            .map(spec)
+            .collect();
     }
     let names = specs.iter().map(|spec| version_name(spec, supplier)).collect::<Result<Vec<_>>>()?;
     let is_telling = |name: &String| names.iter().filter(|other| *other == name).count() == 1;

@@ -6,7 +6,6 @@ use super::search::{Oracle, Seen};
 use super::store::Store;
 use crate::bundle::Bundle;
 use crate::campaign::in_parallel;
-use crate::embedded;
 use crate::error::{Context, Error, Result};
 use crate::outcome::{Outcome, Phase, Signature};
 use crate::process::{Launcher, interrupt};
@@ -15,6 +14,7 @@ use crate::stats::Rate;
 use crate::text::{complaint, count, one_line};
 use crate::trial::{Case, Plan, Settings, Trial};
 use crate::values::Period;
+use crate::{cache, embedded};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::process::Command;
 use std::sync::Arc;
@@ -260,7 +260,9 @@ impl Oracle for Lab<'_> {
 
     fn loaded_by(&mut self, candidate: &Candidate, statement: &str) -> Result<Vec<String>> {
         self.check_time()?;
-        if let Some(known) = self.loaded.get(statement) {
+        let modules = candidate.files.iter().filter(|(path, _)| Some(&***path) != candidate.script_name());
+        let question = cache::digest(modules.map(|(_, file)| &*file.text).chain([statement]));
+        if let Some(known) = self.loaded.get(&question) {
             return Ok(known.clone());
         }
         let (folder, scenario) = self.unpacked(candidate)?;
@@ -279,7 +281,7 @@ impl Oracle for Lab<'_> {
         if modules.is_empty() {
             modules.extend(said("latchrig began ").rev().map(String::from));
         }
-        self.loaded.insert(statement.into(), modules.clone());
+        self.loaded.insert(question, modules.clone());
         Ok(modules)
     }
 
