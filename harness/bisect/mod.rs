@@ -72,7 +72,7 @@ pub fn run(request: &Request) -> Result<Report> {
         subject: history.subject.label.clone(),
         vary: history.vary,
         scan: request.search.scan,
-        verdict: Verdict::of(is_settled, &boundaries, &rows),
+        verdict: Verdict::of(is_settled, request.search.scan, &boundaries, &rows),
         boundaries,
         builds: rows,
         launches: lab.journal.launches(),

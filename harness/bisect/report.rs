@@ -32,6 +32,8 @@ pub struct Report {
 pub enum Verdict {
     Changed,
     NeverFixed,
+    /// Both ends fail with no signature in common, and the builds between were not tried.
+    EndsFailDifferently,
     NeverFailed,
     Unsettled,
 }
@@ -61,12 +63,14 @@ pub struct Row {
 }
 
 impl Verdict {
-    pub fn of(is_settled: bool, boundaries: &[Finding], builds: &[Row]) -> Self {
+    pub fn of(is_settled: bool, scan: bool, boundaries: &[Finding], builds: &[Row]) -> Self {
+        let [first, last] = [0, builds.len() - 1].map(|end| &builds[end].record.failures);
         match () {
             () if !is_settled => Self::Unsettled,
             () if !boundaries.is_empty() => Self::Changed,
-            () if builds.iter().any(|build| build.record.failed.count > 0) => Self::NeverFixed,
-            () => Self::NeverFailed,
+            () if builds.iter().all(|build| build.record.failed.count == 0) => Self::NeverFailed,
+            () if scan || first.iter().any(|one| last.contains(one)) => Self::NeverFixed,
+            () => Self::EndsFailDifferently,
         }
     }
 }
@@ -158,10 +162,12 @@ impl Report {
             Verdict::Changed => return None,
             Verdict::Unsettled => "the launches ran out before it was sure; the same command goes on from here".into(),
             Verdict::NeverFixed if self.scan => "never fixed: every build that could be tried fails".into(),
-            Verdict::NeverFixed if first.failures.iter().any(|one| last.failures.contains(one)) => {
+            Verdict::NeverFixed => {
                 format!("never fixed, as far as the ends show: both fail alike{scan}")
             }
-            Verdict::NeverFixed => format!("both ends fail, but differently: it may have changed more than once{scan}"),
+            Verdict::EndsFailDifferently => {
+                format!("both ends fail, but differently: it may have changed more than once{scan}")
+            }
             Verdict::NeverFailed => {
                 let ruled_out = 100.0 * (1.0 - 0.05_f64.powf(1.0 / first.failed.of.min(last.failed.of) as f64));
                 format!("no failure was seen, which rules out a rate above {ruled_out:.1}% with 95% confidence{scan}")

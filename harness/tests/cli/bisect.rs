@@ -87,6 +87,10 @@ fn a_scan_finds_what_the_ends_hide() {
     assert_eq!(bisect(&sandbox, "s.yaml", &builds, &[]).exits(0).json()["verdict"], "never-fixed");
     let report = bisect(&sandbox, "s.yaml", &builds, &["--scan"]).exits(0).json();
     assert_eq!(boundaries(&report), ["./1-bad ./2 fixed target", "./2 ./3-bad broke target"]);
+    sandbox.write("two.yaml", "name: two\nsteps:\n  - exec: raise OSError(__import__('sys').prefix[-5:])");
+    assert_eq!(bisect(&sandbox, "two.yaml", &builds, &[]).exits(0).json()["verdict"], "ends-fail-differently");
+    let report = bisect(&sandbox, "two.yaml", &["./1-bad", "./3-bad"], &["--matching", "no such text"]);
+    report.exits(3).says("the end ./1-bad cannot be tried: target-crash");
 }
 
 fn a_bad_request_is_refused_with_the_cause() {
