@@ -1,6 +1,7 @@
 //! A bundle's `repro.py`: one file that shows the failure with nothing but Python and the subject.
 
 use super::{File, Index};
+use crate::dap::{self, Debugger};
 use crate::embedded;
 use crate::error::Result;
 use crate::scenario::program::{self, literal};
@@ -21,6 +22,7 @@ pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a Fi
     let contents =
         |file: &File| str::from_utf8(&file.contents).map_or_else(|_| file.contents.clone().into(), Value::from);
     sources.extend(files.map(|file| (file.path.display().to_string(), contents(file))));
+    sources.extend(scenario.debugger.map(|_| (dap::CLIENT.into(), embedded::fixture_text(dap::CLIENT).into())));
 
     let follows = scenario.checks.contains(&Claim::Subprocesses);
     let sampler = manifest.sample.as_ref().map(|sample| {
@@ -47,6 +49,7 @@ pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a Fi
         "command": super::stored_command(scenario),
         "script_word": scenario.script_word(),
         "folder": scenario.origin.folder,
+        "debugger": scenario.debugger.map(Debugger::options),
         "fail_on": scenario.fail_on,
         "seconds": scenario.duration.map_or(3.0, |period| period.0.as_secs_f64()),
         "timeout": index.timeout.or(scenario.timeout).map_or(60.0, |period| period.0.as_secs_f64()),
@@ -61,6 +64,7 @@ pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a Fi
             "python": index.subject.python.as_ref().map(|python| &python.path).or(plan.python.base.as_ref().map(|base| &base.path)),
             "folder": plan.case.subject.file.is_some().then_some(&tool.folder),
             "environment": manifest.env,
+            "packages_folder": tool.packages.folder,
             "output": manifest.output,
             "success": manifest.success,
             "timeout": manifest.timeout.or(index.timeout).map_or(30.0, |period| period.0.as_secs_f64()),
@@ -80,9 +84,14 @@ pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a Fi
 }
 
 fn assemble(files: &str, case: &str, rig: &str) -> String {
-    let is_glue = |line: &&str| line.starts_with("from __future__") || line.starts_with("from .");
+    let mut is_in_import = false;
+    let mut is_glue = |line: &&str| {
+        let is_glue = is_in_import || line.starts_with("from __future__") || line.starts_with("from .");
+        is_in_import = is_glue && (line.ends_with('(') || line.ends_with(','));
+        is_glue
+    };
     let code: Vec<_> =
-        PARTS.iter().flat_map(|part| embedded::fixture_text(part).lines().filter(|line| !is_glue(line))).collect();
+        PARTS.iter().flat_map(|part| embedded::fixture_text(part).lines()).filter(|line| !is_glue(line)).collect();
     format!(
         "#!/usr/bin/env python3\n{}\nfrom __future__ import annotations\n\n# What the target and the subject run.\nFILES = {files}\n\n\
          CASE = {case}\n\n{}\n\n\n# What the target imports as `rig`.\nRIG = {rig}\n\n\

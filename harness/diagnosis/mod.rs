@@ -30,6 +30,7 @@ const MAX_PROCESSES: usize = 64;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PythonThread {
     name: Option<String>,
+    has_gil: bool,
     /// Leaf first.
     frames: Vec<Frame>,
 }
@@ -47,7 +48,9 @@ pub struct Look {
 fn python_threads(pid: u32) -> Stacks {
     let threads = Reader::attach(pid).and_then(|mut reader| reader.dump()).into_iter().flat_map(|dump| dump.threads);
     threads
-        .filter_map(|thread| Some((thread.tid?, PythonThread { name: thread.name, frames: thread.frames })))
+        .filter_map(|thread| {
+            Some((thread.tid?, PythonThread { name: thread.name, has_gil: thread.gil, frames: thread.frames }))
+        })
         .collect()
 }
 

@@ -15,13 +15,14 @@ fn pattern(text: &str) -> Regex {
 /// An option or a variable that is given a secret: the name, then what joins the two, then the value.
 static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r#"(?i)(?<label>--?[\w-]*SENSITIVE(?:['"]?,? +['"]?|=)|SENSITIVE(?:=['"]?|['"]: ?['"]|=[bu]['"])"#,
+        r#"(?i)(?<label>--?[[:word:]-]*SENSITIVE(?:['"]?,? +['"]?|=)|SENSITIVE(?:=['"]?|['"]: ?['"]|=[bu]['"])"#,
         r#"|\bbearer +|://[^\s/:@]+:(?<in_url>))(?<value>[^\s'"@&,;\[{-][^\s'"@&,;]{5,})(?<at>@?)"#
     ))
 });
-static SECRET_OPTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^--?[\w-]*SENSITIVE$"));
-static SECRET_IN_WORD: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)^(?:[\w-]*SENSITIVE=(\S+)|[\w-]+: *bearer +(\S+)|\S*://[^\s/:@]+:([^\s/@]+)@\S*)$"));
+static SECRET_OPTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^--?[[:word:]-]*SENSITIVE$"));
+static SECRET_IN_WORD: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^(?:[[:word:]-]*SENSITIVE=(\S+)|[[:word:]-]+: *bearer +(\S+)|\S*://[^\s/:@]+:([^\s/@]+)@\S*)$")
+});
 static SECRET_VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)SENSITIVE(?:$|_)|_(?:key|pass|pat)$"));
 
 pub struct Secrets {

@@ -248,10 +248,21 @@ impl Inquiry<'_> {
         change.stayed(Activity::Lock) && self.after.frames(change.thread.tid).first().is_some_and(|top| !is_idling(top))
     }
 
+    /// Those that want the GIL wake every few milliseconds to ask for it, and get no further.
+    fn is_stuck_with_the_gil(&self, holder: &Change) -> bool {
+        let has_gil = |look: &&Look| look.stacks.get(&holder.thread.tid).is_some_and(|python| python.has_gil);
+        let is_no_help = |other: &Change| match other.has_run() {
+            true => other.member.pid == holder.member.pid && !self.after.frames(other.thread.tid).is_empty(),
+            false => other.thread.activity != Activity::Timer,
+        };
+        let is_stuck = holder.stayed(Activity::Lock) && !holder.has_run();
+        is_stuck && [self.before, self.after].iter().all(has_gil) && self.changes.iter().all(is_no_help)
+    }
+
     /// Who holds a lock cannot be seen from outside. So no thread may be left that could still release one.
     fn deadlocked(&self) -> Vec<Finding> {
         if self.changes.iter().any(Change::has_run) {
-            return Vec::new();
+            return self.each(|change| self.is_stuck_with_the_gil(change), "holds the GIL, and waits for a lock");
         }
         let is_locked = |change: &Change| change.stayed(Activity::Lock);
         let has_timer = self.changes.iter().any(|change| change.thread.activity == Activity::Timer);

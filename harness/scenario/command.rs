@@ -33,6 +33,10 @@ impl Scenario {
         self.command.iter().position(|word| word.ends_with(".py"))
     }
 
+    pub(super) fn runs_a_python_file(&self) -> bool {
+        self.script_word().is_some() && (self.starts_with_python() || self.command[0] == PYTHON)
+    }
+
     /// Whether the first word is named like an interpreter.
     pub fn starts_with_python(&self) -> bool {
         let name = self.command.first().and_then(|word| Path::new(word).file_name()?.to_str()?.strip_prefix("python"));

@@ -15,9 +15,11 @@ pub use kinds::{KINDS, Otherwise, Type};
 pub use script::Script;
 pub use step::Step;
 
+use crate::dap::Debugger;
 use crate::error::Result;
 use crate::interpreter::{Build, Requirement, Trait};
 use crate::outcome::{Outcome, Signature};
+use crate::process::system::Os;
 use crate::subject::Claim;
 use crate::values::{Format, Name, Pattern, Period, Share, is_default};
 use crate::version::Range;
@@ -67,6 +69,9 @@ pub struct Scenario {
     /// A line of the command's output that matches this is a failure.
     #[serde(skip_serializing_if = "is_default")]
     pub fail_on: Option<Pattern>,
+    /// Launch the target under debugpy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub debugger: Option<Debugger>,
     /// How long a script that does not end is attached to.
     #[serde(skip_serializing_if = "is_default")]
     pub duration: Option<Period>,
@@ -108,11 +113,16 @@ pub struct Origin {
 #[serde(deny_unknown_fields, default)]
 pub struct Requires {
     #[serde(skip_serializing_if = "is_default")]
+    pub os: Option<Os>,
+    #[serde(skip_serializing_if = "is_default")]
     pub python: Option<Range>,
     #[serde(skip_serializing_if = "is_default")]
     pub packages: Vec<Requirement>,
     #[serde(skip_serializing_if = "is_default")]
     pub programs: Vec<String>,
+    /// Shared libraries that the loader must find by these names.
+    #[serde(skip_serializing_if = "is_default")]
+    pub libraries: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub traits: Vec<Trait>,
     #[serde(skip_serializing_if = "is_default")]
@@ -224,6 +234,9 @@ impl Scenario {
                 ("script", "no word of the command ends in `.py`; help: remove `script`")
             }
             () if self.command.iter().any(|word| word.contains('\0')) => ("command", "a word has a NUL in it"),
+            () if self.debugger.is_some() && self.steps.is_none() && !self.runs_a_python_file() => {
+                ("debugger", "it launches `steps`, or a command like [\"{python}\", app.py]; help: write one of those")
+            }
             () if !self.is_command() && self.fail_on.is_some() => {
                 ("fail_on", "`fail_on` is for a `command`; help: remove it")
             }

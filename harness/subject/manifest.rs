@@ -39,6 +39,9 @@ pub struct Manifest {
     pub description: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub install: Option<Install>,
+    /// What `{python}` must be able to import.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub packages: Vec<crate::interpreter::Requirement>,
     /// Prints the tool's version, and so shows that it starts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version_command: Vec<String>,
@@ -68,6 +71,20 @@ pub struct Manifest {
     pub env: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sample: Option<Sampling>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub injects: Option<Injection>,
+}
+
+/// For a tool that runs code of its own in the target, as a debugger does. The target then waits in a loop that can be
+/// broken into.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Injection {
+    /// A part of the path of each of its files. Those frames, and the threads that run them, are left out of the truth.
+    pub own_files: Name,
+    /// What it needs to get in, each with the targets that it needs it for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub programs: BTreeMap<String, Range>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -140,6 +157,9 @@ impl Manifest {
         let counts = |errors: &Pattern| groups(errors, ["failed", "percent"]) && groups(errors, ["good", "total"]);
         let (key, problem) = match () {
             () if self.command.is_empty() => ("command", "the command is empty; help: write it like [tool, \"{pid}\"]"),
+            () if !self.packages.is_empty() && !self.runs_on_python() => {
+                ("packages", "`packages` is for a command that has \"{python}\"; help: use `install`")
+            }
             () if sample.is_some_and(|sample| sample.command.is_empty()) => {
                 ("sample", "the sampler's command is empty")
             }

@@ -4,7 +4,7 @@ use super::manifest::Install;
 use super::{Manifest, Pin, Subject};
 use crate::embedded;
 use crate::error::{Cause, Context, Error, NOT_INSTALLED, Result};
-use crate::interpreter::{Interpreter, Supplier, Trait};
+use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
 use crate::process::Launcher;
 use crate::text::complaint;
 use crate::version::Version;
@@ -28,6 +28,7 @@ pub struct Tool {
     pub python: Arc<Interpreter>,
     /// The manifest's folder, in which its commands run.
     pub folder: PathBuf,
+    pub packages: Packages,
     programs: Option<PathBuf>,
 }
 
@@ -49,7 +50,9 @@ impl Subject {
             Some(folder) => folder.to_owned(),
             None => embedded::path("fixtures/subjects")?,
         };
-        let tool = Tool { subject: self.clone(), version: None, python: python.clone(), folder, programs: None };
+        let packages = supplier.packages(python, &self.manifest.packages)?;
+        let tool =
+            Tool { subject: self.clone(), version: None, python: python.clone(), folder, packages, programs: None };
         if self.manifest.runs_on_python() {
             let version = tool.located_in(None)?.version.or(self.file.is_none().then(|| python.version.clone()));
             return Ok(Tool { version, ..tool });
@@ -58,7 +61,7 @@ impl Subject {
         Ok(Tool { programs, version, ..tool })
     }
 
-    fn check_claimed(&self, target: &Interpreter, python: &Interpreter) -> Result<()> {
+    pub fn check_claimed(&self, target: &Interpreter, python: &Interpreter) -> Result<()> {
         let Manifest { name, python: claimed, without, same_series, .. } = &self.manifest;
         let kind = |one: &Interpreter| (one.version.series(), one.has(Trait::FreeThreaded));
         if let Some(range) = claimed.as_ref().filter(|range| !range.contains(&target.version)) {
@@ -179,6 +182,7 @@ impl Tool {
     pub fn command(&self, words: &[String]) -> Command {
         let mut command = Command::new(words.first().map_or("", String::as_str));
         command.args(words.iter().skip(1)).current_dir(&self.folder).env("NO_COLOR", "1").envs(&self.manifest().env);
+        command.envs(self.packages.folder.iter().map(|folder| ("PYTHONPATH", folder)));
         command
     }
 }

@@ -1,9 +1,12 @@
 //! A case, and all that must be at hand before it can be tried.
 
+use crate::dap;
 use crate::diagnosis::Secrets;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
 use crate::outcome::Signature;
+use crate::process::Launcher;
+use crate::process::system::{OS, Os};
 use crate::scenario::{PYTHON, Scenario};
 use crate::subject::{Shape, Subject, Tool};
 use crate::text::shell_line;
@@ -69,6 +72,10 @@ impl Case {
     /// What costs nothing to check comes before what takes a download.
     fn plan(&self, supplier: &Supplier) -> Result<Plan> {
         let (scenario, requires) = (&self.scenario, &self.scenario.requires);
+        // Only Linux has capabilities to go without.
+        if let Some(os) = requires.os.or(scenario.unprivileged.then_some(Os::Linux)).filter(|&os| os != OS) {
+            return Err(Error::unable(format!("needs {os}")));
+        }
         if let Some(range) = requires.python.as_ref().filter(|range| !range.contains(&self.python.version)) {
             let help = "choose one with `--python`, such as `--python conda:3.14`".to_owned();
             return Err(Error::unable(format!("needs Python {range}")).help(help));
@@ -77,11 +84,22 @@ impl Case {
         self.subject.tool(&self.python, supplier)?;
         check_startable(scenario)?;
         let programs = requires.programs.iter().map(|name| supplier.program(name)).collect::<Result<_>>()?;
+        let means =
+            self.subject.manifest.injects.iter().filter(|_| scenario.debugger.is_none()).flat_map(|one| &one.programs);
+        for (name, _) in means.filter(|(_, targets)| targets.contains(&self.python.version)) {
+            supplier.program(name)?;
+        }
         let python =
             scenario.build.map_or_else(|| Ok(self.python.clone()), |build| build.make(&self.python, supplier))?;
         check_traits(scenario, &python)?;
+        if scenario.debugger.is_some() {
+            Subject::resolve(dap::PACKAGE, supplier)?.check_claimed(&python, python.plain())?;
+        }
         let tool = self.subject.tool(&python, supplier)?;
-        let packages = supplier.packages(python.plain(), &requires.packages)?;
+        requires.libraries.iter().try_for_each(|name| check_library(name, python.plain()))?;
+        let debugpy = scenario.debugger.and_then(|_| dap::PACKAGE.parse().ok());
+        let packages =
+            supplier.packages(python.plain(), &Vec::from_iter(requires.packages.iter().cloned().chain(debugpy)))?;
         let arguments = || scenario.steps().iter().flat_map(|step| &step.arguments);
         let needs_other =
             arguments().any(|(_, value)| value.as_str().is_some_and(|text| text.contains("other-libpython")));
@@ -119,6 +137,18 @@ fn check_startable(scenario: &Scenario) -> Result<()> {
     }
     let place = if program.contains('/') { "is not an executable file" } else { "is not on the PATH" };
     Err(Error::unable(format!("the program `{program}` {place}")))
+}
+
+/// Only the loader knows all the places where it looks.
+fn check_library(name: &str, python: &Interpreter) -> Result<()> {
+    let mut command = std::process::Command::new(&python.path);
+    command.args(["-I", "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", name]);
+    if Launcher::default().run(command, std::time::Duration::from_secs(60))?.succeeded() {
+        return Ok(());
+    }
+    let example = if name.starts_with("libuc") { "; on Debian, `sudo apt install libucx0`" } else { "" };
+    let help = format!("install it, or name its folder in LD_LIBRARY_PATH{example}");
+    Err(Error::unable(format!("the library `{name}` cannot be loaded")).help(help))
 }
 
 fn check_traits(scenario: &Scenario, python: &Interpreter) -> Result<()> {

@@ -10,7 +10,6 @@ use crate::process::census::{self, Death, Family};
 use crate::process::system::{self, State};
 use crate::process::{Ending, interrupt};
 use crate::text::{excerpt, shell_line};
-use crate::version::Version;
 use latchrig_reader::target::Process;
 use latchrig_reader::{Error as ReadError, Reader};
 use nix::sys::signal::Signal::{self, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
@@ -120,34 +119,37 @@ impl Session<'_> {
             rota.left = if is_restricted { vec![child.pid()] } else { Process::descendants(child.keeper()) };
         }
         while let Some(pid) = rota.left.pop() {
-            if self.is_attachable(pid, rota) {
-                return self.attach_to_member(pid, rota);
+            if let Some(occupation) = self.occupation(pid, rota) {
+                return self.attach_to_member(pid, occupation, rota);
             }
         }
         Ok(())
     }
 
-    /// Whether it is running Python code, of a version that the subject claims. One that is starting or ending is not.
-    fn is_attachable(&self, pid: u32, rota: &mut Rota) -> bool {
-        if !Process::descendants(self.launch.child.keeper()).contains(&pid) {
-            return false;
-        }
+    /// What the process is in the middle of: its command, then its outermost call. `None` unless it is running a program
+    /// on a Python that the subject claims. As it starts, it runs one thing after another, with no stack in between.
+    fn occupation(&self, pid: u32, rota: &mut Rota) -> Option<Vec<String>> {
+        Process::descendants(self.launch.child.keeper()).contains(&pid).then_some(())?;
+        let mut occupation = census::command_of(pid);
         match Reader::attach(pid).and_then(|mut reader| reader.dump()) {
             Ok(dump) => {
-                let is_claimed = |version: Version| self.plan.tool.claims_version(&version);
-                dump.runtimes.iter().all(|runtime| !runtime.finalizing)
-                    && dump.threads.iter().any(|thread| !thread.frames.is_empty())
-                    && dump.python.parse().is_ok_and(is_claimed)
+                let root = dump.threads.iter().find_map(|thread| thread.frames.last())?;
+                occupation.extend([root.file.clone(), root.function.clone()]);
+                let is_starting = root.file.starts_with("<frozen ") && root.file != "<frozen runpy>";
+                let is_ending = dump.runtimes.iter().any(|runtime| runtime.finalizing);
+                let is_claimed = dump.python.parse().is_ok_and(|version| self.plan.tool.claims_version(&version));
+                (is_claimed && !is_starting && !is_ending).then_some(occupation)
             }
             Err(ReadError::Inconsistent { .. } | ReadError::Unreadable { .. } | ReadError::Limit { .. }) => {
-                rota.unreadable_since.entry(pid).or_insert_with(Instant::now).elapsed() > START_UP
+                (rota.unreadable_since.entry(pid).or_insert_with(Instant::now).elapsed() > START_UP)
+                    .then_some(occupation)
             }
-            Err(_) => false,
+            Err(_) => None,
         }
     }
 
-    fn attach_to_member(&mut self, pid: u32, rota: &mut Rota) -> Flow<()> {
-        let (manifest, command, was_held) = (self.plan.tool.manifest(), census::command_of(pid), held(pid).is_some());
+    fn attach_to_member(&mut self, pid: u32, occupation: Vec<String>, rota: &mut Rota) -> Flow<()> {
+        let (manifest, was_held) = (self.plan.tool.manifest(), held(pid).is_some());
         self.launch.phase = Phase::Attach;
         let mut run = self.start_subject(&manifest.command, pid, 0)?;
         let finished = run.child.wait_within_limit(Instant::now() + self.subject_timeout())?.is_some();
@@ -157,7 +159,7 @@ impl Session<'_> {
         let Err(failure) = self.judge_without_truth(&answer, &mut exchange) else { return self.count(None) };
         if !matches!(failure.outcome(), Outcome::Hang | Outcome::Skip) {
             interrupt::sleep_until(Instant::now() + FAREWELL)?;
-            if census::command_of(pid) != command || !self.is_attachable(pid, rota) {
+            if self.occupation(pid, rota) != Some(occupation) {
                 return Ok(());
             }
         }

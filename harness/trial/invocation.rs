@@ -2,11 +2,11 @@
 
 use super::Plan;
 use crate::diagnosis::with_secrets;
-use crate::embedded;
 use crate::error::{Context, Result};
 use crate::scenario::{PYTHON, program};
+use crate::{dap, embedded};
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -28,6 +28,9 @@ impl Plan {
             environment.extend(fixed.into_iter().map(|(name, value)| (name.to_owned(), value.into())));
             environment
                 .extend(libraries.into_iter().filter_map(|(name, path)| Some((name.into(), path.clone()?.into()))));
+            let injection = self.tool.manifest().injects.as_ref();
+            environment
+                .extend(injection.map(|injection| ("LATCHRIG_INJECTED".into(), (&injection.own_files.0).into())));
         }
         environment.extend(self.case.scenario.env.iter().map(|(name, value)| (name.clone(), value.into())));
         environment
@@ -37,7 +40,8 @@ impl Plan {
     pub(super) fn command(&self, folder: &Path, seed: u64) -> Result<Command> {
         let scenario = &self.case.scenario;
         let mut modules = Vec::new();
-        let mut command = if scenario.is_command() { self.users_command() } else { self.rigged(folder, &mut modules)? };
+        let mut command =
+            if scenario.is_command() { self.users_command(folder)? } else { self.rigged(folder, &mut modules)? };
         command.envs(self.environment(seed));
         modules.extend(self.packages.folder.clone());
         let supplied = self.programs.iter().filter_map(|program| program.parent().map(PathBuf::from)).collect();
@@ -52,7 +56,7 @@ impl Plan {
 
     fn rigged(&self, folder: &Path, modules: &mut Vec<PathBuf>) -> Result<Command> {
         let scenario = &self.case.scenario;
-        let mut command = Command::new(&self.python.path);
+        let mut command = self.start(self.python.path.as_ref(), folder)?;
         command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.env("TMPDIR", folder).args(&scenario.python_args);
         command.env("LATCHRIG_TRIAL", folder).env("LATCHRIG_CHANNEL", folder.join("channel"));
@@ -71,7 +75,7 @@ impl Plan {
         Ok(command)
     }
 
-    fn users_command(&self) -> Command {
+    fn users_command(&self, folder: &Path) -> Result<Command> {
         let scenario = &self.case.scenario;
         let fill =
             |word: &String| if word == PYTHON { self.python.path.clone().into() } else { with_secrets(word).into() };
@@ -85,9 +89,18 @@ impl Plan {
                 words.splice(..0, script.interpreter().unwrap_or(vec![self.python.path.clone().into()]));
             }
         }
-        let mut command = Command::new(&words[0]);
+        let mut command = self.start(&words[0], folder)?;
         command.args(&words[1..]).current_dir(&scenario.origin.folder);
-        command
+        Ok(command)
+    }
+
+    /// A command that runs `program`, under a debugger if the scenario has one.
+    fn start(&self, program: &OsStr, folder: &Path) -> Result<Command> {
+        let Some(debugger) = self.case.scenario.debugger else { return Ok(Command::new(program)) };
+        let mut command = Command::new(&self.python.plain().path);
+        command.arg(embedded::path("fixtures")?.join(dap::CLIENT));
+        command.arg("launch").arg(folder).args(debugger.options()).arg(program);
+        Ok(command)
     }
 }
 

@@ -4,6 +4,7 @@ use super::channel::{Message, Mode, Order};
 use super::launch::Launch;
 use super::sampler::Sampler;
 use super::{Flow, Plan, Settings, Stop, Trial, blame};
+use crate::dap;
 use crate::error::Result;
 use crate::evidence::{self, View};
 use crate::outcome::{Failure, Outcome, Phase};
@@ -209,6 +210,8 @@ impl<'a> Session<'a> {
         if self.launch.settings.hold || !self.trial.failure.as_ref().is_some_and(is_the_subject_s) {
             evidence.scene = self.launch.take_scene();
         }
+        let transcript = Some(dap::transcript(self.launch.folder())).filter(|text| !text.is_empty());
+        evidence.scene.files.extend(transcript.map(|text| (dap::TRANSCRIPT.into(), self.launch.secrets.hide(&text))));
         (evidence.target, evidence.handlers) = (self.launch.settle_output(), self.launch.handlers.clone());
     }
 }

@@ -2,11 +2,11 @@
 
 use super::Flow;
 use super::launch::Launch;
+use crate::dap;
 use crate::diagnosis::{Diagnosis, Scene, Verdict, Vigil};
 use crate::error::Result;
 use crate::outcome::{Failure, Outcome};
-use crate::process::census::Census;
-use crate::process::{Ending, Finished, interrupt, signal};
+use crate::process::{Ending, Finished, interrupt, signal, system};
 use crate::text::complaint;
 use latchrig_reader::target::Process;
 use nix::sys::signal::Signal;
@@ -26,11 +26,10 @@ impl fmt::Debug for Held {
 
 impl Held {
     pub fn pids(&self) -> Vec<u32> {
-        let (root, census) = (self.launch.child.keeper(), Census::take(self.launch.child.keeper()));
-        if census.members.is_empty() && !std::path::Path::new("/proc/self").exists() {
-            return Process::descendants(root);
-        }
-        census.members.iter().map(|member| member.pid).collect()
+        let mut pids = Process::descendants(self.launch.child.keeper());
+        // A zombie is nothing to debug.
+        pids.retain(|&pid| !system::threads(pid).is_empty());
+        pids
     }
 
     pub fn tree(&self) -> String {
@@ -49,9 +48,13 @@ impl Launch {
         self.diagnosed(Vigil::examine_now(self.child.keeper()))
     }
 
-    pub fn diagnosed(&mut self, diagnosis: Diagnosis) -> Failure {
+    pub fn diagnosed(&mut self, mut diagnosis: Diagnosis) -> Failure {
         let waited = humantime::format_duration(self.timeout);
-        let mut lines = diagnosis.findings.clone();
+        let mut lines = dap::neglected(&dap::transcript(self.folder()));
+        if !lines.is_empty() {
+            diagnosis.verdict = Verdict::AwaitingDebugger;
+        }
+        lines.extend(diagnosis.findings.iter().cloned());
         lines.push(match diagnosis.verdict {
             Verdict::Progressing => format!("it may be slow, or in an endless loop; its timeout is {waited}"),
             _ => format!("it said nothing for {waited}"),

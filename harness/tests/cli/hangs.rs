@@ -1,18 +1,22 @@
 //! What a bundle says of a hang or a crash.
 
-use crate::commands::{bundle, repro, stress};
+use crate::commands::{bundle, contents, repro, stress};
 use crate::support::needs::Need::{self, Linux};
 use crate::support::{Sandbox, python, tests};
 use serde_json::Value;
 
 tests! {
     a_lock_cycle_is_a_deadlock [Linux],
+    a_lock_awaited_with_the_gil_is_a_deadlock [Linux],
     a_loop_that_changes_nothing_is_a_spin [Linux],
     a_stopped_process_is_said_to_be [Linux],
     a_long_sleep_is_no_deadlock [Linux],
     a_silent_computation_is_given_time_and_is_no_spin [Linux],
     a_hang_has_native_stacks [Linux, Need::Program("eu-stack")],
     a_handler_s_owner_is_found_without_loading_ctypes [Linux],
+    a_frozen_sampler_s_report_names_the_blocked_signal [Linux, Need::Program("cc")],
+    a_jvm_s_crash_log_is_kept_without_the_environment [Linux, Need::Downloads, Need::Program("java")],
+    a_jvm_crash_names_the_thief_and_minimizes_in_order [Linux, Need::Downloads, Need::Program("java")],
 }
 
 const LOCK_CYCLE: &str = "\
@@ -51,6 +55,13 @@ fn a_lock_cycle_is_a_deadlock() {
     repro(&sandbox, bundle(&case)).exits(1).says("the target hangs");
 }
 
+fn a_lock_awaited_with_the_gil_is_a_deadlock() {
+    let code = "import ctypes, threading, time\ndef beat():\n    while True: time.sleep(0.01)\n\
+                threading.Thread(target=beat).start()\nmutex = ctypes.create_string_buffer(64)\n\
+                for _ in range(2): ctypes.PyDLL(None).pthread_mutex_lock(mutex)";
+    assert_has(&hung(&Sandbox::new(), code).1, &["it is deadlocked", "holds the GIL, and waits for a lock"]);
+}
+
 fn a_loop_that_changes_nothing_is_a_spin() {
     let (_, report) = hung(&Sandbox::new(), "def ready():\n    return False\nwhile not ready():\n    pass");
     assert_has(&report, &["it is spinning", "app.py:"]);
@@ -74,6 +85,35 @@ fn a_silent_computation_is_given_time_and_is_no_spin() {
     let endless = [python(), "-c", "n = 0\nwhile True: n += 1"];
     let case = stress(&sandbox, &["--launches", "1", "--timeout", "200ms"], &endless).exits(1).case();
     assert_eq!(case["message"], "the target is still working, and ran out of time");
+}
+
+fn a_frozen_sampler_s_report_names_the_blocked_signal() {
+    let sandbox = Sandbox::new();
+    let case = sandbox.run_on_python(&["run", "sampler-signal-blocked"]).exits(0).case();
+    let report = sandbox.read(format!("{}/README.md", bundle(&case)));
+    assert_has(&report, &["it is spinning", "\"victim\" of process", "has SIGPROF pending and blocked"]);
+}
+
+fn a_jvm_crash_names_the_thief_and_minimizes_in_order() {
+    let sandbox = Sandbox::new();
+    let case = sandbox.run_on_python(&["run", "--install", "jvm-then-faulthandler"]).exits(0).case();
+    let report = sandbox.read(format!("{}/README.md", bundle(&case)));
+    assert_has(&report, &["SIGSEGV: libjvm.so -> faulthandler, after step 3"]);
+    repro(&sandbox, bundle(&case)).exits(1).says("the target died");
+    let minimized = sandbox.run(&["minimize", "--json", bundle(&case)]).json();
+    let script = sandbox.read(minimized["script"].as_str().unwrap());
+    let places = ["startJVM", "faulthandler.enable", "null_check()"].map(|call| script.rfind(call));
+    assert!(places[0].is_some() && places.is_sorted(), "{script}");
+}
+
+fn a_jvm_s_crash_log_is_kept_without_the_environment() {
+    let sandbox = Sandbox::new();
+    let steps = "- exec: import ctypes, jpype; jpype.startJVM('-XX:-UsePerfData'); ctypes.string_at(8)";
+    sandbox.write("s.yaml", format!("name: s\nrequires: {{packages: [jpype1]}}\nsteps:\n{steps}"));
+    let case = sandbox.run_on_python(&["run", "--install", "s.yaml"]).exits(1).case();
+    let everything = contents(&sandbox, bundle(&case));
+    assert_has(&everything, &["`hs_err_pid", "VM Arguments:"]);
+    assert!(!everything.contains("Environment Variables:"));
 }
 
 fn a_hang_has_native_stacks() {

@@ -1,0 +1,12 @@
+name: jvm-then-ucx
+description: UCX takes SIGSEGV from a running JVM, whose next null check is then a crash.
+tags: [jvm]
+refs: [https://github.com/dask-contrib/dask-sql/issues/297]
+requires: {os: linux, packages: [jpype1], programs: [java], libraries: [libucs.so.0]}
+env: {UCX_HANDLE_ERRORS: bt}
+steps:
+  - import: jpype
+  - exec: jpype.startJVM("-XX:-UsePerfData")
+  - dlopen: libucs.so.0
+  - exec: rig.null_check()
+expect: {outcome: target-crash, message: killed by SIG}
