@@ -55,7 +55,7 @@ jobs:
         if: runner.os == 'Linux'
         run: |
           sudo apt-get update
-          sudo apt-get install --yes --no-install-recommends elfutils gdb libpython3-dev
+          sudo apt-get install --yes --no-install-recommends elfutils gdb libexpat1-dev libpython3-dev libucx0 zlib1g-dev
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
 
       - run: cargo fmt --all --check
