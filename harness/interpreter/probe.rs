@@ -33,6 +33,10 @@ pub fn probe(path: &Path) -> Result<Interpreter> {
     let mut command = Command::new(std::path::absolute(path).unwrap_or_else(|_| path.into()));
     command.args(["-E", "-s", "-c", BOOTSTRAP, embedded::fixture_text("probe.py")]);
     let finished = Launcher::default().run(command, PATIENCE)?;
+    if finished.ending.is_none() {
+        let waited = humantime::format_duration(PATIENCE);
+        return Err(Error::unable(format!("{shown} did not describe itself within {waited}")));
+    }
     let mut lines = finished.stdout.lines().filter_map(|line| line.strip_prefix("latchrig "));
     let unusable = |what: &str| {
         let cause = complaint(&finished.stderr).map(|line| format!(": {line}")).unwrap_or_default();

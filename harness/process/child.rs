@@ -1,6 +1,7 @@
 //! A process that we started, with all that it starts in turn.
 
 use super::capture::{Capture, EXCERPT, Tap};
+use super::system::{OS, Os};
 use super::{first_readable, interrupt, keeper};
 use crate::error::{Context, Error, Result};
 use nix::sys::signal::Signal;
@@ -14,6 +15,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +67,9 @@ pub struct Launcher<'a> {
 
 impl Launcher<'_> {
     pub fn spawn(self, mut command: Command) -> Result<Child> {
+        // macOS marks a new descriptor close-on-exec in a second call, and a fork between the two would keep it open.
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _alone = (OS == Os::Macos).then(|| STARTING.lock());
         let program = Path::new(command.get_program()).to_owned();
         let (mut line, far_end) = UnixStream::pair().doing("make a socket")?;
         let orders = keeper::Orders {
@@ -213,6 +218,14 @@ mod tests {
     }
 
     #[test]
+    fn an_orphan_in_its_own_group_is_ended_too() {
+        let script = "pid=$(perl -e 'exit if fork; setpgrp; print $$; close STDOUT; sleep 600'); echo $pid";
+        let finished = Launcher::default().run(shell(script), PATIENCE).unwrap();
+        assert_eq!(system::threads(finished.stdout.trim().parse().unwrap()), []);
+    }
+
+    #[test]
+    #[cfg_attr(target_os = "macos", ignore = "macOS lets no process adopt orphans")]
     fn a_daemon_in_its_own_session_is_ended_too() {
         let script = "pid=$(perl -MPOSIX -e 'exit if fork; setsid; print $$; close STDOUT; sleep 600'); echo $pid";
         let finished = Launcher::default().run(shell(script), PATIENCE).unwrap();
