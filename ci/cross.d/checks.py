@@ -101,7 +101,7 @@ def scope_1() -> None:
     # The control: Yama is at work, so the catalog passes only because targets admit their subjects.
     check_dump("user", "ptrace_scope is 1", "PR_SET_PTRACER")
     check_doctor("user", True, "ptrace_scope is 1")
-    run_cases("user", *BOTH_SUBJECTS, "--python", CONDA)
+    run_cases("user", *BOTH_SUBJECTS, "--python", CONDA, "--expectations", "/ci/pausing.yaml")
 
 
 def scope_2() -> None:
