@@ -57,6 +57,12 @@ fn cell(case: &CaseResult) -> String {
     }
 }
 
+/// What tries this case alone. Only `stress` takes a command of the user's.
+fn command(case: &CaseResult) -> String {
+    let verb = if case.arguments.iter().any(|word| word == "--") { "stress" } else { "run" };
+    format!("latchrig {verb} {}", shell_line(&case.arguments))
+}
+
 /// Each failure of a case, with the next command to type.
 fn account(case: &CaseResult) -> String {
     let mut lines = Vec::new();
@@ -77,7 +83,7 @@ fn account(case: &CaseResult) -> String {
         }
     }
     if case.failures.iter().all(|finding| finding.bundle.is_none()) {
-        lines.push(format!("again:  latchrig run {}", shell_line(&case.arguments)));
+        lines.push(format!("again:  {}", command(case)));
     }
     lines.join("\n")
 }

@@ -3,10 +3,10 @@
 mod address_space;
 mod stacks;
 
-use super::{account, cell, column, columns, grouped, markup, tally, title};
+use super::{account, cell, column, columns, command, grouped, markup, tally, title};
 use crate::outcome::Outcome;
 use crate::results::{CaseResult, Results};
-use crate::text::{excerpt, shell_line};
+use crate::text::excerpt;
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
@@ -97,7 +97,7 @@ fn detail(number: usize, case: &CaseResult) -> String {
     };
     let mut lines = match case.outcome {
         Outcome::Skip => case.message.iter().chain(&case.help).cloned().collect(),
-        Outcome::Pass => vec![format!("latchrig run {}", shell_line(&case.arguments))],
+        Outcome::Pass => vec![command(case)],
         _ => vec![account(case)],
     };
     lines.extend(case.racy.then(|| format!("false stacks: {}\nfailed reads: {}", case.rates.wrong, case.rates.error)));
