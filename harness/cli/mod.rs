@@ -13,6 +13,7 @@ mod replay;
 mod report;
 mod run;
 mod sample;
+mod schema;
 mod selection;
 mod source;
 mod stress;
@@ -48,6 +49,7 @@ enum Command {
     List(list::Args),
     Doctor(doctor::Args),
     Report(report::Args),
+    Schema(schema::Args),
     Completions(completions::Args),
 }
 
@@ -74,6 +76,7 @@ impl Command {
             Self::List(args) => list::execute(&args, output),
             Self::Doctor(args) => doctor::execute(&args, output),
             Self::Report(args) => report::execute(&args, output),
+            Self::Schema(args) => schema::execute(&args),
             Self::Completions(args) => completions::execute(&args, output),
             Self::Dump(args) => dump::execute(&args, output),
             Self::Sample(args) => sample::execute(&args, output),

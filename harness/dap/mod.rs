@@ -4,6 +4,7 @@
 //! bundle's `repro.py` can carry it.
 
 use crate::values::word;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -16,14 +17,14 @@ pub const PACKAGE: &str = "debugpy";
 const MAX_TRANSCRIPT: u64 = 8 << 20;
 
 /// How the client behaves as it launches a target.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Debugger {
     pub children: Children,
     pub announced_by: Announcement,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Children {
     #[default]
@@ -31,7 +32,7 @@ pub enum Children {
     Ignore,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Announcement {
     /// debugpy's own `debugpyAttach`.

@@ -11,12 +11,13 @@ use crate::stats::Rate;
 use crate::values::{Format, Share, from_word, is_default};
 use crate::version::Range;
 use crate::yaml::{AtLine, Document, stored_as_text};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     pub scenario: String,
@@ -67,11 +68,13 @@ impl fmt::Display for Kind {
 
 stored_as_text!(Kind);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct File {
+#[schemars(rename = "Expectations")]
+pub struct File {
     #[serde(default, rename = "version")]
     _version: Format,
+    #[schemars(with = "Option<Vec<Entry>>")]
     expectations: Option<Vec<AtLine<Entry>>>,
 }
 

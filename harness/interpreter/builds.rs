@@ -7,6 +7,7 @@ use crate::embedded;
 use crate::error::{Error, Result};
 use crate::process::system::{OS, Os};
 use crate::values::word;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fmt;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 
 const BUILDS: &str = "builds";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Build {
     /// A launcher linked against libpython.

@@ -24,13 +24,14 @@ use crate::subject::Claim;
 use crate::values::{Format, Name, Pattern, Period, Share, is_default};
 use crate::version::Range;
 use crate::yaml::Document;
+use schemars::JsonSchema;
 use serde::de::{Deserializer, IntoDeserializer, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
     #[serde(default)]
@@ -51,7 +52,8 @@ pub struct Scenario {
     pub env: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub python_args: Vec<String>,
-    /// Already applied to the text, by the time that the rest is read.
+    /// Makes a scenario for each combination of values, by replacing each `$name` in the text.
+    #[schemars(with = "BTreeMap<String, Vec<serde_json::Value>>")]
     #[serde(default, skip_serializing)]
     pub matrix: matrix::Matrix,
     #[serde(skip_serializing_if = "is_default")]
@@ -90,6 +92,7 @@ pub struct Scenario {
     #[serde(default, skip_serializing_if = "is_default")]
     pub unprivileged: bool,
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "outcome_or_expect")]
+    #[schemars(schema_with = "either_form")]
     pub expect: Option<Expect>,
     #[serde(skip)]
     pub origin: Origin,
@@ -109,11 +112,14 @@ pub struct Origin {
     pub folder: PathBuf,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Requires {
     #[serde(skip_serializing_if = "is_default")]
     pub os: Option<Os>,
+    /// Root, with the right to attach to any process.
+    #[serde(skip_serializing_if = "is_default")]
+    pub root: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub python: Option<Range>,
     #[serde(skip_serializing_if = "is_default")]
@@ -130,14 +136,14 @@ pub struct Requires {
 }
 
 /// The highest rates of wrong answers and of errors that still pass.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Racy {
     pub wrong: Share,
     pub error: Share,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expect {
     pub outcome: Outcome,
@@ -150,6 +156,10 @@ impl Expect {
     pub fn is_met_by(&self, signature: &Signature) -> bool {
         self.outcome == signature.outcome && signature.message.to_lowercase().contains(&self.message.to_lowercase())
     }
+}
+
+fn either_form(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"anyOf": [generator.subschema_for::<Outcome>(), generator.subschema_for::<Expect>()]})
 }
 
 fn outcome_or_expect<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Option<Expect>, D::Error> {

@@ -4,6 +4,7 @@ use super::{Frame, Stack};
 use crate::text::{suggestion, without_colours};
 use crate::values::{Pattern, is_default};
 use regex::Captures;
+use schemars::JsonSchema;
 use serde::de::{Deserializer, Error as _, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,7 +21,7 @@ pub enum Shape {
     Script,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Syntax {
     #[default]
@@ -31,9 +32,9 @@ enum Syntax {
     Script,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Rules {
+pub struct Rules {
     format: Syntax,
     /// The line that starts a thread, or what a collapsed line has before its frames. It may have `tid` and `name`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,7 +60,7 @@ struct Rules {
 
 /// Where JSON keeps each thing, as names joined by dots. Empty `threads` is the document itself; anything else that
 /// is empty is not given.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 struct Keys {
     threads: String,

@@ -7,6 +7,7 @@ use crate::text::suggestion;
 use crate::values::{Format, Name, Pattern, Period, is_default, word};
 use crate::version::Range;
 use crate::yaml::Document;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,7 +15,7 @@ use std::fmt;
 const BLANKS: [&str; 8] = ["{pid}", "{python}", "{latchrig}", "{here}", "{file}", "{script}", "{rate}", "{interval}"];
 
 /// Something that a subject may do beyond reporting stacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Claim {
     /// It gives each thread the name that `threading` has for it.
@@ -29,7 +30,7 @@ impl fmt::Display for Claim {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     #[serde(default)]
@@ -77,7 +78,7 @@ pub struct Manifest {
 
 /// For a tool that runs code of its own in the target, as a debugger does. The target then waits in a loop that can be
 /// broken into.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Injection {
     /// A part of the path of each of its files. Those frames, and the threads that run them, are left out of the truth.
@@ -87,7 +88,7 @@ pub struct Injection {
     pub programs: BTreeMap<String, Range>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Install {
     Pypi(crate::interpreter::Requirement),
@@ -95,7 +96,7 @@ pub enum Install {
 }
 
 /// How the tool stays attached until it gets SIGINT.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sampling {
     pub command: Vec<String>,

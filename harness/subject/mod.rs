@@ -5,7 +5,7 @@ mod manifest;
 mod stack;
 mod tool;
 
-pub use decoder::{Decoder, Shape};
+pub use decoder::{Decoder, Rules, Shape};
 pub use manifest::{Claim, Install, Manifest, Sampling};
 pub use stack::{Frame, Stack};
 pub use tool::{Blanks, Tool};

@@ -76,6 +76,9 @@ impl Case {
         if let Some(os) = requires.os.or(scenario.unprivileged.then_some(Os::Linux)).filter(|&os| os != OS) {
             return Err(Error::unable(format!("needs {os}")));
         }
+        if requires.root && !(nix::unistd::geteuid().is_root() && crate::process::system::may_trace_anything()) {
+            return Err(Error::unable("needs root").help("run latchrig with sudo".to_owned()));
+        }
         if let Some(range) = requires.python.as_ref().filter(|range| !range.contains(&self.python.version)) {
             let help = "choose one with `--python`, such as `--python conda:3.14`".to_owned();
             return Err(Error::unable(format!("needs Python {range}")).help(help));

@@ -1,5 +1,6 @@
 name: changed-root
 description: The target has changed its root to an empty folder, so no path leads to its files from inside.
+requires: {os: linux}
 steps:
   - exec: |
       import os

@@ -1,7 +1,7 @@
 name: decoy-library
 description: A library has the name, section, symbol and cookie of a runtime, and nothing behind them.
 tags: [duplicate]
-requires: {programs: [cc]}
+requires: {os: linux, programs: [cc]}
 steps:
   - exec: |
       import sys

@@ -1,7 +1,7 @@
 name: unlimited-stack
 description: With no limit on the stack, the kernel puts libraries below the executable, so a dormant libpython comes first.
 tags: [duplicate, static]
-requires: {traits: [static, libpython]}
+requires: {os: linux, traits: [static, libpython]}
 steps:
   - relaunch: unlimited-stack
   - import: ctypes

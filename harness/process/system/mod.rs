@@ -7,10 +7,11 @@ mod native;
 pub use native::{OS, cpu_time, may_trace_anything, peer, thread, threads, yama_scope};
 pub(super) use native::{adopt_orphans, close_from, for_each_child, has_strays, prepare_child};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Os {
     Linux,

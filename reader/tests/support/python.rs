@@ -29,7 +29,9 @@ pub struct Facts {
 impl Python {
     pub fn all() -> Vec<Self> {
         let mut labels = vec!["python3".to_owned()];
-        for path in std::env::var("LATCHRIG_TEST_PYTHONS").unwrap_or_default().split(':') {
+        let lists =
+            ["LATCHRIG_TEST_PYTHONS", "LATCHRIG_TEST_OLD_PYTHON"].map(|name| std::env::var(name).unwrap_or_default());
+        for path in lists.join(":").split(':') {
             if !path.is_empty() && !labels.iter().any(|label| label == path) {
                 labels.push(path.into());
             }

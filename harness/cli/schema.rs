@@ -1,0 +1,17 @@
+//! `latchrig schema`
+
+use super::{Exit, Output};
+use crate::error::Result;
+use crate::schema::Of;
+
+/// Print the JSON Schema of a kind of file, for an editor
+#[derive(clap::Args)]
+#[command(after_help = "Example: latchrig schema scenario > scenario.schema.json")]
+pub struct Args {
+    of: Of,
+}
+
+pub fn execute(args: &Args) -> Result<Exit> {
+    // It is one JSON document as it is.
+    Output { json: false }.answer(&(), || args.of.text()).map(|()| Exit::AsExpected)
+}
