@@ -31,7 +31,8 @@ struct Manifest {
 
 fn built_in() -> error::Result<Vec<Manifest>> {
     let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/subjects")).unwrap();
-    let paths = folder.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "yaml"));
+    let paths =
+        folder.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "yaml"));
     paths.map(|path| yaml::Document::read(&path)?.parse()).collect()
 }
 
@@ -46,3 +47,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     assert!(!text::complaint(&output).unwrap_or_default().contains(char::is_control));
 });
+
+/// The decoder's rules derive a schema, which is of no use here.
+impl schemars::JsonSchema for values::Pattern {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Pattern".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        true.into()
+    }
+}
