@@ -35,10 +35,7 @@ struct Listing {
 
 #[derive(Deserialize)]
 struct Case {
-    family: String,
-    scenario: String,
-    python: String,
-    subject: String,
+    test: String,
     arguments: Vec<String>,
     skip: Option<String>,
 }
@@ -120,11 +117,6 @@ impl Suite {
     }
 }
 
-/// What a case is called as a test.
-pub fn test_name(family: &str, scenario: &str, python: &str, subject: &str) -> String {
-    format!("{family}::{scenario}::{python}::{subject}")
-}
-
 fn latchrig(words: impl Iterator<Item = impl AsRef<OsStr>>) -> Result<Output, String> {
     let output = std::env::current_exe().and_then(|this| Command::new(this).args(words).env(AS_COMMAND, "1").output());
     output.map_err(|error| format!("cannot start the test binary again: {error}"))
@@ -132,7 +124,6 @@ fn latchrig(words: impl Iterator<Item = impl AsRef<OsStr>>) -> Result<Output, St
 
 impl Case {
     fn trial(self, options: &[OsString], is_listing: bool) -> Trial {
-        let name = test_name(&self.family, &self.scenario, &self.python, &self.subject);
         // nextest takes a test that ignores itself as it runs for one that passed.
         let may_ignore_itself = !is_listing && std::env::var_os("NEXTEST").is_none();
         let words: Vec<OsString> =
@@ -153,6 +144,6 @@ impl Case {
             };
             if may_ignore_itself { Ok(Completion::ignored_with(reason)) } else { Err(Failed::from(reason)) }
         };
-        Trial::ignorable_test(name, test).with_ignored_flag(is_flagged)
+        Trial::ignorable_test(self.test, test).with_ignored_flag(is_flagged)
     }
 }

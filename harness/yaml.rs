@@ -57,7 +57,7 @@ impl Document {
         serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| {
             let line = error.location().map_or(0, |location| location.line() as usize);
             let (problem, help) = explain(error.without_snippet(), self.line(line).unwrap_or_default());
-            self.error_at(line, &problem).help(help)
+            self.error_at(line, &problem).help(pasting_help(self.line(line).unwrap_or_default()).or(help))
         })
     }
 
@@ -134,6 +134,15 @@ fn explain(error: &serde_saphyr::Error, line: &str) -> (String, Option<String>) 
             (problem.to_owned(), syntax_help(problem, line).and_then(help))
         }
     }
+}
+
+/// What comes along when a file is copied from a web page, and is hard to see.
+fn pasting_help(line: &str) -> Option<String> {
+    let slips = [
+        (line.contains('\u{a0}'), "replace the no-break space with a plain one"),
+        (line.starts_with("```"), "remove the Markdown fence"),
+    ];
+    slips.into_iter().find(|(is_there, _)| *is_there).map(|(_, help)| help.into())
 }
 
 fn syntax_help(problem: &str, line: &str) -> Option<&'static str> {

@@ -7,7 +7,6 @@ use crate::error::Result;
 use crate::interpreter::{Interpreter, Supplier, on_machine};
 use crate::scenario::{KINDS, Otherwise, Type};
 use crate::subject;
-use crate::suite::test_name;
 use crate::text::table;
 use crate::trial::Case;
 use serde_json::{Value, json};
@@ -90,13 +89,13 @@ fn steps() -> Listing {
     (json!({"steps": steps}), rows)
 }
 
+fn test_name(Case { scenario, python, subject }: &Case) -> String {
+    format!("{}::{}::{}::{}", scenario.origin.family, scenario.name, python.label, subject.label)
+}
+
 fn cases(selection: &Selection, only: Option<&str>, supplier: &Supplier) -> Result<Listing> {
     let (mut cases, mut listed, mut rows) = (selection.cases(supplier)?, Vec::new(), Vec::new());
-    cases.retain(|Case { scenario, python, subject }| {
-        only.is_none_or(|only| {
-            only == test_name(&scenario.origin.family, &scenario.name.0, &python.label, &subject.label)
-        })
-    });
+    cases.retain(|case| only.is_none_or(|only| only == test_name(case)));
     for (case, prepared) in
         cases.iter().zip(in_parallel(&cases, campaign::default_jobs(), |case| case.prepare(supplier)))
     {
@@ -109,7 +108,7 @@ fn cases(selection: &Selection, only: Option<&str>, supplier: &Supplier) -> Resu
             skip.iter().map(|why| format!("skip: {why}")).collect(),
         ]);
         listed.push(json!({"scenario": scenario.name, "family": scenario.origin.family, "tags": scenario.tags,
-            "python": python, "subject": subject, "arguments": case.arguments(), "skip": skip}));
+            "python": python, "subject": subject, "arguments": case.arguments(), "test": test_name(case), "skip": skip}));
     }
     Ok((json!({"cases": listed}), rows))
 }

@@ -1,5 +1,4 @@
 //! What the tests of the command line share.
-#![allow(dead_code)]
 
 pub mod needs;
 mod running;
@@ -10,16 +9,9 @@ pub use running::Running;
 pub use sandbox::{Ran, Sandbox};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use std::path::PathBuf;
 use std::sync::LazyLock;
 
 pub const LATCHRIG: &str = env!("CARGO_BIN_EXE_latchrig");
-
-/// The interpreters in `LATCHRIG_TEST_PYTHONS`, which are paths joined by colons.
-pub fn chosen_pythons() -> Vec<PathBuf> {
-    let list = std::env::var_os("LATCHRIG_TEST_PYTHONS").unwrap_or_default();
-    std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect()
-}
 
 /// For a test that any interpreter will do for. It is the executable itself, never a shim.
 pub fn python() -> &'static str {

@@ -6,7 +6,6 @@ pub enum Need {
     /// It installs interpreters, packages or tools into latchrig's cache.
     Downloads,
     Linux,
-    Root,
 }
 
 pub const CONDA: Need = Need::Program("micromamba");
@@ -21,7 +20,6 @@ impl Need {
             Self::Program(name) => which::which(name).is_err().then(|| format!("needs `{name}` on the PATH")),
             Self::Downloads => (!may_download()).then(|| "needs downloads; set LATCHRIG_TEST_INSTALL=1".into()),
             Self::Linux => (std::env::consts::OS != "linux").then(|| "needs Linux".into()),
-            Self::Root => (!nix::unistd::geteuid().is_root()).then(|| "needs root".into()),
         }
     }
 }
