@@ -116,6 +116,7 @@ pub fn table(rows: &[Vec<String>]) -> String {
 pub fn complaint(output: &str) -> Option<String> {
     let output = without_colours(output);
     let unindented = || output.lines().filter(|line| line.starts_with(|first: char| !first.is_whitespace()));
+    let opening;
     let line = if output.contains("Traceback (most recent call last):") {
         let is_exception = |line: &&str| line.split(':').next().is_some_and(|name| !name.contains(' '));
         let last_traceback = output.rsplit("Traceback (most recent call last):").next().unwrap_or_default();
@@ -123,11 +124,16 @@ pub fn complaint(output: &str) -> Option<String> {
     } else {
         let blames = |line: &&str| line.to_lowercase().contains("error");
         let filled = || output.lines().filter(|line| !line.trim().is_empty());
-        // A long message puts its point first. After a few lines of progress, the point comes last.
-        output
-            .lines()
-            .find(blames)
-            .or_else(|| if filled().count() > 5 { filled().next() } else { filled().next_back() })
+        // A long message puts its point first, after any banner. After a few lines of progress, the point comes last.
+        let is_prose = |text: &&str| {
+            text.split(' ').filter(|word| word.len() > 1 && word.chars().all(char::is_alphabetic)).count() > 3
+        };
+        opening = output
+            .split("\n\n")
+            .find(is_prose)
+            .filter(|_| filled().count() > 5)
+            .map(|text| text.trim().replace('\n', " "));
+        output.lines().find(blames).or(opening.as_deref()).or_else(|| filled().next_back())
     };
     let causes =
         output.split_once("\nCaused by:\n").map(|(_, causes)| causes.lines().take_while(|line| line.starts_with(' ')));
@@ -174,6 +180,7 @@ mod tests {
         "Error: no name.\n\nCaused by:\n    0: no link\n    1: Permission denied\n",
         Some("Error: no name: Permission denied")
     )]
+    #[case(" _ _\n|_|_| 3.7\n\nIt is not a Python\nprocess.\n\nTry\nagain\n", Some("It is not a Python process."))]
     #[case("\n", None)]
     fn the_complaint_is_the_telling_line(#[case] output: &str, #[case] line: Option<&str>) {
         assert_eq!(complaint(output).as_deref(), line);

@@ -147,14 +147,15 @@ pub struct Racy {
 #[serde(deny_unknown_fields)]
 pub struct Expect {
     pub outcome: Outcome,
-    /// A part of the message, in any case.
+    /// A part of the message, in any case. `|` separates alternatives.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
 }
 
 impl Expect {
     pub fn is_met_by(&self, signature: &Signature) -> bool {
-        self.outcome == signature.outcome && signature.message.to_lowercase().contains(&self.message.to_lowercase())
+        let said = signature.message.to_lowercase();
+        self.outcome == signature.outcome && self.message.to_lowercase().split('|').any(|part| said.contains(part))
     }
 }
 

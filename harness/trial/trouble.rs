@@ -125,7 +125,7 @@ impl Launch {
     }
 
     pub fn without_secrets(&self, finished: Finished) -> Finished {
-        let [stdout, stderr] = [&finished.stdout, &finished.stderr].map(|text| self.secrets.hide(text));
+        let [stdout, stderr] = [&finished.stdout, &finished.stderr].map(|text| self.secrets.hide(&ends(text)));
         Finished { stdout, stderr, ..finished }
     }
 
@@ -145,5 +145,16 @@ impl Launch {
                 return wait(self, Instant::now())?.ok_or_else(|| self.diagnosed(diagnosis).into());
             }
         }
+    }
+}
+
+/// A subject's answer may run to 64 MiB. That is too much to keep in a bundle, and slow to search for secrets.
+fn ends(text: &str) -> std::borrow::Cow<'_, str> {
+    const KEPT: usize = 256 << 10;
+    let (head, tail) = (text.floor_char_boundary(KEPT), text.ceil_char_boundary(text.len().saturating_sub(KEPT)));
+    if head >= tail {
+        text.into()
+    } else {
+        format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..]).into()
     }
 }

@@ -9,4 +9,6 @@ steps:
   - exec: jpype.startJVM("-XX:-UsePerfData")
   - dlopen: libucs.so.0
   - exec: rig.null_check()
+  # About 1 launch in 25 gets past that. If a thread of the JVM's own has faulted first, the crash is under way.
+  - exec: import time; time.sleep(10)
 expect: {outcome: target-crash, message: killed by SIG}

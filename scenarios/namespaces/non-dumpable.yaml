@@ -2,8 +2,7 @@ name: non-dumpable
 description: The target has made itself non-dumpable. No subject can attach, and each must say that permission is the cause.
 refs: [https://github.com/python/cpython/issues/149619]
 unprivileged: true
-# "Permission denied" and "Operation not permitted" both say so.
-expect: {outcome: error, message: permi}
+expect: {outcome: error, message: permission|not permitted|privilege}
 steps:
   - exec: |
       import ctypes
