@@ -126,7 +126,7 @@ pub fn complaint(output: &str) -> Option<String> {
         let filled = || output.lines().filter(|line| !line.trim().is_empty());
         // A long message puts its point first, after any banner. After a few lines of progress, the point comes last.
         let is_prose = |text: &&str| {
-            text.split(' ').filter(|word| word.len() > 1 && word.chars().all(char::is_alphabetic)).count() > 3
+            text.split_whitespace().filter(|word| word.len() > 1 && word.chars().all(char::is_alphabetic)).count() > 3
         };
         opening = output
             .split("\n\n")
