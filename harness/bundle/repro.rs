@@ -10,7 +10,8 @@ use crate::trial::Plan;
 use serde_json::{Map, Value, json};
 
 /// In this order they make one program. Each imports from those before it, so that it can be checked alone.
-const PARTS: [&str; 4] = ["repro/answers.py", "repro/running.py", "repro/command.py", "repro/main.py"];
+const PARTS: [&str; 5] =
+    ["repro/answers.py", "repro/system.py", "repro/running.py", "repro/command.py", "repro/main.py"];
 
 pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a File>) -> Result<String> {
     let (scenario, tool, manifest) = (&plan.case.scenario, &plan.tool, plan.tool.manifest());

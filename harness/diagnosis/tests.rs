@@ -13,6 +13,7 @@ fn looks(threads: &[Life]) -> [Look; 2] {
     [0, 1].map(|seconds| {
         let thread = |(tid, &(activity, waits, computed, queued)): (u32, &Life)| Thread {
             tid,
+            is_main: tid == 1,
             activity,
             waits: waits * seconds,
             computed: Duration::from_millis(computed * seconds),

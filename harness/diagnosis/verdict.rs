@@ -271,7 +271,7 @@ impl Inquiry<'_> {
             // A main thread often sleeps, or joins with a timeout, while the others work.
             let is_cycle = self.wants_a_lock(change)
                 && others().any(|other| self.wants_a_lock(other))
-                && others().all(|other| is_locked(other) || other.thread.tid == other.member.pid);
+                && others().all(|other| is_locked(other) || other.thread.is_main);
             is_cycle || (!has_timer && is_locked(change) && others().all(is_locked))
         };
         let mut found = self
@@ -283,7 +283,7 @@ impl Inquiry<'_> {
     fn waiting(&self) -> Vec<Finding> {
         let is_python = |change: &Change| !self.after.frames(change.thread.tid).is_empty();
         let mut telling: Vec<_> =
-            self.changes.iter().filter(|change| is_python(change) || change.thread.tid == change.member.pid).collect();
+            self.changes.iter().filter(|change| is_python(change) || change.thread.is_main).collect();
         telling.sort_by_key(|change| (!self.wants_a_lock(change), !is_python(change)));
         let does = |change: &Change| match change.thread.activity {
             _ if change.has_run() => "wakes and sleeps again",

@@ -1,7 +1,6 @@
 name: slow-but-working
 description: A step computes in silence for longer than the timeout. It is no hang, however loaded the machine.
 tags: [freeze, control]
-requires: {os: linux}
 timeout: 1s
 steps:
   - exec: |

@@ -1,12 +1,11 @@
 //! Which processes of a tree are killed by a signal, though their own parents reap them.
 //!
-//! Tracing would tell, but would shut out every subject and debugger. So each process is watched through a pidfd,
-//! which from Linux 6.15 keeps the exit status. Before that, the status is seen only while the process is a zombie.
+//! Tracing would tell, but would shut out every subject and debugger. So each process has a watch on its end, which
+//! keeps the exit status. Before Linux 6.15, the status is seen only while the process is a zombie.
 
-use super::{command_of, number, read, stat_field};
+use super::native::{EndWatch, command_of, newest_pid, parent_of, zombie_status};
 use latchrig_reader::target::Process;
 use std::collections::HashMap;
-use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
@@ -34,13 +33,13 @@ struct Register {
     root: u32,
     living: HashMap<u32, Worker>,
     deaths: Vec<Death>,
-    /// The newest pid on the machine at the last two glances. A pid is given out before `/proc` shows it.
+    /// The newest pid on the machine at the last two glances. A pid is given out before its process shows.
     newest: [u32; 2],
     surveyed: Option<Instant>,
 }
 
 struct Worker {
-    handle: Option<OwnedFd>,
+    handle: Option<EndWatch>,
     command: Vec<String>,
     found: Instant,
 }
@@ -76,10 +75,6 @@ fn watch(register: &Weak<Mutex<Register>>) {
     }
 }
 
-fn newest_pid() -> Option<u32> {
-    read("/proc/loadavg".into())?.split_whitespace().next_back()?.parse().ok()
-}
-
 impl Register {
     fn glance(&mut self) {
         let (earlier, newest) = (self.newest[0], newest_pid().unwrap_or(0));
@@ -103,17 +98,14 @@ impl Register {
         self.bury(is_survey);
     }
 
-    /// Threads draw their ids from the same numbers.
     fn is_child(&self, pid: u32) -> bool {
-        let status = read(format!("/proc/{pid}/status")).unwrap_or_default();
-        let is_ours = |parent: u64| parent == u64::from(self.root) || self.living.contains_key(&(parent as u32));
-        number(&status, "Tgid") == Some(pid.into()) && number(&status, "PPid").is_some_and(is_ours)
+        parent_of(pid).is_some_and(|parent| parent == self.root || self.living.contains_key(&parent))
     }
 
     fn enter(&mut self, pid: u32) {
         let has_room = self.living.len() < MAX_HANDLES;
         let new = || Worker {
-            handle: has_room.then(|| pidfd::open(pid)).flatten(),
+            handle: has_room.then(|| EndWatch::on(pid)).flatten(),
             command: Vec::new(),
             found: Instant::now(),
         };
@@ -124,13 +116,14 @@ impl Register {
     fn bury(&mut self, thoroughly: bool) {
         let deaths = &mut self.deaths;
         self.living.retain(|&pid, worker| {
-            if !worker.handle.as_ref().map_or(thoroughly, pidfd::has_ended) {
+            if !worker.handle.as_mut().map_or(thoroughly, EndWatch::has_ended) {
                 return true;
             }
-            let stat = read(format!("/proc/{pid}/stat"));
-            let zombie = stat.as_deref().filter(|stat| stat_field(stat, 3) == Some("Z"));
-            let kept = worker.handle.as_ref().and_then(pidfd::status);
-            let Some(status) = kept.or_else(|| stat_field(zombie?, 52)?.parse().ok()) else { return stat.is_some() };
+            // Asked first: a process that is reaped after this has its status kept by the next look.
+            let exists = parent_of(pid).is_some();
+            let Some(status) = worker.handle.as_ref().and_then(EndWatch::status).or_else(|| zombie_status(pid)) else {
+                return exists;
+            };
             let signal = status & 0x7f;
             let is_new = deaths.iter().all(|death| death.pid != pid);
             if signal != 0 && is_new && deaths.iter().filter(|death| death.signal == signal).count() < MAX_DEATHS {
@@ -138,62 +131,5 @@ impl Register {
             }
             false
         });
-    }
-}
-
-#[cfg(target_os = "linux")]
-mod pidfd {
-    use nix::libc;
-    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-    use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-
-    /// The first version of the kernel's `struct pidfd_info`.
-    #[repr(C)]
-    #[derive(Default)]
-    struct Info {
-        mask: u64,
-        cgroup: u64,
-        ids: [u32; 11],
-        exit_code: i32,
-    }
-
-    const GET_INFO: u32 = 0xc040_ff0b;
-    const INFO_EXIT: u64 = 1 << 3;
-
-    pub fn open(pid: u32) -> Option<OwnedFd> {
-        // SAFETY: the call takes no pointer, and the descriptor that it returns is new.
-        unsafe {
-            let fd = libc::syscall(libc::SYS_pidfd_open, pid, 0);
-            (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32))
-        }
-    }
-
-    pub fn has_ended(handle: &OwnedFd) -> bool {
-        poll(&mut [PollFd::new(handle.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
-    }
-
-    /// As `wait` gives it, once the process has been reaped.
-    pub fn status(handle: &OwnedFd) -> Option<i32> {
-        let mut info = Info { mask: INFO_EXIT, ..Info::default() };
-        // SAFETY: the request's number holds the size of `Info`, and the kernel writes no more than that.
-        let result = unsafe { libc::ioctl(handle.as_raw_fd(), GET_INFO as _, &raw mut info) };
-        (result == 0 && info.mask & INFO_EXIT != 0).then_some(info.exit_code)
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod pidfd {
-    use std::os::fd::OwnedFd;
-
-    pub fn open(_: u32) -> Option<OwnedFd> {
-        None
-    }
-
-    pub fn has_ended(_: &OwnedFd) -> bool {
-        false
-    }
-
-    pub fn status(_: &OwnedFd) -> Option<i32> {
-        None
     }
 }

@@ -1,5 +1,7 @@
 //! What differs between systems. Each has a module with the same items.
 
+#[cfg(target_os = "macos")]
+pub(super) mod libproc;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;

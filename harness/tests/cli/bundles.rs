@@ -6,6 +6,7 @@ use crate::support::{LATCHRIG, Ran, Sandbox, python, tests};
 
 tests! {
     a_moved_bundle_replays_and_shows_a_fix [],
+    a_reproducer_needs_no_proc [Program("ps")],
     a_bundle_holds_none_of_the_user_s_environment [],
     a_second_run_keeps_the_first_one_s_bundle [],
     the_diffs_are_the_same_in_every_launch [Linux],
@@ -38,6 +39,18 @@ fn a_moved_bundle_replays_and_shows_a_fix() {
     Ran::of(&mut second.command(python(), &["a bug é/repro.py"])).exits(1).says("does not show thread");
     second.run(&["dump", "a bug é/target.snapshot"]).exits(0).says("attach (");
     second.run(&["replay", "tmp"]).exits(2).says("is not a bundle");
+}
+
+/// As on macOS.
+fn a_reproducer_needs_no_proc() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.stand_in("stops-target").run_on_python(&["run", "plain", "--subject", "tool/tool.yaml"]);
+    let program = sandbox.read(format!("{}/repro.py", bundle_of(ran)));
+    let (head, tail) = program.split_once("\nHAS_PROC = ").unwrap();
+    sandbox.write("repro.py", format!("{head}\nHAS_PROC = False and {tail}"));
+    Ran::of(&mut sandbox.command(python(), &["repro.py"])).exits(1).says("the target is left stopped");
+    sandbox.stand_in("honest");
+    Ran::of(&mut sandbox.command(python(), &["repro.py", "--launches", "1"])).exits(0).says("no failure");
 }
 
 fn a_bundle_holds_none_of_the_user_s_environment() {

@@ -52,7 +52,8 @@ impl Task {
         let mut port = MACH_PORT_NULL;
         // SAFETY: the call writes only to `port`.
         check(unsafe { task_for_pid(mach_task_self(), pid as libc::pid_t, &mut port) })?;
-        Ok(Self(Port(port)))
+        // For a process that has lost its task, it succeeds and gives no port.
+        (port != MACH_PORT_NULL).then(|| Self(Port(port))).ok_or(io::ErrorKind::NotFound.into())
     }
 
     /// `T` is the structure of integers that belongs to `flavor`.

@@ -1,74 +1,10 @@
-//! What each thread of a tree of processes is doing. All of it comes from `/proc`: without one, a census is empty.
+//! A census from `/proc`.
 
-mod family;
-
-pub use family::{Death, Family};
-
-use latchrig_reader::target::Process;
-use std::time::{Duration, Instant};
-
-pub struct Census {
-    pub taken: Instant,
-    /// Parents before their children.
-    pub members: Vec<Member>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Member {
-    pub pid: u32,
-    pub parent: u32,
-    pub command: Vec<String>,
-    /// Bytes read and written.
-    pub traffic: u64,
-    /// Those that have not ended.
-    pub threads: Vec<Thread>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Thread {
-    pub tid: u32,
-    pub name: String,
-    pub activity: Activity,
-    /// How often it has gone to sleep.
-    pub waits: u64,
-    pub computed: Duration,
-    /// How long it has been ready to run, with no processor free.
-    pub queued: Duration,
-    /// Signal 1 is the lowest bit.
-    pub blocked: u64,
-    pub pending: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Activity {
-    Running,
-    /// By a signal or by a tracer.
-    Stopped,
-    /// In a wait that no signal ends, as for a disk.
-    Device,
-    /// On a futex with no timeout: only another thread or process can wake it.
-    Lock,
-    /// It will wake by itself.
-    Timer,
-    /// For input, a child, a signal, or something that we may not see.
-    #[default]
-    Waiting,
-}
-
-impl Census {
-    /// Of the descendants of `root`.
-    pub fn take(root: u32) -> Self {
-        Self { members: Process::descendants(root).into_iter().filter_map(member).collect(), taken: Instant::now() }
-    }
-
-    pub fn member(&self, pid: u32) -> Option<&Member> {
-        self.members.iter().find(|member| member.pid == pid)
-    }
-
-    pub fn threads(&self) -> impl Iterator<Item = (&Member, &Thread)> {
-        self.members.iter().flat_map(|member| member.threads.iter().map(move |thread| (member, thread)))
-    }
-}
+use super::{Activity, Member, Thread};
+use nix::libc;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::time::Duration;
 
 fn read(path: String) -> Option<String> {
     std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
@@ -92,7 +28,7 @@ pub fn command_of(pid: u32) -> Vec<String> {
     read(format!("/proc/{pid}/cmdline")).unwrap_or_default().split_terminator('\0').map(String::from).collect()
 }
 
-fn member(pid: u32) -> Option<Member> {
+pub(super) fn member(pid: u32) -> Option<Member> {
     let parent = stat_field(&read(format!("/proc/{pid}/stat"))?, 4)?.parse().ok()?;
     let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
     let threads: Vec<_> = tasks.filter_map(|task| thread(pid, task.file_name().to_str()?.parse().ok()?)).collect();
@@ -122,6 +58,7 @@ pub fn thread(pid: u32, tid: u32) -> Option<Thread> {
     let mask = |name| field(&status, name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0);
     Some(Thread {
         tid,
+        is_main: tid == pid,
         name: field(&status, "Name").unwrap_or_default().into(),
         activity,
         waits: number(&status, "voluntary_ctxt_switches").unwrap_or(0),
@@ -148,6 +85,59 @@ fn wait_in(call: &str, architecture: &str) -> Activity {
         // Up to 3.10, `time.sleep` is a `select` on no descriptor.
         call if call == futex || sleeps.contains(&call) || (selects.contains(&call) && is_zero(0)) => Activity::Timer,
         _ => Activity::Waiting,
+    }
+}
+
+pub(super) fn newest_pid() -> Option<u32> {
+    read("/proc/loadavg".into())?.split_whitespace().next_back()?.parse().ok()
+}
+
+/// `None` for a thread, which draws its id from the same numbers.
+pub(super) fn parent_of(pid: u32) -> Option<u32> {
+    let status = read(format!("/proc/{pid}/status"))?;
+    number(&status, "PPid").filter(|_| number(&status, "Tgid") == Some(pid.into())).map(|parent| parent as u32)
+}
+
+/// As `wait` would give it, for as long as the process is a zombie.
+pub(super) fn zombie_status(pid: u32) -> Option<i32> {
+    let stat = read(format!("/proc/{pid}/stat")).filter(|stat| stat_field(stat, 3) == Some("Z"))?;
+    stat_field(&stat, 52)?.parse().ok()
+}
+
+/// A pidfd. From Linux 6.15 it keeps the status of a process that its parent has reaped.
+pub(super) struct EndWatch(OwnedFd);
+
+impl EndWatch {
+    pub fn on(pid: u32) -> Option<Self> {
+        // SAFETY: the call takes no pointer, and the descriptor that it returns is new.
+        unsafe {
+            let fd = libc::syscall(libc::SYS_pidfd_open, pid, 0);
+            (fd >= 0).then(|| Self(OwnedFd::from_raw_fd(fd as i32)))
+        }
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+    }
+
+    /// As `wait` gives it.
+    pub fn status(&self) -> Option<i32> {
+        /// The first version of the kernel's `struct pidfd_info`.
+        #[repr(C)]
+        #[derive(Default)]
+        struct Info {
+            mask: u64,
+            cgroup: u64,
+            ids: [u32; 11],
+            exit_code: i32,
+        }
+        const GET_INFO: u32 = 0xc040_ff0b;
+        const INFO_EXIT: u64 = 1 << 3;
+
+        let mut info = Info { mask: INFO_EXIT, ..Info::default() };
+        // SAFETY: the request's number holds the size of `Info`, and the kernel writes no more than that.
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), GET_INFO as _, &raw mut info) };
+        (result == 0 && info.mask & INFO_EXIT != 0).then_some(info.exit_code)
     }
 }
 
