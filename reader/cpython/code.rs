@@ -8,6 +8,7 @@ use crate::target::Span;
 use crate::target::memory::Memory;
 use crate::{Error, Frame, Result};
 use rustc_hash::FxHashMap;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 const MAX_CACHED_BYTES: usize = 64 << 20;
@@ -56,7 +57,12 @@ impl Functions {
     }
 }
 
+/// A place in the cache. Another code object at the same address takes it over.
+#[derive(Clone, Copy)]
+pub(super) struct CodeId(NonZeroU32);
+
 pub(super) struct Code {
+    pub id: CodeId,
     address: u64,
     pub function: u32,
     lines: Lines,
@@ -76,6 +82,7 @@ pub(super) struct Code {
     copies: FxHashMap<i32, u64>,
     /// What the target's memory must still hold for this entry to be good.
     witnesses: Vec<(Span, Box<[u8]>)>,
+    loaded_in: u64,
     checked_in: u64,
 }
 
@@ -122,6 +129,18 @@ impl Code {
         self.instructions.insert(unit, instruction);
         Ok(instruction)
     }
+
+    /// Whether the target still holds this very code object.
+    fn check(&mut self, memory: &mut Memory, epoch: u64) -> bool {
+        let holds = |(span, bytes): &(Span, Box<[u8]>)| {
+            memory.fields(span.address, span.len).is_ok_and(|now| *now.0 == **bytes)
+        };
+        if self.witnesses.iter().all(holds) {
+            self.checked_in = epoch;
+            self.copies.clear();
+        }
+        self.checked_in == epoch
+    }
 }
 
 #[derive(Default)]
@@ -149,9 +168,16 @@ impl Codes {
         }
     }
 
-    /// From 3.14: a number that stays the same for as long as no code object is freed.
-    pub fn lasting_epoch(&self) -> Option<u64> {
-        self.generation.map(|_| self.epoch)
+    /// It stays the same for as long as no code object can have been freed.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// Whether `id` stands for the same code object as in the epoch `since`.
+    #[inline]
+    pub fn has_lasted(&mut self, memory: &mut Memory, id: CodeId, since: u64) -> bool {
+        let code = self.entries.get_mut(id.0.get() as usize - 1).filter(|code| code.loaded_in <= since);
+        code.is_some_and(|code| code.checked_in == self.epoch || code.check(memory, self.epoch))
     }
 
     pub fn knows(&self, address: u64) -> bool {
@@ -184,26 +210,26 @@ impl Codes {
         address: u64,
     ) -> Result<usize> {
         let Some(&index) = self.by_address.get(&address) else {
-            let code = self.load(memory, layout, functions, address)?;
+            let code = self.load(memory, layout, functions, address, self.entries.len())?;
             self.by_address.insert(address, self.entries.len());
             self.entries.push(code);
             return Ok(self.entries.len() - 1);
         };
-        let code = &mut self.entries[index];
-        let holds = |(span, bytes): &(Span, Box<[u8]>)| {
-            memory.fields(span.address, span.len).is_ok_and(|now| *now.0 == **bytes)
-        };
-        if code.witnesses.iter().all(holds) {
-            code.checked_in = self.epoch;
-            code.copies.clear();
-        } else {
-            self.entries[index] = self.load(memory, layout, functions, address)?;
+        if !self.entries[index].check(memory, self.epoch) {
+            self.entries[index] = self.load(memory, layout, functions, address, index)?;
         }
         Ok(index)
     }
 
     #[cold]
-    fn load(&mut self, memory: &mut Memory, layout: &Layout, functions: &mut Functions, address: u64) -> Result<Code> {
+    fn load(
+        &mut self,
+        memory: &mut Memory,
+        layout: &Layout,
+        functions: &mut Functions,
+        address: u64,
+        index: usize,
+    ) -> Result<Code> {
         let (at, inconsistent) = (&layout.code, Error::Inconsistent { what: "code object", address });
         let header = memory.peek(address, at.len)?;
         let class = memory.get(header).word(layout.object.type_of);
@@ -247,6 +273,7 @@ impl Codes {
         self.class = class;
         self.bytes_held += size_of::<Code>() + lines.bytes_held();
         Ok(Code {
+            id: CodeId(NonZeroU32::MIN.saturating_add(index as u32)),
             address,
             function: functions.number(texts.map(|text| text.value)),
             last_line: (-1, lines.at(-1)),
@@ -260,6 +287,7 @@ impl Codes {
             instructions: FxHashMap::default(),
             copies: FxHashMap::default(),
             witnesses,
+            loaded_in: self.epoch,
             checked_in: self.epoch,
         })
     }

@@ -36,3 +36,41 @@ impl Instruction {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Instruction;
+    use std::process::Command;
+
+    /// Prints the minor version, then each opcode with its name.
+    const LIST: &str = "import dis, sys; print(sys.version_info[1])\n\
+        for name, number in getattr(dis, '_all_opmap', dis.opmap).items(): number < 256 and print(number, name)";
+
+    fn by_name(minor: u8, name: &str) -> Instruction {
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        match name {
+            _ if starts(&["CALL_INTRINSIC", "CALL_FINALLY"]) => Instruction::Other,
+            _ if starts(&["CALL", "PRECALL"]) => Instruction::Call,
+            _ if starts(&["FOR_ITER", "SEND", "YIELD_FROM"]) => Instruction::Resume,
+            "RETURN_VALUE" | "RETURN_CONST" if (11..=13).contains(&minor) => Instruction::Return,
+            "EXTENDED_ARG" if minor <= 10 => Instruction::Prefix,
+            _ => Instruction::Other,
+        }
+    }
+
+    #[test]
+    fn each_opcode_is_of_the_kind_that_the_interpreter_names() {
+        let others = std::env::var("LATCHRIG_TEST_PYTHONS").unwrap_or_default();
+        for python in others.split(':').filter(|path| !path.is_empty()).chain(["python3"]) {
+            let listed = String::from_utf8(Command::new(python).args(["-c", LIST]).output().unwrap().stdout).unwrap();
+            let (minor, opcodes) = listed.split_once('\n').unwrap();
+            let minor = minor.parse().unwrap();
+            let opcodes: Vec<_> = opcodes.lines().filter_map(|line| line.split_once(' ')).collect();
+            let is_wrong = |(number, name): &&(&str, &str)| {
+                Instruction::of(minor, number.parse().unwrap()) != by_name(minor, name)
+            };
+            let wrong: Vec<_> = opcodes.iter().filter(is_wrong).collect();
+            assert!(opcodes.len() > 100 && wrong.is_empty(), "3.{minor}: {wrong:?}");
+        }
+    }
+}

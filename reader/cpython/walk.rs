@@ -1,19 +1,18 @@
 //! From a runtime through its interpreters to their threads.
 
 use super::code::{Codes, Functions, Location};
-use super::frames::{Calls, Frames, LoopGuard, Runs, StackTop};
+use super::frames::{Calls, Frames, LoopGuard, Recall, Route, StackTop};
 use super::layout::Layout;
 use super::objects::Objects;
 use crate::error::unless_torn;
 use crate::target::memory::Memory;
 use crate::{Error, Result, Runtime};
-use rustc_hash::{FxBuildHasher, FxHashMap};
-use std::hash::BuildHasher;
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 const MAX_THREADS: usize = 1 << 20;
 /// How many ended threads may be remembered.
-const FORGOTTEN_THREADS: usize = 4096;
+const FORGOTTEN_THREADS: usize = 64;
 /// The bit of a thread state's `_status` that says it is attached, and so may run Python code.
 const ACTIVE: i32 = 1 << 4;
 
@@ -50,18 +49,27 @@ pub(crate) struct Walker {
     path: String,
     codes: Codes,
     calls: Calls,
-    runs: Runs,
+    route: Route,
     interpreters: Vec<u64>,
     /// The main interpreter and its GIL, which is a part of it.
     main_gil: (u64, u64),
-    /// A hash of the last stack of each thread state.
-    last_stacks: FxHashMap<u64, u64>,
+    /// By thread state.
+    pasts: FxHashMap<u64, Past>,
+}
+
+/// What earlier passes saw of one thread.
+#[derive(Default)]
+struct Past {
+    recall: Recall,
+    stack: Option<Vec<Location>>,
+    /// The last walk that met it.
+    walk: u64,
 }
 
 impl Walker {
     pub(super) fn new(address: u64, layout: Layout, path: String) -> Self {
-        let (codes, calls, runs, interpreters, main_gil, last_stacks) = Default::default();
-        Self { address, layout, path, codes, calls, runs, interpreters, main_gil, last_stacks }
+        let (codes, calls, route, interpreters, main_gil, pasts) = Default::default();
+        Self { address, layout, path, codes, calls, route, interpreters, main_gil, pasts }
     }
 
     pub fn is_same_runtime(&self, other: &Self) -> bool {
@@ -97,27 +105,26 @@ impl Walker {
         let main = self.list_interpreters(memory)?;
         let (layout, first) = (&self.layout, threads.len());
         let at = &layout.thread;
-        let (codes, calls, runs) = (&mut self.codes, &mut self.calls, &mut self.runs);
+        let (codes, calls, route) = (&mut self.codes, &mut self.calls, &mut self.route);
         calls.begin();
-        let mut frames = Frames { memory, layout, codes, functions, calls, runs, shortened: false, out: locations };
         for &interpreter in &self.interpreters {
             let gil = match layout.runtime.gil {
                 Some(offset) => self.address.wrapping_add(offset),
                 None if self.main_gil.0 == interpreter => self.main_gil.1,
-                None => frames.memory.word(interpreter, layout.interpreter.gil)?,
+                None => memory.word(interpreter, layout.interpreter.gil)?,
             };
             if gil != 0 && interpreter == main {
                 self.main_gil = (main, gil);
             }
-            let holder = gil_holder(frames.memory, layout, gil)?;
+            let holder = gil_holder(memory, layout, gil)?;
             let mut guard = LoopGuard::new("list of threads");
-            let (mut before, mut address) = (0, frames.memory.word(interpreter, layout.interpreter.threads)?);
+            let (mut before, mut address) = (0, memory.word(interpreter, layout.interpreter.threads)?);
             while address != 0 {
                 guard.visit(address)?;
                 if threads.len() >= MAX_THREADS {
                     return Err(Error::Limit { what: "threads", limit: MAX_THREADS as u64 });
                 }
-                let state = frames.memory.fields(address, at.len)?;
+                let state = memory.fields(address, at.len)?;
                 // A paused thread may be halfway through linking itself in, with only the forward links right.
                 if state.word(at.interpreter) != interpreter || (!still && state.word(at.prev) != before) {
                     return Err(Error::Inconsistent { what: "thread state", address });
@@ -135,8 +142,12 @@ impl Walker {
                     active,
                     running: active && !still,
                 };
-                let start = frames.out.len();
-                let broken = match walk_thread(&mut frames, top, self.last_stacks.entry(address).or_default(), still) {
+                let Past { recall, stack, walk } = self.pasts.entry(address).or_default();
+                *walk = memory.walk();
+                let (start, out) = (locations.len(), &mut *locations);
+                let mut frames =
+                    Frames { memory, layout, codes, functions, calls, recall, route, shortened: false, out };
+                let broken = match walk_thread(&mut frames, top, stack, still) {
                     // A thread that left through `pthread_exit` keeps its state, but not the C stack that it points to.
                     Err(error) if error.is_torn() && last_attempt && !top.running => Some(error.to_string()),
                     outcome => outcome.map(|()| None)?,
@@ -157,8 +168,8 @@ impl Walker {
                 (before, address) = (address, next);
             }
         }
-        if self.last_stacks.len() > 2 * threads.len() + FORGOTTEN_THREADS {
-            self.last_stacks.clear();
+        if self.pasts.len() > threads.len() + FORGOTTEN_THREADS {
+            self.pasts.retain(|_, past| past.walk == memory.walk());
         }
         threads[first..].reverse();
         Ok(())
@@ -194,17 +205,20 @@ impl Walker {
 }
 
 /// The GIL changes hands while we read, so a thread whose stack is not the last one is taken to be running too.
-fn walk_thread(frames: &mut Frames, top: StackTop, last_stack: &mut u64, still: bool) -> Result<()> {
+fn walk_thread(frames: &mut Frames, top: StackTop, last_stack: &mut Option<Vec<Location>>, still: bool) -> Result<()> {
     let start = frames.out.len();
     frames.walk(top)?;
-    let hash = |frames: &Frames| FxBuildHasher.hash_one(&frames.out[start..]) | 1;
-    let before = std::mem::replace(last_stack, hash(frames));
-    if !still && !top.running && before != 0 && before != *last_stack {
-        frames.out.truncate(start);
-        let outcome = frames.walk(StackTop { running: true, ..top });
-        *last_stack = hash(frames);
-        return outcome;
+    if still || top.running || last_stack.as_deref() == Some(&frames.out[start..]) {
+        frames.recall.follow(frames.route);
+        if !still && !top.running {
+            return Ok(());
+        }
+    } else if let Some(last_stack) = last_stack {
+        last_stack.splice(.., frames.out.drain(start..));
+        frames.walk(StackTop { running: true, ..top })?;
+        frames.recall.follow(frames.route);
     }
+    frames.out[start..].clone_into(last_stack.get_or_insert_default());
     Ok(())
 }
 

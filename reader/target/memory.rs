@@ -46,6 +46,16 @@ impl View {
         View { offset: self.offset + start, len: end - start }
     }
 
+    /// Itself, `gap` more bytes and `next`, if that is how they lie.
+    pub fn through(self, gap: u64, next: View) -> Option<View> {
+        (self.offset + self.len + gap as usize == next.offset)
+            .then_some(View { len: self.len + gap as usize + next.len, ..self })
+    }
+
+    pub fn len(self) -> u64 {
+        self.len as u64
+    }
+
     pub fn is_empty(self) -> bool {
         self.len == 0
     }
@@ -78,8 +88,8 @@ pub(crate) struct Memory {
     scratch: View,
     /// Whether the last pass depended on nothing but the batch.
     self_contained: bool,
-    /// Whether `previous` holds the same ranges as this batch.
-    same_plan: bool,
+    /// Numbers the walks. `previous` holds what the one before this saw.
+    walk: u64,
     last_hit: usize,
 }
 
@@ -100,7 +110,7 @@ impl Memory {
             fetched: FxHashMap::default(),
             scratch: View::default(),
             self_contained: false,
-            same_plan: false,
+            walk: 0,
             last_hit: 0,
         }
     }
@@ -116,14 +126,15 @@ impl Memory {
         if replan {
             self.plan();
         }
-        self.same_plan = !replan;
         self.fetched.clear();
         self.scratch = View::default();
         std::mem::swap(&mut self.buffer, &mut self.previous);
         self.buffer.resize(self.batch_len, 0);
         let mut next = 0;
         while let Some(first) = self.slots.get(next) {
-            let read = self.target.read_spans(&self.batch[next..], &mut self.buffer[first.offset..])?;
+            let read = self.target.read_spans(&self.batch[next..], &mut self.buffer[first.offset..]);
+            // What the last walk saw will be gone by the next.
+            let read = read.inspect_err(|_| self.walk += 1)?;
             for slot in self.slots[next..].iter_mut().take(read) {
                 comparable &= std::mem::replace(&mut slot.readable, true);
             }
@@ -146,6 +157,11 @@ impl Memory {
     /// Marks the start of a walk, by which the plan ages. A pass that is known to repeat the last one needs none.
     pub fn count_walk(&mut self) {
         self.walks_left = self.walks_left.saturating_sub(1);
+        self.walk += 1;
+    }
+
+    pub fn walk(&self) -> u64 {
+        self.walk
     }
 
     fn plan(&mut self) {
@@ -182,25 +198,29 @@ impl Memory {
     /// The range, from a single read: it is never stitched together from reads made at different times.
     #[inline]
     pub fn view(&mut self, address: u64, len: u64) -> Result<View> {
+        if let Some(view) = self.batched(address, len) {
+            return Ok(view);
+        }
+        let view = self.peek(address, len)?;
+        if len > 0 {
+            self.missed.push(Span { address, len });
+        }
+        Ok(view)
+    }
+
+    /// Like [`Self::view`], if it takes no further read.
+    #[inline]
+    pub fn batched(&mut self, address: u64, len: u64) -> Option<View> {
         let wanted = Span { address, len };
         if !self.batch.get(self.last_hit).is_some_and(|span| covers(*span, wanted)) {
             self.last_hit = self.batch.partition_point(|span| span.address <= address).wrapping_sub(1);
         }
-        match self.batch.get(self.last_hit).zip(self.slots.get(self.last_hit)) {
-            Some((span, slot)) if slot.readable && covers(*span, wanted) => {
-                if self.walks_left < AUDITED_WALKS && len > 0 {
-                    self.used.push(wanted);
-                }
-                Ok(View { offset: slot.offset + (address - span.address) as usize, len: len as usize })
-            }
-            _ => {
-                let view = self.peek(address, len)?;
-                if len > 0 {
-                    self.missed.push(wanted);
-                }
-                Ok(view)
-            }
+        let (span, slot) = self.batch.get(self.last_hit).zip(self.slots.get(self.last_hit))?;
+        (slot.readable && covers(*span, wanted)).then_some(())?;
+        if self.walks_left < AUDITED_WALKS && len > 0 {
+            self.used.push(wanted);
         }
+        Some(View { offset: slot.offset + (address - span.address) as usize, len: len as usize })
     }
 
     /// Like [`Self::view`], for what later passes will not need again.
@@ -278,13 +298,15 @@ impl Memory {
         Ok(offset)
     }
 
-    /// At least how many bytes at the start of `view` are as the last pass saw them.
-    pub fn unchanged(&self, view: View) -> u64 {
-        const STEP: usize = 128;
-        let in_batch = self.same_plan && view.offset + view.len <= self.batch_len;
-        let before = self.previous.get(view.offset..).filter(|_| in_batch).unwrap_or_default();
-        let pairs = self.get(view).0.as_chunks::<STEP>().0.iter().zip(before.as_chunks::<STEP>().0);
-        (STEP * pairs.take_while(|(now, before)| now == before).count()) as u64
+    /// At least how many bytes at the start of `now` are those that `before` showed in the walk of that number.
+    #[inline]
+    pub fn unchanged(&self, now: View, before: View, walk: u64) -> u64 {
+        let buffer = match self.walk - walk {
+            0 => &self.buffer,
+            1 => &self.previous,
+            _ => return 0,
+        };
+        common_prefix(self.get(now).0, buffer.get(before.offset..before.offset + before.len).unwrap_or_default()) as u64
     }
 
     #[inline]
@@ -311,6 +333,16 @@ impl Memory {
     pub fn peek_word(&mut self, base: u64, offset: u64) -> Result<u64> {
         Ok(self.peek_fields(base.wrapping_add(offset), 8)?.word(0))
     }
+}
+
+/// In whole words, unless one is a prefix of the other. A stack changes near its end, if at all.
+fn common_prefix(one: &[u8], other: &[u8]) -> usize {
+    const STEP: usize = 1024;
+    let len = one.len().min(other.len());
+    let mut steps = one[..len].chunks(STEP).zip(other[..len].chunks(STEP));
+    let Some(start) = steps.position(|(one, other)| one != other).map(|step| step * STEP) else { return len };
+    let words = one[start..].as_chunks::<8>().0.iter().zip(other[start..].as_chunks::<8>().0);
+    start + 8 * words.take_while(|(one, other)| one == other).count()
 }
 
 #[inline]

@@ -41,5 +41,5 @@ fn follow(python: &Python, gil: &str) {
         target.send("");
         (truth, parks) = (target.line(), parks + 1);
     }
-    assert_eq!((parks, profile.dropped(), profile.shortened()), (31, 0, 0));
+    assert_eq!((parks, profile.dropped(), profile.shortened()), (36, 0, 0));
 }

@@ -47,7 +47,7 @@ fn memory_is_read_without_its_proc_file(python: &Python) {
 
 /// The truth has the ids that are seen from outside.
 fn launch_in_namespace(python: &Python) -> (Launch, Truth) {
-    let wrapper = Launch::new(&mut python.command_through(&UNSHARE, &["threads"]));
+    let wrapper = Launch::new(&mut python.command_through(&UNSHARE, &["allow_tracing", "threads"]));
     let mut truth = wrapper.truth();
     assert_eq!(truth.pid, 1);
     let [pid] = Process::descendants(wrapper.pid())[..] else { panic!("expected one child") };

@@ -13,10 +13,6 @@ pub(super) struct Chunk {
     pub first_frame: u64,
     /// The highest frame that the copy shows to be live, or 0.
     pub highest: u64,
-    /// Below this address, nothing has changed since the last pass.
-    pub settled: u64,
-    /// The top of a run of frames that has been decoded before, or 0.
-    pub known_top: u64,
 }
 
 impl Chunk {
@@ -63,9 +59,8 @@ impl Base {
         self.passed
     }
 
-    pub fn finish(self, calls: &mut Calls) {
-        if let Some(entry) = self.entry {
-            calls.note_outermost_entry(self.first_frame, entry);
-        }
+    /// Returns whether the entries that were read will not be needed again.
+    pub fn finish(self, calls: &mut Calls) -> bool {
+        self.entry.inspect(|&entry| calls.note_outermost_entry(self.first_frame, entry)).is_some()
     }
 }

@@ -4,11 +4,11 @@
 //! "current frame" is out of date. For such a thread the top of the stack is found in the one copy of the chunk.
 
 use super::chunk::{Base, Chunk, SMALLEST_CHUNK};
+use super::recall::Step;
 use super::running::{Handle, MAX_FRAME_BYTES, Sighting};
-use super::runs::Run;
 use super::{Frames, LoopGuard, StackTop, torn_frame};
 use crate::Result;
-use crate::cpython::code::Location;
+use crate::cpython::code::{CodeId, Location};
 use crate::cpython::opcodes::Instruction;
 use crate::error::unless_torn;
 use crate::target::memory::{Fields, TAG_BITS, View};
@@ -40,6 +40,7 @@ struct Header {
 /// What its code object adds.
 #[derive(Clone, Copy)]
 struct Resolved {
+    code: CodeId,
     location: Location,
     unit: i64,
     /// Python hides a frame until it reaches its first traceable instruction.
@@ -54,21 +55,19 @@ impl Frames<'_> {
         let used = top.chunk_top.wrapping_sub(top.chunk);
         // A chunk is larger than the smallest size only to hold one huge frame.
         let usable = top.chunk != 0 && used <= SMALLEST_CHUNK;
-        if !top.running {
+        let mut chunk = match (usable, top.running) {
+            (true, true) => self.copy_chunk(top.chunk, (used + HEADROOM).next_multiple_of(512).min(SMALLEST_CHUNK))?,
             // One range in place of a range for each frame, which a snapshot has no use for.
-            let copied = usable && self.memory.reads_ahead();
-            let chunk = if copied { self.copy_chunk(top.chunk, used)? } else { Chunk::default() };
+            (true, false) if self.memory.reads_ahead() => self.copy_chunk(top.chunk, used)?,
+            _ => Chunk::default(),
+        };
+        self.recall.check(self.memory, self.codes, chunk);
+        if !top.running {
             return self.chain_still(top, chunk);
         }
         if !usable {
-            return self.chain_running(top, Chunk::default(), top.frame);
+            return self.chain_running(top, chunk, top.frame);
         }
-        let mut chunk = self.copy_chunk(top.chunk, (used + HEADROOM).next_multiple_of(512).min(SMALLEST_CHUNK))?;
-        chunk.settled = chunk.start + self.memory.unchanged(chunk.copy);
-        chunk.known_top = self
-            .codes
-            .lasting_epoch()
-            .map_or(0, |epoch| self.runs.check(chunk.start, epoch, self.memory.get(chunk.copy).0));
         chunk.highest = self.highest_frame(chunk, top)?;
         if chunk.highest == 0 {
             return self.chain_running(top, chunk, top.frame);
@@ -114,57 +113,33 @@ impl Frames<'_> {
         let mut at_root = true;
         let mut guard = LoopGuard::new("chain of frames");
         let (mut address, mut base) = (leaf, Base::of(chunk));
+        self.begin_route();
         while address != 0 {
-            guard.visit(address)?;
-            let header = self.header(chunk, address)?;
-            if header.owner < OWNED_BY_C {
-                let frame = self.resolve(&header)?;
-                if frame.visible {
-                    self.push(frame.location)?;
-                }
+            if let Some(outside) = self.recall.find(address) {
+                return self.join_recalled(outside + 1).map(|()| true);
             }
+            guard.visit(address)?;
+            let copy = self.header_copy(chunk, address)?;
+            let header = self.checked_header(address, copy)?;
+            let frame = (header.owner < OWNED_BY_C).then(|| self.resolve(&header)).transpose()?;
+            let location = frame.filter(|frame| frame.visible).map(|frame| frame.location);
+            self.push(Step { address, copy, code: frame.map(|frame| frame.code), location })?;
             address = base.next(self.calls, address, header.previous, header.owner >= OWNED_BY_C);
             at_root = header.owner >= OWNED_BY_C
                 || (header.is_entry && (header.owner == OWNED_BY_THREAD || header.executing));
         }
         let whole = at_root || base.was_passed();
-        base.finish(self.calls);
+        if whole {
+            self.end_route(base);
+        }
         Ok(whole)
-    }
-
-    /// Appends the frames from `address` down that link straight to another in the chunk. Returns the next one.
-    pub(super) fn descend(&mut self, chunk: Chunk, top: u64) -> Result<u64> {
-        let (start, mut address) = (self.out.len(), top);
-        loop {
-            if address == chunk.known_top
-                && let Some(run) = self.runs.get(chunk.start).filter(|run| run.top == address)
-            {
-                self.out.extend_from_slice(&run.locations);
-                address = run.next;
-            }
-            let header = self.header(chunk, address)?;
-            if header.owner != OWNED_BY_THREAD || !chunk.holds(header.previous) || header.previous >= address {
-                break;
-            }
-            let frame = self.resolve(&header)?;
-            if frame.visible {
-                self.push(frame.location)?;
-            }
-            address = header.previous;
-        }
-        if let Some(epoch) = self.codes.lasting_epoch() {
-            let bytes = self.memory.get(chunk.copy.within(0, top - chunk.start + self.layout.frame.len)).0;
-            let locations = &self.out[start..];
-            let run = || Run { epoch, bytes: bytes.into(), top, next: address, locations: locations.into() };
-            self.runs.offer(chunk.start, locations.len(), run);
-        }
-        Ok(address)
     }
 
     #[inline]
     pub(super) fn sight_chunked(&mut self, address: u64, copy: View) -> Result<Sighting> {
         let (at, header) = (&self.layout.frame, self.checked_header(address, copy)?);
-        let entry = Sighting { address, previous: header.previous, live: true, len: at.len, ..Sighting::default() };
+        let entry =
+            Sighting { address, previous: header.previous, live: true, len: at.len, copy, ..Sighting::default() };
         if header.owner >= OWNED_BY_C {
             return Ok(entry);
         }
@@ -185,6 +160,7 @@ impl Frames<'_> {
             location: frame.visible.then_some(frame.location),
             function: frame.function,
             code: header.code,
+            code_id: Some(frame.code),
             unit: frame.unit,
             instruction,
             awaits_callee: at.stacktop.is_some() && !header.executing,
@@ -205,12 +181,14 @@ impl Frames<'_> {
 
     #[inline]
     fn header(&mut self, chunk: Chunk, address: u64) -> Result<Header> {
-        let len = self.layout.frame.len;
-        let copy = match chunk.rest_from(address, len) {
-            Some(copy) => copy,
-            None => self.memory.view(address, len)?,
-        };
+        let copy = self.header_copy(chunk, address)?;
         self.checked_header(address, copy)
+    }
+
+    #[inline]
+    fn header_copy(&mut self, chunk: Chunk, address: u64) -> Result<View> {
+        let len = self.layout.frame.len;
+        chunk.rest_from(address, len).map_or_else(|| self.memory.view(address, len), |rest| Ok(rest.within(0, len)))
     }
 
     #[inline]
@@ -247,6 +225,7 @@ impl Frames<'_> {
             return Err(torn_frame(header.address));
         }
         Ok(Resolved {
+            code: code.id,
             location: Location::new(code.function, code.line(unit)),
             unit,
             visible: header.owner == OWNED_BY_GENERATOR || unit >= code.first_traceable,
@@ -289,7 +268,8 @@ impl Frames<'_> {
 
     /// Climbs the chunk from its base for as long as the frames are live. With none, gives 0.
     fn highest_frame(&mut self, chunk: Chunk, top: StackTop) -> Result<u64> {
-        let mut address = chunk.first_frame.max(chunk.start + CHUNK_HEADER).max(chunk.known_top);
+        let known = self.recall.inner_caller(|address| chunk.holds(address) && address < top.chunk_top);
+        let mut address = known.unwrap_or(chunk.first_frame.max(chunk.start + CHUNK_HEADER));
         let leaf_is_outside = !chunk.holds(top.frame);
         let (mut highest, mut below) = (0, None::<Header>);
         while let Some(view) = chunk.rest_from(address, self.layout.frame.len) {

@@ -4,17 +4,19 @@ mod calls;
 mod chunk;
 mod chunked;
 mod objects;
+mod recall;
 mod running;
-mod runs;
 mod watch;
 
 pub(super) use calls::Calls;
-pub(super) use runs::Runs;
+pub(super) use recall::{Recall, Route};
 
 use super::code::{Codes, Functions, Location};
 use super::layout::Layout;
 use crate::target::memory::Memory;
 use crate::{Error, Result};
+use chunk::Base;
+use recall::Step;
 
 const MAX_FRAMES: usize = 1 << 22;
 
@@ -42,7 +44,8 @@ pub(super) struct Frames<'a> {
     pub codes: &'a mut Codes,
     pub functions: &'a mut Functions,
     pub calls: &'a mut Calls,
-    pub runs: &'a mut Runs,
+    pub recall: &'a mut Recall,
+    pub route: &'a mut Route,
     /// Whether the last stack lost inner frames that could not be confirmed.
     pub shortened: bool,
     /// Each stack is appended here, leaf first.
@@ -60,12 +63,40 @@ impl Frames<'_> {
         if self.layout.minor >= 11 { self.walk_chunked(top) } else { self.walk_objects(top) }
     }
 
+    fn begin_route(&mut self) {
+        self.route.steps.clear();
+        self.route.recalled = None;
+    }
+
     #[inline]
-    fn push(&mut self, location: Location) -> Result<()> {
-        if self.out.len() >= MAX_FRAMES {
+    fn push(&mut self, step: Step) -> Result<()> {
+        self.check_room(1)?;
+        self.out.extend(step.location);
+        self.route.steps.push(step);
+        Ok(())
+    }
+
+    /// Ends the stack with the outermost `frames` of the last one.
+    fn join_recalled(&mut self, frames: usize) -> Result<()> {
+        self.check_room(frames)?;
+        self.out.extend(self.recall.locations(frames).iter().rev());
+        self.route.recalled = Some(frames);
+        Ok(())
+    }
+
+    /// The steps have reached the root of a whole stack.
+    fn end_route(&mut self, base: Base) {
+        if base.finish(self.calls) {
+            while self.route.steps.pop_if(|step| step.code.is_none()).is_some() {}
+        }
+        self.route.recalled = Some(0);
+    }
+
+    #[inline]
+    fn check_room(&self, frames: usize) -> Result<()> {
+        if self.out.len().max(self.route.steps.len()) + frames > MAX_FRAMES {
             return Err(Error::Limit { what: "frames", limit: MAX_FRAMES as u64 });
         }
-        self.out.push(location);
         Ok(())
     }
 }

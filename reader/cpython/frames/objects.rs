@@ -1,6 +1,6 @@
 //! Frames up to 3.10, which are objects on the heap.
 
-use super::chunk::Chunk;
+use super::chunk::{Base, Chunk};
 use super::running::{Handle, MAX_FRAME_BYTES, Sighting};
 use super::{Frames, LoopGuard, StackTop};
 use crate::Result;
@@ -15,18 +15,24 @@ const MAX_PREFIXES: i64 = 3;
 
 impl Frames<'_> {
     pub(super) fn walk_objects(&mut self, top: StackTop) -> Result<()> {
+        self.recall.check(self.memory, self.codes, Chunk::default());
         if top.running {
             return self.chain_running(top, Chunk::default(), top.frame);
         }
         let mut guard = LoopGuard::new("chain of frames");
         let mut address = top.frame;
+        self.begin_route();
         while address != 0 {
+            if let Some(outside) = self.recall.find(address) {
+                return self.join_recalled(outside + 1);
+            }
             guard.visit(address)?;
             let copy = self.memory.view(address, self.layout.frame.len)?;
             let frame = self.sight_object(top, address, copy)?;
-            frame.location.map_or(Ok(()), |location| self.push(location))?;
+            self.push(frame.step())?;
             address = frame.previous;
         }
+        self.end_route(Base::of(Chunk::default()));
         Ok(())
     }
 
@@ -65,10 +71,12 @@ impl Frames<'_> {
             location: Some(Location::new(code.function, line)),
             function: code.first_line(),
             code: code_address,
+            code_id: Some(code.id),
             unit,
             handle: if generator == 0 { Handle::Unknown } else { Handle::Generator(generator) },
             operands: copy.within(stack, len),
             len,
+            copy,
             ..Sighting::default()
         })
     }

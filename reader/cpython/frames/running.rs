@@ -7,9 +7,10 @@
 
 use super::calls::Call;
 use super::chunk::{Base, Chunk};
+use super::recall::Step;
 use super::{Frames, LoopGuard, StackTop, torn_frame};
 use crate::Result;
-use crate::cpython::code::Location;
+use crate::cpython::code::{CodeId, Location};
 use crate::cpython::opcodes::Instruction;
 use crate::error::unless_torn;
 use crate::target::memory::View;
@@ -32,6 +33,7 @@ pub(super) struct Sighting {
     pub function: Location,
     /// 0 where C code entered the interpreter.
     pub code: u64,
+    pub code_id: Option<CodeId>,
     pub unit: i64,
     pub instruction: Instruction,
     /// Up to 3.13: it has put its stack pointer away. Without a callee, it may have been popped by an exception.
@@ -45,6 +47,8 @@ pub(super) struct Sighting {
     pub argument: u64,
     pub operands: View,
     pub len: u64,
+    /// It may hold more or less than the frame.
+    pub copy: View,
     /// It comes from the live part of the one copy of the thread's chunk.
     pub in_chunk: bool,
     pub is_reread: bool,
@@ -54,6 +58,10 @@ impl Sighting {
     /// What a frame that makes progress cannot keep.
     pub fn state(&self) -> (u64, i64, u64, bool) {
         (self.code, self.unit, self.previous, self.live)
+    }
+
+    pub fn step(&self) -> Step {
+        Step { address: self.address, copy: self.copy.within(0, self.len), code: self.code_id, location: self.location }
     }
 }
 
@@ -87,18 +95,9 @@ impl Frames<'_> {
         let mut guard = LoopGuard::new("chain of frames");
         let (start, mut address, mut ceiling) = (self.out.len(), leaf, u64::MAX);
         let (mut callee, mut root, mut base) = (None::<Callee>, None, Base::of(chunk));
+        let mut last_recalled = None;
+        self.begin_route();
         while address != 0 {
-            // Frames that two passes saw alike were not being written, and need no proof.
-            if chunk.holds(address)
-                && callee.is_some_and(|Callee { frame, .. }| {
-                    frame.in_chunk
-                        && frame.previous == address
-                        && address < frame.address
-                        && frame.address + frame.len <= chunk.settled
-                })
-            {
-                (address, callee) = (self.descend(chunk, address)?, None);
-            }
             guard.visit(address)?;
             // Only a stale link leads up the chunk.
             if chunk.holds(address) && address >= std::mem::replace(&mut ceiling, address) {
@@ -116,15 +115,29 @@ impl Frames<'_> {
             confirmed = confirmed.filter(|frame| !self.is_too_new_to_call(frame, callee.as_ref()));
             if confirmed.is_none() {
                 self.out.truncate(start);
-                (callee, top.frame, self.shortened) = (None, 0, true);
+                self.route.steps.clear();
+                (callee, top.frame, last_recalled, self.shortened) = (None, 0, None, true);
             }
             root = confirmed.or(first.filter(|frame| frame.live));
-            if let Some(location) = root.and_then(|frame| frame.location) {
-                self.push(location)?;
+            if root.is_some_and(|frame| frame.location.is_some()) {
                 let next = callee.map(|callee| callee.frame.function).unwrap_or_default();
                 callee = Some(Callee { frame, next, through: address, together: false });
             } else if let Some(callee) = &mut callee {
                 callee.through = address;
+            }
+            // Only the first read can be compared with the next pass.
+            let as_read = first.filter(|first| first.live && first.state() == frame.state());
+            let recalled = as_read.and_then(|_| self.recall.find(address));
+            root.map(|root| self.push(as_read.unwrap_or(root).step())).transpose()?;
+            if as_read.is_none() {
+                self.route.steps.clear();
+            }
+            // What lies outside a frame and its callee was proved when both were as they are now.
+            let last_recalled = std::mem::replace(&mut last_recalled, recalled);
+            if let Some(outside) =
+                recalled.filter(|outside| frame.location.is_some() && last_recalled == Some(outside + 1))
+            {
+                return self.join_recalled(outside);
             }
             address = base.next(self.calls, address, frame.previous, frame.code == 0);
         }
@@ -141,7 +154,7 @@ impl Frames<'_> {
             }
             Some(root) => self.calls.is_root(root.function) || self.watch_root(top, &root)?,
         };
-        complete.then(|| base.finish(self.calls)).ok_or(torn_frame(leaf))
+        complete.then(|| self.end_route(base)).ok_or(torn_frame(leaf))
     }
 
     /// A frame that has not begun has made no call. What lies above it was left there by an exception, which up to
