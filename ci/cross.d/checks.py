@@ -46,7 +46,7 @@ def latchrig(user: str, *arguments: str) -> tuple[int, str, str]:
 
 
 def run_cases(user: str, *selection: str) -> None:
-    process = start(user, "latchrig", "run", "--json", "--timeout", "5m", *selection, stderr=None)
+    process = start(user, "latchrig", "run", "--json", *selection, stderr=None)
     stdout = process.communicate()[0]
     cases = json.loads(stdout).get("cases", []) if stdout else []
     skips: dict[str, set[str]] = {}

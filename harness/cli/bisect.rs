@@ -15,7 +15,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Find the build at which a failure begins or ends, even a flaky one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   latchrig bisect stray-page-below --subject cpython --from conda:3.14.0 --to conda:3.14.8

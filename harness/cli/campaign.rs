@@ -83,21 +83,7 @@ pub fn exit(results: &Results, output: Output) -> Exit {
 }
 
 impl Common {
-    /// Also writes the report files. A file that cannot be written does not cost the results.
     pub fn campaign(
-        &self,
-        request: Request,
-        cases: impl FnOnce(&Supplier) -> Result<Vec<Case>>,
-        output: Output,
-    ) -> Result<Results> {
-        let results = self.unreported_campaign(request, cases, output)?;
-        self.files
-            .write(&results, None, None, output)
-            .unwrap_or_else(|error| output.note(&format!("warning: {error}")));
-        Ok(results)
-    }
-
-    pub fn unreported_campaign(
         &self,
         request: Request,
         cases: impl FnOnce(&Supplier) -> Result<Vec<Case>>,
@@ -157,6 +143,11 @@ impl Common {
             exit => exit,
         }
     }
+}
+
+/// For after the answer has been given: a file that cannot be written does not cost the results.
+pub fn unless_unwritten(written: Result<()>, exit: impl FnOnce() -> Exit, output: Output) -> Exit {
+    written.inspect_err(|error| output.note(&format!("error: {error}"))).map_or(Exit::CouldNotRun, |()| exit())
 }
 
 /// A failure that took an hour to catch must not be lost to a mistyped `--out`. The folder is made only when needed.

@@ -4,7 +4,6 @@ use super::{Cli, Exit, Output};
 use crate::error::Result;
 use clap::CommandFactory;
 
-/// Print the completion script for a shell
 #[derive(clap::Args)]
 #[command(after_help = "Example: source <(latchrig completions bash)")]
 pub struct Args {

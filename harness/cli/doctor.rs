@@ -20,7 +20,6 @@ const PROGRAMS: [(&str, &str); 4] = [
     ("java", "runs the `jvm` scenarios"),
 ];
 
-/// Say which interpreters, subjects, permissions and programs are usable here, and how to get the rest
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig doctor --install")]
 pub struct Args {

@@ -13,7 +13,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Print the Python stack of every thread of a process, core file or snapshot
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig dump 4121 --subprocesses")]
 pub struct Args {

@@ -10,7 +10,6 @@ use crate::text::{count, one_line, table};
 use latchrig_reader::{Candidate, Reader};
 use serde_json::json;
 
-/// List each mapping that could pass for Python as live, dormant, fragment or decoy, with the evidence
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig explain 4121")]
 pub struct Explain {
@@ -19,7 +18,6 @@ pub struct Explain {
     source: Source,
 }
 
-/// Compare the maps and offsets of two processes, core files, snapshots or interpreter binaries
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig diff conda:3.14.4 conda:3.14.5")]
 pub struct Diff {

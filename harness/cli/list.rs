@@ -12,7 +12,6 @@ use crate::trial::Case;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
-/// Show the scenarios and subjects, or the interpreters, steps or cases
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig list --tag duplicate")]
 pub struct Args {

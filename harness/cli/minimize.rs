@@ -13,7 +13,6 @@ use std::time::Duration;
 
 const DEFAULT_BUDGET: Duration = Duration::from_secs(600);
 
-/// Reduce a bundle's failure to the steps and lines that cause it
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig minimize latchrig-out/polars-libffi_* --budget 3m")]
 pub struct Args {

@@ -35,21 +35,37 @@ struct Cli {
     command: Command,
 }
 
+// Only the options of the command that is given are built: the others would be a good part of a `dump`.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
+    /// Try each scenario once, on each interpreter, with each subject
     Run(run::Args),
+    /// Launch cases again and again, and report how often they fail
     Stress(stress::Args),
+    /// Run a bundle's case again; exits 1 if the failure comes back
     Replay(replay::Args),
+    /// Reduce a bundle's failure to the steps and lines that cause it
     Minimize(minimize::Args),
+    /// Find the build at which a failure begins or ends, even a flaky one
     Bisect(bisect::Args),
+    /// Print the Python stack of every thread of a process, core file or snapshot
     Dump(dump::Args),
+    /// Sample the stacks of a process until it exits, the time is up, or Ctrl-C
     Sample(sample::Args),
+    /// List each mapping that could pass for Python as live, dormant, fragment or decoy, with the evidence
     Explain(explain::Explain),
+    /// Compare the maps and offsets of two processes, core files, snapshots or interpreter binaries
     Diff(explain::Diff),
+    /// Show the scenarios and subjects, or the interpreters, steps or cases
     List(list::Args),
+    /// Say which interpreters, subjects, permissions and programs are usable here, and how to get the rest
     Doctor(doctor::Args),
+    /// Merge the results of shards, compare them with an earlier run, and write reports
     Report(report::Args),
+    /// Print the JSON Schema of a kind of file, for an editor
     Schema(schema::Args),
+    /// Print the completion script for a shell
     Completions(completions::Args),
 }
 

@@ -14,7 +14,6 @@ use crate::text::{count, one_line};
 use serde::Serialize;
 use std::path::PathBuf;
 
-/// Run a bundle's case again; exits 1 if the failure comes back
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig replay latchrig-out/stray-page-below_* --python conda:3.14.4")]
 pub struct Args {

@@ -66,7 +66,6 @@ impl Files {
     }
 }
 
-/// Merge the results of shards, compare them with an earlier run, and write reports
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig report shard-*.json --baseline main.json --html report.html")]
 pub struct Args {

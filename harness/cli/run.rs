@@ -1,12 +1,11 @@
 //! `latchrig run`
 
-use super::campaign::{Common, Request};
+use super::campaign::{Common, Request, unless_unwritten};
 use super::{Exit, Output};
 use crate::error::Result;
 use crate::report::shards::{Shard, Stored};
 use crate::report::terminal;
 
-/// Try each scenario once, on each interpreter, with each subject
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig run --tag duplicate --python conda:3.14.3 --subject cpython")]
 pub struct Args {
@@ -24,16 +23,13 @@ pub fn execute(Args { common, shard }: &Args, output: Output) -> Result<Exit> {
         let cases = common.selection.cases(supplier)?;
         Ok(if let Some(shard) = &mut shard { shard.select(cases) } else { cases })
     };
-    let results = common.unreported_campaign(request, cases, output)?;
+    let results = common.campaign(request, cases, output)?;
     let stored = Stored { results, shard };
     let written = common.files.write(&stored.results, stored.shard.as_ref(), None, output);
     // A shard may well have nothing to try. Whether the whole run had is for `report` to say.
     let is_idle_shard =
         stored.shard.is_some() && !stored.results.interrupted && stored.results.tried().next().is_none();
     output.answer(&stored, || terminal::render(&stored.results))?;
-    if let Err(error) = written {
-        output.note(&format!("error: {error}"));
-        return Ok(Exit::CouldNotRun);
-    }
-    Ok(if is_idle_shard { Exit::AsExpected } else { common.exit(&stored.results, output) })
+    let exit = || if is_idle_shard { Exit::AsExpected } else { common.exit(&stored.results, output) };
+    Ok(unless_unwritten(written, exit, output))
 }

@@ -15,7 +15,6 @@ use std::time::{Duration, Instant};
 /// How often `--subprocesses` looks for new processes.
 const CENSUS_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Sample the stacks of a process until it exits, the time is up, or Ctrl-C
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig sample 4121 --rate 1000 --duration 10s --output stacks.txt")]
 pub struct Args {

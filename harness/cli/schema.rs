@@ -4,7 +4,6 @@ use super::{Exit, Output};
 use crate::error::Result;
 use crate::schema::Of;
 
-/// Print the JSON Schema of a kind of file, for an editor
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig schema scenario > scenario.schema.json")]
 pub struct Args {

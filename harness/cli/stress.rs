@@ -1,6 +1,6 @@
 //! `latchrig stress`
 
-use super::campaign::{Common, Request};
+use super::campaign::{Common, Request, unless_unwritten};
 use super::{Exit, Output, minimize};
 use crate::error::{Context, Error, Result};
 use crate::interpreter::{Interpreter, Supplier};
@@ -16,7 +16,6 @@ use std::time::Duration;
 
 const DEFAULT_LAUNCHES: u64 = 100;
 
-/// Launch cases again and again, and report how often they fail
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  latchrig stress stray-page-below --until-fail --subject cpython --python conda:3.14.3\n  \
@@ -62,6 +61,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let (jobs, settings) = ((!args.command.is_empty()).then_some(1), Settings { hold: *hold, ..Settings::default() });
     let request = Request { launches, duration: *duration, until_fail, jobs, settings };
     let results = common.campaign(request, |supplier| cases(args, supplier, output), output)?;
+    let written = common.files.write(&results, None, None, output);
     let was_never_attached = results.tried().any(|case| case.attaches == 0 && case.subject != NOBODY);
     if !args.command.is_empty() && was_never_attached {
         output.note("warning: nothing was attached to: no Python that the subject claims ran for long enough");
@@ -83,7 +83,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     text.extend(held.map(holding));
     output.answer(&Answer { results: &results, minimized, held: held.map(Held::pids) }, || text)?;
     held.into_iter().for_each(Held::wait);
-    Ok(common.exit(&results, output))
+    Ok(unless_unwritten(written, || common.exit(&results, output), output))
 }
 
 fn holding(held: &Held) -> String {

@@ -4,6 +4,7 @@ use super::Scenario;
 use crate::embedded;
 use crate::error::{Error, Result};
 use crate::text::suggestion;
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -33,9 +34,9 @@ impl Scenario {
 
 /// Those of `wanted` that have any of `tags`. With nothing wanted, the catalog.
 pub fn select(wanted: &[OsString], tags: &[String]) -> Result<Vec<Scenario>> {
-    let mut scenarios = Vec::new();
+    let (mut scenarios, catalog) = (Vec::new(), LazyCell::new(built_in));
     for argument in wanted {
-        scenarios.extend(resolve(argument)?);
+        scenarios.extend(resolve(argument, &catalog)?);
     }
     if wanted.is_empty() {
         scenarios = built_in()?;
@@ -52,11 +53,14 @@ pub fn select(wanted: &[OsString], tags: &[String]) -> Result<Vec<Scenario>> {
     without_repeats(scenarios)
 }
 
-fn resolve(argument: &OsString) -> Result<Vec<Scenario>> {
+fn resolve(
+    argument: &OsString,
+    catalog: &LazyCell<Result<Vec<Scenario>>, impl FnOnce() -> Result<Vec<Scenario>>>,
+) -> Result<Vec<Scenario>> {
     let (path, name) = (Path::new(argument), argument.to_string_lossy());
     let looks_like_path = name.contains('/') || is_yaml(path);
     if !looks_like_path {
-        let catalog = built_in()?;
+        let catalog = catalog.as_ref().map_err(Error::clone)?;
         let named = |scenario: &&Scenario| scenario.name.0 == name || scenario.origin.base_name == name;
         let found: Vec<_> = catalog.iter().filter(named).cloned().collect();
         if !found.is_empty() {

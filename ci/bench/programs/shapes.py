@@ -64,6 +64,27 @@ class {side}_class:
     def {side}_method(self): return {side}3()
     @property
     def {side}_property(self): return {side}3()
+    def __getitem__(self, index): return {side}3()
+    def __add__(self, other): return {side}2()
+    def __enter__(self): {side}3()
+    def __exit__(self, *error): {side}4()
+
+def {side}_named(*, n): return {side}_starred(*(n,), **{{"m": n}})
+def {side}_starred(n, m): return {side}3()
+
+@wrapped
+@wrapped
+def {side}_decorated(): return {side}3()
+
+def {side}_closure():
+    def {side}_enclosed(): return {side}3()
+    return {side}_enclosed()
+
+def {side}_sum(): return any({side}3() for _ in range(3))
+def {side}_delegate(): yield from {side}_items()
+
+def {side}_even(n): return {side}_odd(n - 1) if n else {side}4()
+def {side}_odd(n): return {side}_even(n - 1)
 """
 
 ROUNDS = {
@@ -77,11 +98,26 @@ ROUNDS = {
     "exceptions": ["a_catch()", "b_catch()"],
     "class init": ["a_class()", "b_class()"],
     "methods": ["a_object.a_method()", "b_object.b_property", "b_object.b_method()", "a_object.a_property"],
+    "operators": ["a_object[0]", "b_object + 1", "with a_object: b4()", "b_object[0]", "with b_object: a4()"],
+    "one call site": ["for chain in (a1, b1, a_via, b2): chain()"],
+    "keywords and stars": ["a_named(n=1)", "b_named(n=2)"],
+    "decorators": ["a_decorated()", "b_decorated()"],
+    "closures": ["a_closure()", "b_closure()"],
+    "generator expressions": ["a_sum()", "b_sum()"],
+    "yield from": ["list(a_delegate())", "list(b_delegate())"],
+    "mutual recursion": ["a_even(6)", "b_even(10)"],
 }
 
 
 def shared(function: Callable[[], object]) -> None:
     function()
+
+
+def wrapped(function: Callable[[], object]) -> Callable[[], object]:
+    def wrapper() -> object:
+        return function()
+
+    return wrapper
 
 
 @coroutine
@@ -92,7 +128,7 @@ def pause() -> Generator[None, None, None]:
 def build(shape: str) -> Callable[[], None]:
     source = TEMPLATE.format(side="a", locals="p = q") + TEMPLATE.format(side="b", locals="p = q = r = s = t = u = v")
     source += "def one_round():\n" + "".join(f"    {line}\n" for line in ROUNDS[shape])
-    names: dict[str, Any] = {"shared": shared, "pause": pause}
+    names: dict[str, Any] = {"shared": shared, "wrapped": wrapped, "pause": pause}
     exec(compile(source, "shape.py", "exec"), names)  # noqa: S102
     for side in "ab":
         task: Coroutine[None, None, None] = names[f"{side}_outer"]()

@@ -134,6 +134,15 @@ fn a_full_disk_loses_no_earlier_result() {
         (sandbox.read("r.html"), "trap '' XFSZ; ulimit -f 1; exec \"$0\" report r.json --html r.html");
     Ran::of(&mut sandbox.command("sh", &["-c", limited, LATCHRIG])).exits(3).says("cannot write");
     assert_eq!((sandbox.read("r.html"), sandbox.path("").read_dir().unwrap().count()), (before, 3));
+    for command in ["run", "stress"] {
+        let limited = format!(
+            "trap '' XFSZ; ulimit -f 1; exec \"$0\" {command} plain --launches 1 --python \"$1\" --html r.html"
+        );
+        Ran::of(&mut sandbox.command("sh", &["-c", &limited, LATCHRIG, python()]))
+            .exits(3)
+            .says("cannot write")
+            .says("pass");
+    }
 }
 
 fn the_action_s_script_gates_and_summarizes() {
