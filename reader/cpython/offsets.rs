@@ -68,6 +68,7 @@ const BEFORE_3_13: &[(&str, &str, [u16; 5])] = &[
     ("code_object", "linetable",               [ 120, 120, 120, 136, 136]),
     ("code_object", "firsttraceable",          [  __,  __,  __, 168, 176]),
     ("code_object", "co_code_adaptive",        [  __,  __,  __, 184, 192]),
+    ("function_object", "closure",             [  48,  48,  72,  __,  __]),
     ("function_object", "code",                [  16,  16,  48,  __,  __]),
     ("pyobject", "size",                       [  16,  16,  16,  16,  16]),
     ("pyobject", "ob_type",                    [   8,   8,   8,   8,   8]),

@@ -270,8 +270,8 @@ impl Memory {
     }
 
     /// The word at each address, read anew, or 0 where that cannot be done.
-    pub fn words(&self, addresses: impl Iterator<Item = u64>) -> Result<Vec<u64>> {
-        let spans: Vec<_> = addresses.map(|address| Span { address, len: 8 }).collect();
+    pub fn words(&self, addresses: impl IntoIterator<Item = u64>) -> Result<Vec<u64>> {
+        let spans: Vec<_> = addresses.into_iter().map(|address| Span { address, len: 8 }).collect();
         let (mut bytes, mut next) = (vec![0; 8 * spans.len()], 0);
         while next < spans.len() {
             next += self.target.read_spans(&spans[next..], &mut bytes[8 * next..])? + 1;

@@ -2,6 +2,7 @@
 //!
 //! Nothing here ever adds a frame to a stack. It only decides whether one that was just read is believed.
 
+use super::habit::Habit;
 use crate::cpython::code::Location;
 use crate::cpython::opcodes::Instruction;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,16 +12,19 @@ const MAX_FACTS: usize = 1 << 17;
 
 /// Matching arguments are insisted on while they have been this many times as common as others.
 const ARGUMENT_ODDS: u32 = 16;
-/// A frame spans cache lines, so even one copy of it is torn now and then. A call that is this rare both for its
-/// caller and for its callee is therefore watched.
-const RARE_GAP: u64 = 16;
-/// However long ago a call was last seen, ten sightings in a row make it usual.
-const LONGEST_GAP: u64 = 256;
+/// A call is watched unless it makes up these percentages of the sightings of its instruction or of its callee. Frames
+/// that lie side by side are fetched together, and are torn far less often than one that is read on its own.
+const SHARES_TOGETHER: [u64; 2] = [16, 8];
+const SHARES_APART: [u64; 2] = [25, 70];
+/// With no operand to go by, any instruction shortly before a call seems to make it.
+const SHARES_UNNAMED: [u64; 2] = [u32::MAX as u64, 8];
+/// The same for a call and what lies inside it.
+const PATH_SHARES: [u64; 2] = [10, 10];
 
 /// A function and an instruction in it.
-type Site = (Location, i64);
-/// A callee and its own callee, which tells apart the uses of a shared helper.
-type Destination = (Location, Location);
+pub(super) type Site = (Location, i64);
+/// The next functions towards the leaf, which tell apart the uses of a shared helper.
+pub(super) type Inner = [Location; 3];
 
 /// A frame that seems to be calling another. A function goes by its first line, so that lambdas differ.
 #[derive(Clone, Copy)]
@@ -30,26 +34,48 @@ pub(super) struct Call {
     pub unit: i64,
     pub instruction: Instruction,
     pub callee: Location,
-    /// What the callee is calling in turn.
-    pub next: Location,
+    pub inner: Inner,
     pub resumes_generator: bool,
-    /// The caller's operands hold the callee's function or generator object.
-    pub holds_callee: bool,
+    /// A bit for each of the caller's operands that may be the callee's function or generator object.
+    pub holders: u64,
     /// They hold the callee's first local too.
     pub holds_argument: bool,
     /// Both frames come from one copy of memory.
     pub together: bool,
     /// They did when first read, so the same arguments can be hoped for.
     pub were_together: bool,
-    pub is_reread: bool,
 }
 
-/// What has been seen of one named call.
-struct Habit {
-    /// Indexes into `sightings` for its two ends, and their counts when it was last seen.
-    ends: [(usize, u64); 2],
-    /// A moving average of how many sightings of its rarer end pass between two of its own.
-    gap: u64,
+impl Call {
+    fn site(&self) -> Site {
+        (self.caller, self.unit)
+    }
+}
+
+#[derive(Default)]
+struct SiteFacts {
+    sightings: u64,
+    /// The last turn in which it showed no callee.
+    idle_in: u64,
+    has_named: bool,
+    /// The operands at which lasting calls have held their callee. Others may be left over from earlier lines.
+    holders: u64,
+}
+
+#[derive(Default)]
+struct CalleeFacts {
+    sightings: u64,
+    was_named: bool,
+    sites: u32,
+    recurses: bool,
+}
+
+struct PairFacts {
+    habit: Habit,
+    sightings: u64,
+    has_lasted: bool,
+    /// The turn in which it was last counted.
+    turn: u64,
     /// How often the callee's first local was among the caller's operands, and how often it was not.
     held: u32,
     missing: u32,
@@ -57,19 +83,21 @@ struct Habit {
 
 #[derive(Default)]
 pub(in crate::cpython) struct Calls {
+    /// Each frame of each walk has a turn, in which nothing is counted twice. Otherwise one watch could make a call
+    /// usual by repeating it.
+    turn: u64,
     /// By line and callee: calls that lasted through a whole watch, and whether they were named each time.
     witnessed: FxHashMap<(Location, Location), bool>,
-    /// Calls that have been named.
-    named: FxHashMap<(Site, Destination), Habit>,
-    /// The two ends of those calls, as indexes into `sightings`.
-    sites: FxHashMap<Site, usize>,
-    destinations: FxHashMap<Destination, usize>,
-    sightings: Vec<u64>,
-    named_callees: FxHashSet<Location>,
+    sites: FxHashMap<Site, SiteFacts>,
+    callees: FxHashMap<Location, CalleeFacts>,
+    pairs: FxHashMap<(Site, Location), PairFacts>,
+    /// For a callee of several sites: how often it has led to each `Inner`, and from which site.
+    uses: FxHashMap<(Location, Inner), u64>,
+    paths: FxHashMap<(Site, Location, Inner), Habit>,
     /// Functions and the generators that they loop over, which stay among the operands for the whole loop.
     iterated: FxHashSet<(Location, Location)>,
-    /// What the function or generator object at each address runs.
-    objects: FxHashMap<u64, Location>,
+    /// What the function or generator object at each address runs, and the last cell of its closure or 0.
+    objects: FxHashMap<u64, (Location, u64)>,
     /// Functions whose objects take turns at one address, so that being named proves nothing.
     fleeting: FxHashSet<Location>,
     /// Functions that have been watched at the root of a stack.
@@ -80,16 +108,23 @@ pub(in crate::cpython) struct Calls {
 
 impl Calls {
     pub fn begin(&mut self) {
-        let facts = self.witnessed.len() + self.named.len() + self.objects.len() + self.fleeting.len();
-        if facts + self.roots.len() + self.outermost_entries.len() > MAX_FACTS {
+        let of_calls = self.witnessed.len() + self.sites.len() + self.pairs.len() + self.uses.len() + self.paths.len();
+        if of_calls + self.objects.len() + self.fleeting.len() + self.roots.len() + self.outermost_entries.len()
+            > MAX_FACTS
+        {
             *self = Self::default();
         }
+    }
+
+    #[inline]
+    pub(super) fn next_turn(&mut self) {
+        self.turn += 1;
     }
 
     /// Whether the caller is at an instruction that runs an operand, and holds the callee.
     #[inline]
     fn is_named(&self, call: &Call) -> bool {
-        call.holds_callee
+        call.holders != 0
             && match call.instruction {
                 Instruction::Resume => call.resumes_generator,
                 Instruction::Call => !call.resumes_generator || !self.iterated.contains(&(call.caller, call.callee)),
@@ -99,81 +134,108 @@ impl Calls {
 
     #[inline]
     pub(super) fn believes(&mut self, call: Call) -> bool {
-        let named = self.is_named(&call);
+        let site = self.sites.get(&call.site());
+        let named =
+            self.is_named(&call) && site.is_none_or(|site| site.holders == 0 || site.holders & call.holders != 0);
         if named && (call.together || !self.fleeting.contains(&call.callee)) {
-            return self.is_usual(&call);
+            return self.is_usual(&call, true);
         }
-        match self.witnessed.get(&(call.line, call.callee)) {
+        let is_plausible = match self.witnessed.get(&(call.line, call.callee)) {
             Some(&always_named) => named || !always_named,
             // One copy is seldom torn, so it takes a reason to doubt it.
-            None => {
-                call.together && !self.was_named(call.callee) && !self.sites.contains_key(&(call.caller, call.unit))
-            }
+            None => call.together && !self.was_named(call.callee) && site.is_none_or(|site| !site.has_named),
+        };
+        if is_plausible && call.together {
+            return self.is_usual(&call, false);
         }
+        self.note_idle(call.site());
+        is_plausible
     }
 
-    /// Counts a named call, and says whether it is like those before it.
+    /// Counts a frame that was at this instruction, and showed no callee.
     #[inline]
-    fn is_usual(&mut self, call: &Call) -> bool {
-        let (site, destination) = ((call.caller, call.unit), (call.callee, call.next));
-        let habit = self.named.entry((site, destination)).or_insert_with(|| {
-            self.named_callees.insert(call.callee);
-            self.iterated.extend((call.instruction == Instruction::Resume).then_some((call.caller, call.callee)));
-            let mut counter = || {
-                self.sightings.push(0);
-                self.sightings.len() - 1
-            };
-            let site = *self.sites.entry(site).or_insert_with(&mut counter);
-            let ends = [site, *self.destinations.entry(destination).or_insert_with(counter)];
-            let gap = self.sightings[ends[0]].min(self.sightings[ends[1]]).min(LONGEST_GAP);
-            Habit { ends: ends.map(|end| (end, 0)), gap, held: 0, missing: 0 }
+    pub(super) fn note_idle(&mut self, site: Site) {
+        let site = self.sites.entry(site).or_default();
+        site.sightings += u64::from(std::mem::replace(&mut site.idle_in, self.turn) != self.turn);
+    }
+
+    /// Counts a call, and says whether it is like those before it.
+    #[inline]
+    fn is_usual(&mut self, call: &Call, named: bool) -> bool {
+        let (site, callee) = (self.sites.entry(call.site()).or_default(), self.callees.entry(call.callee).or_default());
+        let counts = [site.sightings, callee.sightings];
+        let pair = self.pairs.entry((call.site(), call.callee)).or_insert_with(|| {
+            callee.sites += 1;
+            PairFacts { habit: Habit::new(counts), sightings: 0, has_lasted: false, turn: 0, held: 0, missing: 0 }
         });
-        let since = habit.ends.map(|(end, last)| self.sightings[end] + 1 - last);
-        let gap = (3 * habit.gap + since[0].min(since[1]).min(LONGEST_GAP)) / 4;
-        // Otherwise one watch could make a call usual by repeating it.
-        if gap > RARE_GAP && call.is_reread {
-            return false;
+        let is_news = std::mem::replace(&mut pair.turn, self.turn) != self.turn;
+        let shares = match (named, call.together) {
+            (false, _) => SHARES_UNNAMED,
+            (true, true) => SHARES_TOGETHER,
+            (true, false) => SHARES_APART,
+        };
+        let mut is_usual = true;
+        if callee.sites > 1 {
+            let uses = self.uses.entry((call.callee, call.inner)).or_default();
+            let counts = [pair.sightings, *uses];
+            let path = self.paths.entry((call.site(), call.callee, call.inner)).or_insert_with(|| Habit::new(counts));
+            if is_news {
+                (*path, *uses) = (path.seen(counts), *uses + 1);
+            }
+            is_usual = path.is_usual(PATH_SHARES);
         }
-        habit.gap = gap;
-        for (end, last) in &mut habit.ends {
-            self.sightings[*end] += 1;
-            *last = self.sightings[*end];
+        if is_news {
+            pair.habit = pair.habit.seen(counts);
+            [&mut site.sightings, &mut callee.sightings, &mut pair.sightings].into_iter().for_each(|count| *count += 1);
         }
+        is_usual &= pair.has_lasted || pair.habit.is_usual(shares);
+        if !named {
+            return is_usual;
+        }
+        if call.instruction == Instruction::Resume {
+            self.iterated.insert((call.caller, call.callee));
+        }
+        (site.has_named, callee.was_named) = (site.has_named || is_usual, true);
         // A function that recurses is named at every depth, and only its argument tells the depths apart.
-        let can_compare = !call.resumes_generator && (call.were_together || call.caller == call.callee);
-        let insisted = can_compare && habit.held > 0 && habit.missing <= habit.held / ARGUMENT_ODDS;
-        habit.held = habit.held.saturating_add(call.holds_argument.into());
+        callee.recurses |= call.caller == call.callee || call.inner.contains(&call.caller);
+        let can_compare = !call.resumes_generator && (call.were_together || callee.recurses);
+        let insisted = can_compare && pair.held > 0 && pair.missing <= pair.held / ARGUMENT_ODDS;
+        pair.held = pair.held.saturating_add(call.holds_argument.into());
         // Reads of different calls differ in their arguments as a matter of course, and prove nothing about the callee.
-        habit.missing = habit.missing.saturating_add((call.together && !call.holds_argument).into());
-        habit.gap <= RARE_GAP && (call.holds_argument || !insisted)
+        pair.missing = pair.missing.saturating_add((call.together && !call.holds_argument).into());
+        is_usual && (call.holds_argument || !insisted)
     }
 
     /// Notes a call that lasted, which makes it real whatever its operands were.
     pub(super) fn witness(&mut self, call: Call) {
         let named = self.is_named(&call);
         *self.witnessed.entry((call.line, call.callee)).or_insert(true) &= named;
-        if let Some(habit) = self.named.get_mut(&((call.caller, call.unit), (call.callee, call.next)))
-            && !call.holds_argument
-        {
-            habit.missing = u32::MAX;
+        if named {
+            self.sites.entry(call.site()).or_default().holders |= call.holders;
+        }
+        if let Some(pair) = self.pairs.get_mut(&(call.site(), call.callee)) {
+            pair.has_lasted = true;
+            pair.missing = if call.holds_argument { pair.missing } else { u32::MAX };
         }
     }
 
     pub(super) fn was_named(&self, callee: Location) -> bool {
-        self.named_callees.contains(&callee)
+        self.callees.get(&callee).is_some_and(|callee| callee.was_named)
     }
 
-    pub(super) fn runs(&self, object: u64, function: Location) -> bool {
-        self.objects.get(&object) == Some(&function)
+    /// `last_local` is that of a frame of `function`. The functions that one decorator makes differ only in their cells.
+    pub(super) fn runs(&self, object: u64, function: Location, last_local: u64) -> bool {
+        self.objects.get(&object).is_some_and(|&(runs, cell)| runs == function && (cell == 0 || cell == last_local))
     }
 
     /// Returns what the object at this address ran before, if that was something else.
-    pub(super) fn note_object(&mut self, object: u64, function: Location) -> Option<Location> {
-        self.objects.insert(object, function).filter(|&before| before != function)
+    pub(super) fn note_object(&mut self, object: u64, function: Location, cell: u64) -> Option<Location> {
+        self.objects.insert(object, (function, cell)).map(|(before, _)| before).filter(|&before| before != function)
     }
 
-    pub(super) fn note_fleeting(&mut self, functions: [Location; 2]) {
-        self.fleeting.extend(functions);
+    /// The address of `object` has changed hands.
+    pub(super) fn note_fleeting(&mut self, object: u64, functions: impl IntoIterator<Item = Location>) {
+        self.fleeting.extend(functions.into_iter().chain(self.objects.get(&object).map(|&(function, _)| function)));
     }
 
     pub(super) fn is_fleeting(&self, function: Location) -> bool {
@@ -199,92 +261,4 @@ impl Calls {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use rstest::rstest;
-
-    fn function(number: u32) -> Location {
-        Location::new(number, Some(1))
-    }
-
-    /// Function 1 calls `callee` from `line`, by every sign, in two reads.
-    fn named(line: i32, callee: u32) -> Call {
-        Call {
-            caller: function(1),
-            line: Location::new(1, Some(line)),
-            unit: line.into(),
-            instruction: Instruction::Call,
-            callee: function(callee),
-            next: Location::default(),
-            resumes_generator: false,
-            holds_callee: true,
-            holds_argument: false,
-            together: false,
-            were_together: false,
-            is_reread: false,
-        }
-    }
-
-    /// Has seen line 10 call function 2, and line 11 call function 3, a hundred times each.
-    fn experienced() -> Calls {
-        let mut calls = Calls::default();
-        assert!((0..100).all(|_| calls.believes(named(10, 2)) && calls.believes(named(11, 3))));
-        calls
-    }
-
-    #[rstest]
-    #[case::not_among_the_operands(Call { holds_callee: false, ..named(10, 2) })]
-    #[case::left_over_among_them(Call { instruction: Instruction::Other, ..named(10, 2) })]
-    fn an_unnamed_call_is_believed_once_it_has_lasted(#[case] call: Call) {
-        let mut calls = Calls::default();
-        assert!(!calls.believes(call));
-        calls.witness(call);
-        assert!(calls.believes(call));
-        assert!(!calls.believes(Call { line: Location::new(1, Some(11)), ..call }));
-    }
-
-    #[test]
-    fn one_copy_is_doubted_only_where_calls_are_otherwise_named() {
-        let unnamed = |line, callee| Call { holds_callee: false, together: true, ..named(line, callee) };
-        let verdicts = [(12, 4), (10, 4), (12, 2)].map(|(line, callee)| experienced().believes(unnamed(line, callee)));
-        assert_eq!(verdicts, [true, false, false]);
-    }
-
-    #[test]
-    fn a_crossed_call_is_believed_only_after_it_has_shown_in_many_samples() {
-        let mut calls = experienced();
-        assert!((0..100).all(|_| !calls.believes(Call { is_reread: true, ..named(10, 3) })));
-        let doubted = (0..100).take_while(|_| !calls.believes(named(10, 3))).count();
-        assert!((1..=10).contains(&doubted), "{doubted}");
-    }
-
-    #[test]
-    fn a_new_callee_or_a_new_caller_is_believed_at_once() {
-        assert!(experienced().believes(named(10, 4)) && experienced().believes(named(12, 2)));
-    }
-
-    #[test]
-    fn a_generator_that_is_looped_over_is_not_resumed_by_the_body_of_the_loop() {
-        let (mut calls, from_body) = (Calls::default(), Call { resumes_generator: true, ..named(11, 2) });
-        assert!(calls.believes(Call { instruction: Instruction::Resume, resumes_generator: true, ..named(10, 2) }));
-        assert!(!calls.believes(from_body));
-    }
-
-    #[test]
-    fn an_address_that_changes_hands_names_nothing() {
-        let mut calls = Calls::default();
-        assert_eq!([2, 2, 3].map(|runs| calls.note_object(0x1000, function(runs))), [None, None, Some(function(2))]);
-        calls.note_fleeting([function(2), function(3)]);
-        assert!(!calls.believes(named(10, 2)));
-        calls.witness(named(10, 2));
-        assert!(calls.believes(named(10, 2)) && !calls.believes(Call { holds_callee: false, ..named(10, 2) }));
-    }
-
-    #[test]
-    fn recursion_needs_its_argument_unless_the_function_changes_it() {
-        let (mut calls, other_depth) = (Calls::default(), named(10, 1));
-        assert!(calls.believes(Call { holds_argument: true, ..other_depth }) && !calls.believes(other_depth));
-        calls.witness(other_depth);
-        assert!(calls.believes(other_depth));
-    }
-}
+mod tests;

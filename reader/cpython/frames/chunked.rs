@@ -72,7 +72,7 @@ impl Frames<'_> {
         if chunk.highest == 0 {
             return self.chain_running(top, chunk, top.frame);
         }
-        if let Some(leaf) = unless_torn(self.leaf_beyond(chunk, top.frame))?.flatten() {
+        if let Some(leaf) = unless_torn(self.leaf_beyond(chunk, top))?.flatten() {
             let before = self.out.len();
             if unless_torn(self.chain_running(top, chunk, leaf))?.is_some() {
                 return Ok(());
@@ -237,9 +237,9 @@ impl Frames<'_> {
 
     /// The leaf by the thread state, where that is something that climbing the chunk cannot find: a generator, or
     /// what lies above a frame being torn down.
-    fn leaf_beyond(&mut self, chunk: Chunk, current: u64) -> Result<Option<u64>> {
+    fn leaf_beyond(&mut self, chunk: Chunk, top: StackTop) -> Result<Option<u64>> {
         let mut guard = LoopGuard::new("chain of frames");
-        let mut address = current;
+        let mut address = top.frame;
         while address != 0 && !(chunk.holds(address) && address <= chunk.highest) {
             guard.visit(address)?;
             let header = self.header(chunk, address)?;
@@ -248,11 +248,24 @@ impl Frames<'_> {
             if header.owner < OWNED_BY_C && !(chunk.holds(address) && is_popped) {
                 // Frames of other sizes may have been laid over it.
                 self.resolve(&header)?;
-                return Ok((!self.leads_to(chunk, address)?).then_some(address));
+                // To take whichever of two reads shows a generator would favour generators. The copy decides.
+                let extends = !self.leads_to(chunk, address)?
+                    && (self.junction(chunk, address)? == chunk.highest || self.stays_current(top)?);
+                return Ok(extends.then_some(address));
             }
             address = header.previous;
         }
         Ok(None)
+    }
+
+    /// The first live frame of the chunk that `leaf` leads to, or 0.
+    fn junction(&mut self, chunk: Chunk, leaf: u64) -> Result<u64> {
+        let (mut guard, mut address) = (LoopGuard::new("chain of frames"), leaf);
+        while address != 0 && !(chunk.holds(address) && address <= chunk.highest) {
+            guard.visit(address)?;
+            address = self.header(chunk, address)?.previous;
+        }
+        Ok(address)
     }
 
     /// Whether the chunk shows calls that the frame at `wanted` has made since.

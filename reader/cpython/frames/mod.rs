@@ -3,6 +3,7 @@
 mod calls;
 mod chunk;
 mod chunked;
+mod habit;
 mod objects;
 mod recall;
 mod running;
@@ -36,6 +37,13 @@ pub(super) struct StackTop {
     pub active: bool,
     /// Whether the thread may be changing its stack while we read it.
     pub running: bool,
+}
+
+impl StackTop {
+    /// The fields that lead to the current frame, each with the value that it had.
+    fn links(self) -> impl Iterator<Item = (u64, u64)> + Clone {
+        self.cframe.into_iter().chain([(self.frame_field, self.frame)])
+    }
 }
 
 pub(super) struct Frames<'a> {

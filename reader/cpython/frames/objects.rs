@@ -52,10 +52,11 @@ impl Frames<'_> {
         let stack = frame.word(at.value_stack).wrapping_sub(address).clamp(at.len, MAX_FRAME_BYTES);
         let len = (stack + 8 * code.stack_size).min(MAX_FRAME_BYTES);
         let (previous, generator) = (frame.word(at.previous), frame.word(at.generator));
-        let argument = if stack > at.first_local { frame.word(at.first_local) } else { 0 };
+        let [argument, last_local] = [at.first_local, stack.saturating_sub(8)]
+            .map(|offset| if stack > at.first_local { frame.word(offset) } else { 0 });
         let alive = frame.word(0) != 0;
         let mut instruction = Instruction::Other;
-        for unit in (unit..unit + MAX_PREFIXES + 1).take_while(|_| top.running && executing) {
+        for unit in (unit..unit + MAX_PREFIXES + 1).take_while(|_| top.running && executing && unit >= 0) {
             instruction = code.instruction(self.memory, self.layout, unit)?;
             if instruction != Instruction::Prefix {
                 break;
@@ -64,6 +65,7 @@ impl Frames<'_> {
         Ok(Sighting {
             instruction,
             argument,
+            last_local,
             address,
             previous,
             // A trace function also runs just before and after its frame executes.

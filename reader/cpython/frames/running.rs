@@ -5,7 +5,7 @@
 //! the two frames are watched. If that settles nothing, the stack ends at the caller: it is shorter, and still true.
 //! Starting over instead would favour code that makes few calls.
 
-use super::calls::Call;
+use super::calls::{Call, Inner};
 use super::chunk::{Base, Chunk};
 use super::recall::Step;
 use super::{Frames, LoopGuard, StackTop, torn_frame};
@@ -45,13 +45,14 @@ pub(super) struct Sighting {
     pub handle: Handle,
     /// Its first local, or 0.
     pub argument: u64,
+    /// Up to 3.10: the last of its locals and cells, or 0.
+    pub last_local: u64,
     pub operands: View,
     pub len: u64,
     /// It may hold more or less than the frame.
     pub copy: View,
     /// It comes from the live part of the one copy of the thread's chunk.
     pub in_chunk: bool,
-    pub is_reread: bool,
 }
 
 impl Sighting {
@@ -82,8 +83,9 @@ pub(super) struct Callee {
     pub frame: Sighting,
     /// The frame that links to the one being read: the callee, or a hidden one.
     pub through: u64,
-    /// The function that it calls.
-    pub next: Location,
+    /// One of those, if it is hidden only because it has not begun.
+    pub unstarted: Option<u64>,
+    pub inner: Inner,
     /// Whether the frame being read lies in the same copy.
     pub together: bool,
 }
@@ -103,6 +105,7 @@ impl Frames<'_> {
             if chunk.holds(address) && address >= std::mem::replace(&mut ceiling, address) {
                 return Err(torn_frame(address));
             }
+            self.calls.next_turn();
             let first = unless_torn(self.sight(top, chunk, address))?;
             if let Some(callee) = &mut callee {
                 callee.together = callee.frame.in_chunk && first.is_some_and(|frame| frame.in_chunk);
@@ -120,10 +123,17 @@ impl Frames<'_> {
             }
             root = confirmed.or(first.filter(|frame| frame.live));
             if root.is_some_and(|frame| frame.location.is_some()) {
-                let next = callee.map(|callee| callee.frame.function).unwrap_or_default();
-                callee = Some(Callee { frame, next, through: address, together: false });
+                let inner = callee.map(|Callee { frame, inner, .. }| [frame.function, inner[0], inner[1]]);
+                callee = Some(Callee {
+                    frame,
+                    inner: inner.unwrap_or_default(),
+                    through: address,
+                    unstarted: None,
+                    together: false,
+                });
             } else if let Some(callee) = &mut callee {
                 callee.through = address;
+                callee.unstarted = callee.unstarted.or(frame.code_id.map(|_| address));
             }
             // Only the first read can be compared with the next pass.
             let as_read = first.filter(|first| first.live && first.state() == frame.state());
@@ -187,6 +197,9 @@ impl Frames<'_> {
     /// Whether this read of a frame can stand as the caller of `callee`, or as the leaf.
     #[inline]
     pub(super) fn accepts(&mut self, frame: &Sighting, callee: Option<&Callee>) -> bool {
+        if callee.is_none() && frame.live && frame.location.is_some() {
+            self.calls.note_idle((frame.function, frame.unit));
+        }
         let Some(call) = callee.and_then(|callee| self.call(frame, callee)) else { return frame.live };
         frame.live && !callee.is_some_and(|callee| self.is_new_generator(&callee.frame)) && self.calls.believes(call)
     }
@@ -195,24 +208,34 @@ impl Frames<'_> {
     #[inline]
     pub(super) fn is_new_generator(&self, frame: &Sighting) -> bool {
         matches!(frame.handle, Handle::Generator(object)
-            if !self.calls.runs(object, frame.function) && !self.calls.is_fleeting(frame.function))
+            if !self.calls.runs(object, frame.function, 0) && !self.calls.is_fleeting(frame.function))
     }
 
     #[inline]
     pub(super) fn call(&self, caller: &Sighting, callee: &Callee) -> Option<Call> {
-        let (were_together, next, callee) = (callee.together, callee.next, &callee.frame);
-        let mut operands = self.memory.get(caller.operands).references();
-        let holds_argument = callee.argument != 0 && operands.clone().any(|object| object == callee.argument);
-        let holds_callee = match callee.handle {
-            Handle::Unknown => operands.any(|object| self.calls.runs(object, callee.function)),
+        let (were_together, inner, callee) = (callee.together, callee.inner, &callee.frame);
+        let operands = self.memory.get(caller.operands).references();
+        // The last bit stands for all further operands.
+        let places = |holds: &dyn Fn(u64) -> bool| {
+            let found = operands.clone().enumerate().filter(|&(_, object)| holds(object));
+            found.fold(0, |bits, (index, _)| bits | 1_u64 << index.min(63))
+        };
+        let mut arguments = if callee.argument == 0 { 0 } else { places(&|object| object == callee.argument) };
+        let holders = match callee.handle {
+            Handle::Unknown => {
+                let holders = places(&|object| self.calls.runs(object, callee.function, callee.last_local));
+                // What lies further up may be left over from working the argument out.
+                arguments &= holders << 1;
+                holders
+            }
             Handle::Function(function) if callee.is_inlined && callee.previous == caller.address => {
                 let slots = caller.operands.within(caller.stack_top, caller.stack_top.saturating_add(16));
-                self.memory.get(slots).references().any(|object| object == function)
+                self.memory.get(slots).references().any(|object| object == function).into()
             }
-            Handle::Function(function) => operands.any(|object| object == function),
+            Handle::Function(function) => places(&|object| object == function),
             Handle::Generator(inside) => {
                 let reach = if self.layout.minor >= 11 { self.layout.object.header + GENERATOR_FIELDS } else { 0 };
-                operands.any(|object| inside.wrapping_sub(object) <= reach)
+                places(&|object| inside.wrapping_sub(object) <= reach)
             }
         };
         Some(Call {
@@ -221,13 +244,12 @@ impl Frames<'_> {
             unit: caller.unit,
             instruction: caller.instruction,
             callee: callee.function,
-            next,
+            inner,
             resumes_generator: matches!(callee.handle, Handle::Generator(_)),
-            holds_callee,
-            holds_argument,
+            holders,
+            holds_argument: arguments != 0,
             together: caller.in_chunk && callee.in_chunk,
             were_together,
-            is_reread: caller.is_reread,
         })
     }
 }

@@ -15,6 +15,7 @@ const ROUNDS: [&[u8; 8]; 4] = [b"FccFcFFc", b"cFFcFccF", b"cFFcFccF", b"FccFcFFc
 const FRAME: u8 = b'F';
 /// Another read may find a larger frame at the same address.
 const SPARE_BYTES: u64 = 256;
+const OWNER_READS: usize = 4;
 const MAX_OPERANDS_LOOKED_UP: usize = 64;
 
 struct Watch<'a> {
@@ -29,6 +30,23 @@ struct Watch<'a> {
     on_trial: bool,
     /// The first read of the frame in this watch.
     opening: Option<Sighting>,
+    /// The last read of the callee, whose arguments may be those of a later call than the first read saw.
+    latest: Option<Sighting>,
+}
+
+impl Watch<'_> {
+    fn note_frame(&mut self, now: Option<Sighting>) {
+        self.opening = self.opening.or(now);
+        let same = now.zip(self.opening).filter(|(now, opening)| now.location == opening.location);
+        self.steady &= same.is_some_and(|(now, _)| now.location.is_some());
+        self.still &= same.is_some_and(|(now, opening)| now.state() == opening.state());
+    }
+
+    fn note_callee(&mut self, first: &Sighting, now: Option<Sighting>) {
+        self.latest = now.filter(|now| (now.function, now.previous) == (first.function, first.previous));
+        self.steady &= self.latest.is_some_and(|now| now.live);
+        self.still &= self.latest.is_some_and(|now| now.state() == first.state());
+    }
 }
 
 impl Frames<'_> {
@@ -44,9 +62,10 @@ impl Frames<'_> {
         let header = self.layout.frame.len;
         let len = first.map_or(header, |frame| frame.len).max((header + SPARE_BYTES).min(PAGE - address % PAGE));
         let on_trial = callee.is_some_and(|callee| self.is_new_generator(&callee.frame));
-        let steady = callee.is_some_and(|callee| !callee.frame.awaits_callee || callee.next != Location::default());
+        let steady = callee.is_some_and(|callee| !callee.frame.awaits_callee || callee.inner[0] != Location::default());
         let frame = Span { address, len };
-        let mut watch = Watch { top, frame, callee, steady, still: top.frame != 0, on_trial, opening: None };
+        let mut watch =
+            Watch { top, frame, callee, steady, still: top.frame != 0, on_trial, opening: None, latest: None };
         let mut sightings = Vec::new();
         for (round, turns) in ROUNDS.into_iter().enumerate() {
             sightings.clear();
@@ -54,7 +73,7 @@ impl Frames<'_> {
             let is_last = round + 1 == ROUNDS.len();
             let learned = match callee.map(|callee| (&callee.frame, callee.frame.handle)) {
                 Some((callee, Handle::Generator(object))) if watch.on_trial && is_last => {
-                    self.calls.note_object(object, callee.function);
+                    self.calls.note_object(object, callee.function, 0);
                     true
                 }
                 Some((callee, Handle::Unknown)) if is_last || !self.calls.was_named(callee.function) => {
@@ -69,7 +88,8 @@ impl Frames<'_> {
             }
         }
         let last = sightings.last().filter(|_| watch.steady || watch.still).copied();
-        if let Some(call) = last.zip(callee).and_then(|(frame, callee)| self.call(&frame, callee))
+        let lasting = callee.zip(watch.latest).map(|(callee, frame)| Callee { frame, ..*callee });
+        if let Some(call) = last.zip(lasting).and_then(|(frame, callee)| self.call(&frame, &callee))
             && watch.steady
         {
             self.calls.witness(call);
@@ -80,40 +100,53 @@ impl Frames<'_> {
 
     /// Appends each good read of the frame. Their operands can be looked at until the next round.
     fn read_round(&mut self, watch: &mut Watch, turns: &[u8; 8], sightings: &mut Vec<Sighting>) -> Result<()> {
-        let at = &self.layout.frame;
-        let lasting = watch.steady || watch.still;
-        let callee = watch.callee.filter(|_| lasting || watch.on_trial);
+        let (at, lasting) = (&self.layout.frame, watch.steady || watch.still);
+        let generator = watch.callee.and_then(|callee| match callee.frame.handle {
+            Handle::Generator(object) if !self.calls.is_fleeting(callee.frame.function) => Some(object),
+            _ => None,
+        });
+        let callee = watch.callee.filter(|_| lasting || generator.is_some());
         let turns = turns.map(|turn| callee.filter(|_| turn != FRAME).map(|callee| &callee.frame));
-        let turn_span = |turn: &Option<&Sighting>| turn.map_or(watch.frame, |callee| span(callee.address, at.len));
-        let mut spans: Vec<_> = turns.iter().map(turn_span).collect();
+        let turn_span = |turn: &Option<&Sighting>| turn.map_or(watch.frame, |callee| span(callee.address, callee.len));
         let link = callee.map(|callee| (callee.through.wrapping_add(at.previous), watch.frame.address));
-        let route = watch.top.cframe.into_iter().chain([(watch.top.frame_field, watch.top.frame)]);
-        let words: Vec<_> = link.into_iter().chain(route).filter(|_| lasting).collect();
+        let words: Vec<_> = link.into_iter().chain(watch.top.links()).filter(|_| lasting).collect();
+        let unstarted = callee.and_then(|callee| callee.unstarted).filter(|_| lasting);
+        // Up to 3.10 a generator's frame lies apart from it, and keeps to one function. The generator itself must tell.
+        let owner =
+            generator.filter(|_| self.layout.minor <= 10).map(|object| object.wrapping_add(self.layout.object.header));
+
+        let mut spans: Vec<_> = turns.iter().map(turn_span).collect();
         spans.extend(words.iter().map(|&(address, _)| span(address, 8)));
-        let copies = self.memory.read_again(&spans)?;
-        for (copy, (address, expected)) in copies[turns.len()..].iter().zip(words) {
-            let holds = self.memory.get(*copy).word(0) == expected;
+        spans.extend(unstarted.map(|address| span(address, at.len)));
+        spans.extend(owner.into_iter().flat_map(|field| [span(field, 8); OWNER_READS]));
+        let mut copies = self.memory.read_again(&spans)?.into_iter();
+
+        let mut usurper = None;
+        for (turn, copy) in turns.into_iter().zip(&mut copies) {
+            let address = turn.map_or(watch.frame.address, |callee| callee.address);
+            let now = self.look(watch.top, address, copy)?;
+            if let Some(callee) = turn {
+                watch.note_callee(callee, now);
+                usurper = usurper.or(now.filter(|now| now.code != 0 && now.function != callee.function));
+            } else {
+                watch.note_frame(now);
+                sightings.extend(now);
+            }
+        }
+        for ((address, expected), copy) in words.into_iter().zip(&mut copies) {
+            let holds = self.memory.get(copy).word(0) == expected;
             watch.still &= holds;
             watch.steady &= holds || link != Some((address, expected));
         }
-        for (copy, turn) in copies.into_iter().zip(turns) {
-            let address = turn.map_or(watch.frame.address, |callee| callee.address);
-            let now = self.look(watch.top, address, copy)?;
-            let Some(callee) = turn else {
-                watch.opening = watch.opening.or(now);
-                let same = now.zip(watch.opening).filter(|(now, opening)| now.location == opening.location);
-                watch.steady &= same.is_some_and(|(now, _)| now.location.is_some());
-                watch.still &= same.is_some_and(|(now, opening)| now.state() == opening.state());
-                sightings.extend(now.map(|now| Sighting { is_reread: true, ..now }));
-                continue;
-            };
-            let same = now.filter(|now| (now.function, now.previous) == (callee.function, callee.previous));
-            watch.steady &= same.is_some_and(|now| now.live);
-            watch.still &= same.is_some_and(|now| now.state() == callee.state());
-            if let Some(other) = now.filter(|now| now.code != 0 && now.function != callee.function)
-                && std::mem::take(&mut watch.on_trial)
-            {
-                self.calls.note_fleeting([callee.function, other.function]);
+        if let Some((address, copy)) = unstarted.into_iter().zip(&mut copies).next() {
+            let is_hidden = self.look(watch.top, address, copy)?.is_some_and(|now| now.location.is_none());
+            (watch.steady, watch.still) = (watch.steady && is_hidden, watch.still && is_hidden);
+        }
+        if let Some((object, callee)) = generator.zip(callee.map(|callee| &callee.frame)) {
+            let mut frames = copies.map(|copy| self.memory.get(copy).word(0));
+            if usurper.is_some() || frames.any(|frame| frame != 0 && frame != callee.address) {
+                watch.on_trial = false;
+                self.calls.note_fleeting(object, usurper.iter().chain([callee]).map(|frame| frame.function));
             }
         }
         Ok(())
@@ -134,12 +167,31 @@ impl Frames<'_> {
             self.memory.words(objects.iter().map(|object| object.wrapping_add(self.layout.object.function_code)))?;
         let mut learned = false;
         for (object, _) in objects.into_iter().zip(codes).filter(|&(_, code)| code == callee.code) {
-            learned |= !self.calls.runs(object, callee.function);
-            if let Some(before) = self.calls.note_object(object, callee.function) {
-                self.calls.note_fleeting([before, callee.function]);
+            let (ran, cell) = (self.calls.runs(object, callee.function, callee.last_local), self.last_cell(object)?);
+            if let Some(before) = self.calls.note_object(object, callee.function, cell) {
+                self.calls.note_fleeting(object, [before]);
             }
+            learned |= !ran && self.calls.runs(object, callee.function, callee.last_local);
         }
         Ok(learned)
+    }
+
+    /// Of a function object's closure, or 0.
+    fn last_cell(&self, function: u64) -> Result<u64> {
+        let (at, word) =
+            (&self.layout.object, |base: u64, offset| Ok(self.memory.words([base.wrapping_add(offset)])?[0]));
+        match word(function, at.function_closure)? {
+            0 => Ok(0),
+            tuple => word(tuple, word(tuple, at.header)?.wrapping_mul(8).wrapping_add(at.header)),
+        }
+    }
+
+    /// Whether the thread keeps the current frame that its state showed.
+    #[cold]
+    pub(super) fn stays_current(&mut self, top: StackTop) -> Result<bool> {
+        let links: Vec<_> = top.links().cycle().take(16).collect();
+        let words = self.memory.words(links.iter().map(|&(address, _)| address))?;
+        Ok(links.into_iter().map(|(_, expected)| expected).eq(words))
     }
 
     /// Whether a frame keeps having no caller.
