@@ -73,6 +73,8 @@ pub(super) struct Code {
     pub first_traceable: i64,
     pub locals: u64,
     pub frame_bytes: u64,
+    /// How many it takes by position.
+    pub parameters: u64,
     /// How many operands it can hold. Known up to 3.11.
     pub stack_size: u64,
     /// Where its opcodes lie, and those that have been asked for, by code unit.
@@ -244,7 +246,7 @@ impl Codes {
         let int = |offset| u64::from(fields.int(offset) as u32);
         let (first_line, units) = (fields.int(at.first_line), fields.word(layout.object.header));
         let (first_traceable, locals) = (int(at.first_traceable) as i64, int(at.locals));
-        let stack_size = int(at.stack_size);
+        let (parameters, stack_size) = (int(at.parameters), int(at.stack_size));
         let frame_bytes = at.frame_size.map_or(layout.frame.len + 8 * (locals + stack_size), |size| 8 * int(size));
         let opcodes = at.code.map_or(address + at.len, |code| fields.word(code).wrapping_add(layout.object.bytes_data));
         let numbered = at.version.is_some_and(|version| int(version) != 0);
@@ -282,6 +284,7 @@ impl Codes {
             first_traceable,
             locals,
             frame_bytes,
+            parameters,
             stack_size,
             opcodes,
             instructions: FxHashMap::default(),

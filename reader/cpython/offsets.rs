@@ -58,6 +58,7 @@ const BEFORE_3_13: &[(&str, &str, [u16; 5])] = &[
     ("code_object", "size",                    [ 176, 176, 176,  __,  __]),
     ("code_object", "firstlineno",             [  40,  40,  40,  72,  68]),
     ("code_object", "code",                    [  48,  48,  48,  __,  __]),
+    ("code_object", "argcount",                [  16,  16,  16,  56,  52]),
     ("code_object", "stacksize",               [  32,  32,  32,  68,  __]),
     ("code_object", "nlocalsplus",             [  __,  __,  __,  76,  72]),
     ("code_object", "framesize",               [  __,  __,  __,  __,  76]),

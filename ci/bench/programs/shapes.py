@@ -5,6 +5,8 @@ It first prints every stack that the shape can have, as the interpreter itself r
 
 from __future__ import annotations
 
+import ast
+import copy
 import itertools
 import json
 import os
@@ -106,6 +108,8 @@ ROUNDS = {
     "generator expressions": ["a_sum()", "b_sum()"],
     "yield from": ["list(a_delegate())", "list(b_delegate())"],
     "mutual recursion": ["a_even(6)", "b_even(10)"],
+    "library: `ast.unparse`": ["ast.unparse(tree)"],
+    "library: `deepcopy`, JSON": ["list(json.JSONEncoder().iterencode(copy.deepcopy(data)))"],
 }
 
 
@@ -128,7 +132,8 @@ def pause() -> Generator[None, None, None]:
 def build(shape: str) -> Callable[[], None]:
     source = TEMPLATE.format(side="a", locals="p = q") + TEMPLATE.format(side="b", locals="p = q = r = s = t = u = v")
     source += "def one_round():\n" + "".join(f"    {line}\n" for line in ROUNDS[shape])
-    names: dict[str, Any] = {"shared": shared, "wrapped": wrapped, "pause": pause}
+    names: dict[str, Any] = {"shared": shared, "wrapped": wrapped, "pause": pause, "ast": ast, "copy": copy, "json": json}
+    names.update(tree=ast.parse(source).body[6], data={"a": [1, {"b": (2.5, None)}], "c": {"d": ["e"]}})
     exec(compile(source, "shape.py", "exec"), names)  # noqa: S102
     for side in "ab":
         task: Coroutine[None, None, None] = names[f"{side}_outer"]()

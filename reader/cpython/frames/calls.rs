@@ -38,8 +38,8 @@ pub(super) struct Call {
     pub resumes_generator: bool,
     /// A bit for each of the caller's operands that may be the callee's function or generator object.
     pub holders: u64,
-    /// They hold the callee's first local too.
-    pub holds_argument: bool,
+    /// They hold its first and its second argument.
+    pub holds_arguments: [bool; 2],
     /// Both frames come from one copy of memory.
     pub together: bool,
     /// They did when first read, so the same arguments can be hoped for.
@@ -58,6 +58,7 @@ struct SiteFacts {
     /// The last turn in which it showed no callee.
     idle_in: u64,
     has_named: bool,
+    resumes_generators: bool,
     /// The operands at which lasting calls have held their callee. Others may be left over from earlier lines.
     holders: u64,
 }
@@ -67,6 +68,8 @@ struct CalleeFacts {
     sightings: u64,
     was_named: bool,
     sites: u32,
+    /// The last stack that it was on, and whether it has been on one twice.
+    stack: u64,
     recurses: bool,
 }
 
@@ -76,9 +79,15 @@ struct PairFacts {
     has_lasted: bool,
     /// The turn in which it was last counted.
     turn: u64,
-    /// How often the callee's first local was among the caller's operands, and how often it was not.
-    held: u32,
-    missing: u32,
+    /// How often each argument was among the caller's operands, and how often it was not.
+    held: [u32; 2],
+    missing: [u32; 2],
+}
+
+impl PairFacts {
+    fn new(counts: [u64; 2]) -> Self {
+        Self { habit: Habit::new(counts), sightings: 0, has_lasted: false, turn: 0, held: [0; 2], missing: [0; 2] }
+    }
 }
 
 #[derive(Default)]
@@ -86,6 +95,7 @@ pub(in crate::cpython) struct Calls {
     /// Each frame of each walk has a turn, in which nothing is counted twice. Otherwise one watch could make a call
     /// usual by repeating it.
     turn: u64,
+    stack: u64,
     /// By line and callee: calls that lasted through a whole watch, and whether they were named each time.
     witnessed: FxHashMap<(Location, Location), bool>,
     sites: FxHashMap<Site, SiteFacts>,
@@ -108,12 +118,27 @@ pub(in crate::cpython) struct Calls {
 
 impl Calls {
     pub fn begin(&mut self) {
-        let of_calls = self.witnessed.len() + self.sites.len() + self.pairs.len() + self.uses.len() + self.paths.len();
+        let of_calls = self.witnessed.len()
+            + self.sites.len()
+            + self.callees.len()
+            + self.pairs.len()
+            + self.uses.len()
+            + self.paths.len();
         if of_calls + self.objects.len() + self.fleeting.len() + self.roots.len() + self.outermost_entries.len()
             > MAX_FACTS
         {
             *self = Self::default();
         }
+    }
+
+    pub(super) fn next_stack(&mut self) {
+        self.stack += 1;
+    }
+
+    #[inline]
+    pub(super) fn note_on_stack(&mut self, function: Location) {
+        let facts = self.callees.entry(function).or_default();
+        facts.recurses |= std::mem::replace(&mut facts.stack, self.stack) == self.stack;
     }
 
     #[inline]
@@ -138,7 +163,7 @@ impl Calls {
         let named =
             self.is_named(&call) && site.is_none_or(|site| site.holders == 0 || site.holders & call.holders != 0);
         if named && (call.together || !self.fleeting.contains(&call.callee)) {
-            return self.is_usual(&call, true);
+            return self.is_usual(&call, true) & self.has_its_arguments(&call);
         }
         let is_plausible = match self.witnessed.get(&(call.line, call.callee)) {
             Some(&always_named) => named || !always_named,
@@ -149,7 +174,7 @@ impl Calls {
             return self.is_usual(&call, false);
         }
         self.note_idle(call.site());
-        is_plausible
+        is_plausible && self.has_its_arguments(&call)
     }
 
     /// Counts a frame that was at this instruction, and showed no callee.
@@ -164,10 +189,8 @@ impl Calls {
     fn is_usual(&mut self, call: &Call, named: bool) -> bool {
         let (site, callee) = (self.sites.entry(call.site()).or_default(), self.callees.entry(call.callee).or_default());
         let counts = [site.sightings, callee.sightings];
-        let pair = self.pairs.entry((call.site(), call.callee)).or_insert_with(|| {
-            callee.sites += 1;
-            PairFacts { habit: Habit::new(counts), sightings: 0, has_lasted: false, turn: 0, held: 0, missing: 0 }
-        });
+        let pair = self.pairs.entry((call.site(), call.callee)).or_insert_with(|| PairFacts::new(counts));
+        callee.sites += u32::from(pair.sightings == 0);
         let is_news = std::mem::replace(&mut pair.turn, self.turn) != self.turn;
         let shares = match (named, call.together) {
             (false, _) => SHARES_UNNAMED,
@@ -192,31 +215,48 @@ impl Calls {
         if !named {
             return is_usual;
         }
+        site.resumes_generators |= is_usual && call.resumes_generator;
         if call.instruction == Instruction::Resume {
             self.iterated.insert((call.caller, call.callee));
         }
         (site.has_named, callee.was_named) = (site.has_named || is_usual, true);
-        // A function that recurses is named at every depth, and only its argument tells the depths apart.
-        callee.recurses |= call.caller == call.callee || call.inner.contains(&call.caller);
-        let can_compare = !call.resumes_generator && (call.were_together || callee.recurses);
-        let insisted = can_compare && pair.held > 0 && pair.missing <= pair.held / ARGUMENT_ODDS;
-        pair.held = pair.held.saturating_add(call.holds_argument.into());
-        // Reads of different calls differ in their arguments as a matter of course, and prove nothing about the callee.
-        pair.missing = pair.missing.saturating_add((call.together && !call.holds_argument).into());
-        is_usual && (call.holds_argument || !insisted)
+        is_usual
+    }
+
+    /// A function that recurses is named at every depth, and only its arguments tell the depths apart.
+    #[inline]
+    fn has_its_arguments(&mut self, call: &Call) -> bool {
+        let Some(pair) = self.pairs.get_mut(&(call.site(), call.callee)).filter(|_| !call.resumes_generator) else {
+            return true;
+        };
+        let mut has_them = true;
+        for ((held, missing), holds) in pair.held.iter_mut().zip(&mut pair.missing).zip(call.holds_arguments) {
+            has_them &= holds || *held == 0 || *missing > *held / ARGUMENT_ODDS;
+            *held = held.saturating_add(holds.into());
+            // Reads of different calls differ in their arguments as a matter of course, and prove nothing about the callee.
+            *missing = missing.saturating_add((call.together && !holds).into());
+        }
+        let recurses = |function| self.callees.get(&function).is_some_and(|facts| facts.recurses);
+        has_them
+            || !(call.were_together || call.caller == call.callee || recurses(call.caller) || recurses(call.callee))
     }
 
     /// Notes a call that lasted, which makes it real whatever its operands were.
     pub(super) fn witness(&mut self, call: Call) {
         let named = self.is_named(&call);
         *self.witnessed.entry((call.line, call.callee)).or_insert(true) &= named;
-        if named {
-            self.sites.entry(call.site()).or_default().holders |= call.holders;
+        let site = self.sites.entry(call.site()).or_default();
+        site.holders |= if named { call.holders } else { 0 };
+        site.resumes_generators |= call.resumes_generator;
+        let pair = self.pairs.entry((call.site(), call.callee)).or_insert_with(|| PairFacts::new([0; 2]));
+        pair.has_lasted = true;
+        for ((held, missing), holds) in pair.held.iter_mut().zip(&mut pair.missing).zip(call.holds_arguments) {
+            (*held, *missing) = if holds { (held.saturating_add(1), *missing) } else { (*held, u32::MAX) };
         }
-        if let Some(pair) = self.pairs.get_mut(&(call.site(), call.callee)) {
-            pair.has_lasted = true;
-            pair.missing = if call.holds_argument { pair.missing } else { u32::MAX };
-        }
+    }
+
+    pub(super) fn resumes_generators(&self, site: Site) -> bool {
+        self.sites.get(&site).is_some_and(|site| site.resumes_generators)
     }
 
     pub(super) fn was_named(&self, callee: Location) -> bool {

@@ -46,6 +46,7 @@ struct Resolved {
     /// Python hides a frame until it reaches its first traceable instruction.
     visible: bool,
     function: Location,
+    parameters: u64,
     locals: u64,
     bytes: u64,
 }
@@ -72,13 +73,13 @@ impl Frames<'_> {
         if chunk.highest == 0 {
             return self.chain_running(top, chunk, top.frame);
         }
-        if let Some(leaf) = unless_torn(self.leaf_beyond(chunk, top))?.flatten() {
+        if let Some(leaf) = unless_torn(self.leaf_beyond(chunk, top.frame))?.flatten() {
             let before = self.out.len();
             if unless_torn(self.chain_running(top, chunk, leaf))?.is_some() {
                 return Ok(());
             }
             self.out.truncate(before);
-            self.shortened = true;
+            self.shortened = false;
         }
         self.chain_running(top, chunk, chunk.highest)
     }
@@ -172,7 +173,8 @@ impl Frames<'_> {
                 })
                 .wrapping_sub(at.len + 8 * frame.locals),
             handle,
-            argument: if frame.locals > 0 { fields.word(at.len) & !TAG_BITS } else { 0 },
+            arguments: [0, 1]
+                .map(|index| if index < frame.parameters { fields.word(at.len + 8 * index) & !TAG_BITS } else { 0 }),
             operands: copy.within(at.len + 8 * frame.locals, len),
             len,
             ..entry
@@ -230,6 +232,7 @@ impl Frames<'_> {
             unit,
             visible: header.owner == OWNED_BY_GENERATOR || unit >= code.first_traceable,
             function: code.first_line(),
+            parameters: code.parameters,
             locals: code.locals,
             bytes: code.frame_bytes,
         })
@@ -237,9 +240,9 @@ impl Frames<'_> {
 
     /// The leaf by the thread state, where that is something that climbing the chunk cannot find: a generator, or
     /// what lies above a frame being torn down.
-    fn leaf_beyond(&mut self, chunk: Chunk, top: StackTop) -> Result<Option<u64>> {
+    fn leaf_beyond(&mut self, chunk: Chunk, current: u64) -> Result<Option<u64>> {
         let mut guard = LoopGuard::new("chain of frames");
-        let mut address = top.frame;
+        let mut address = current;
         while address != 0 && !(chunk.holds(address) && address <= chunk.highest) {
             guard.visit(address)?;
             let header = self.header(chunk, address)?;
@@ -248,24 +251,11 @@ impl Frames<'_> {
             if header.owner < OWNED_BY_C && !(chunk.holds(address) && is_popped) {
                 // Frames of other sizes may have been laid over it.
                 self.resolve(&header)?;
-                // To take whichever of two reads shows a generator would favour generators. The copy decides.
-                let extends = !self.leads_to(chunk, address)?
-                    && (self.junction(chunk, address)? == chunk.highest || self.stays_current(top)?);
-                return Ok(extends.then_some(address));
+                return Ok((!self.leads_to(chunk, address)?).then_some(address));
             }
             address = header.previous;
         }
         Ok(None)
-    }
-
-    /// The first live frame of the chunk that `leaf` leads to, or 0.
-    fn junction(&mut self, chunk: Chunk, leaf: u64) -> Result<u64> {
-        let (mut guard, mut address) = (LoopGuard::new("chain of frames"), leaf);
-        while address != 0 && !(chunk.holds(address) && address <= chunk.highest) {
-            guard.visit(address)?;
-            address = self.header(chunk, address)?.previous;
-        }
-        Ok(address)
     }
 
     /// Whether the chunk shows calls that the frame at `wanted` has made since.

@@ -52,8 +52,9 @@ impl Frames<'_> {
         let stack = frame.word(at.value_stack).wrapping_sub(address).clamp(at.len, MAX_FRAME_BYTES);
         let len = (stack + 8 * code.stack_size).min(MAX_FRAME_BYTES);
         let (previous, generator) = (frame.word(at.previous), frame.word(at.generator));
-        let [argument, last_local] = [at.first_local, stack.saturating_sub(8)]
-            .map(|offset| if stack > at.first_local { frame.word(offset) } else { 0 });
+        let arguments =
+            [0, 1].map(|index| if index < code.parameters { frame.word(at.first_local + 8 * index) } else { 0 });
+        let last_local = if stack > at.first_local { frame.word(stack - 8) } else { 0 };
         let alive = frame.word(0) != 0;
         let mut instruction = Instruction::Other;
         for unit in (unit..unit + MAX_PREFIXES + 1).take_while(|_| top.running && executing && unit >= 0) {
@@ -64,7 +65,7 @@ impl Frames<'_> {
         }
         Ok(Sighting {
             instruction,
-            argument,
+            arguments,
             last_local,
             address,
             previous,

@@ -43,8 +43,8 @@ pub(super) struct Sighting {
     /// From 3.11: where among the operands the function of an inlined call lies.
     pub stack_top: u64,
     pub handle: Handle,
-    /// Its first local, or 0.
-    pub argument: u64,
+    /// Its first two parameters, or 0. In a method the first seldom tells two calls apart.
+    pub arguments: [u64; 2],
     /// Up to 3.10: the last of its locals and cells, or 0.
     pub last_local: u64,
     pub operands: View,
@@ -93,16 +93,26 @@ pub(super) struct Callee {
 impl Frames<'_> {
     /// Appends the stack from `leaf`, less any inner frames that cannot be confirmed.
     pub(super) fn chain_running(&mut self, top: StackTop, chunk: Chunk, leaf: u64) -> Result<()> {
-        let mut top = StackTop { frame: leaf, ..top };
+        let (state, mut top) = (top, StackTop { frame: leaf, ..top });
         let mut guard = LoopGuard::new("chain of frames");
         let (start, mut address, mut ceiling) = (self.out.len(), leaf, u64::MAX);
         let (mut callee, mut root, mut base) = (None::<Callee>, None, Base::of(chunk));
-        let mut last_recalled = None;
+        let (mut last_recalled, mut is_in_chunk) = (None, false);
+        self.calls.next_stack();
         self.begin_route();
         while address != 0 {
             guard.visit(address)?;
             // Only a stale link leads up the chunk.
             if chunk.holds(address) && address >= std::mem::replace(&mut ceiling, address) {
+                return Err(torn_frame(address));
+            }
+            // To believe whichever of two reads shows a generator would favour generators. The copy of the chunk decides.
+            if chunk.holds(address)
+                && address <= chunk.highest
+                && !std::mem::replace(&mut is_in_chunk, true)
+                && address != chunk.highest
+                && !self.stays_current(state)?
+            {
                 return Err(torn_frame(address));
             }
             self.calls.next_turn();
@@ -123,6 +133,11 @@ impl Frames<'_> {
             }
             root = confirmed.or(first.filter(|frame| frame.live));
             if root.is_some_and(|frame| frame.location.is_some()) {
+                // A generator leaves no trace in the chunk, so one that is only running in brief spells may be missed.
+                if callee.is_none() && self.calls.resumes_generators((frame.function, frame.unit)) {
+                    self.shortened = self.shortened || !self.stays_current(state)?;
+                }
+                self.calls.note_on_stack(frame.function);
                 let inner = callee.map(|Callee { frame, inner, .. }| [frame.function, inner[0], inner[1]]);
                 callee = Some(Callee {
                     frame,
@@ -157,7 +172,13 @@ impl Frames<'_> {
             Some(_) if chunk.highest != 0 && self.out.len() == start => false,
             Some(_) if self.shortened && self.out.len() == start => false,
             Some(_) if base.was_passed() => true,
-            Some(root) if self.layout.minor >= 12 => root.code == 0,
+            // An entry lies on the C stack, where a later call may have written over its link.
+            Some(root) if self.layout.minor >= 12 => {
+                let is_early =
+                    |frame: Sighting| chunk.holds(frame.address) || matches!(frame.handle, Handle::Generator(_));
+                let ends_early = chunk.highest != 0 && callee.is_some_and(|callee| is_early(callee.frame));
+                root.code == 0 && (!ends_early || self.stays_current(state)?)
+            }
             // A generator is unlinked each time it yields, and may be caught like that by a thread that then stands still.
             Some(root) if matches!(root.handle, Handle::Generator(_)) => {
                 chunk.highest == 0 && self.watch_root(top, &root)?
@@ -220,14 +241,8 @@ impl Frames<'_> {
             let found = operands.clone().enumerate().filter(|&(_, object)| holds(object));
             found.fold(0, |bits, (index, _)| bits | 1_u64 << index.min(63))
         };
-        let mut arguments = if callee.argument == 0 { 0 } else { places(&|object| object == callee.argument) };
         let holders = match callee.handle {
-            Handle::Unknown => {
-                let holders = places(&|object| self.calls.runs(object, callee.function, callee.last_local));
-                // What lies further up may be left over from working the argument out.
-                arguments &= holders << 1;
-                holders
-            }
+            Handle::Unknown => places(&|object| self.calls.runs(object, callee.function, callee.last_local)),
             Handle::Function(function) if callee.is_inlined && callee.previous == caller.address => {
                 let slots = caller.operands.within(caller.stack_top, caller.stack_top.saturating_add(16));
                 self.memory.get(slots).references().any(|object| object == function).into()
@@ -238,6 +253,12 @@ impl Frames<'_> {
                 places(&|object| inside.wrapping_sub(object) <= reach)
             }
         };
+        // What lies further up than its place may be left over from working an argument out.
+        let place =
+            |index: usize| if callee.handle == Handle::Unknown && holders != 0 { holders << (index + 1) } else { !0 };
+        let is_held = |index: usize| {
+            callee.arguments[index] != 0 && places(&|object| object == callee.arguments[index]) & place(index) != 0
+        };
         Some(Call {
             caller: caller.function,
             line: caller.location?,
@@ -247,7 +268,7 @@ impl Frames<'_> {
             inner,
             resumes_generator: matches!(callee.handle, Handle::Generator(_)),
             holders,
-            holds_argument: arguments != 0,
+            holds_arguments: [0, 1].map(is_held),
             together: caller.in_chunk && callee.in_chunk,
             were_together,
         })

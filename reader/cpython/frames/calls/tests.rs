@@ -16,7 +16,7 @@ fn named(line: i32, callee: u32) -> Call {
         inner: Inner::default(),
         resumes_generator: false,
         holders: 1,
-        holds_argument: false,
+        holds_arguments: [false; 2],
         together: false,
         were_together: false,
     }
@@ -88,7 +88,7 @@ fn an_address_that_changes_hands_names_nothing() {
 #[test]
 fn recursion_needs_its_argument_unless_the_function_changes_it() {
     let (mut calls, other_depth) = (Calls::default(), named(10, 1));
-    assert!(calls.believes(Call { holds_argument: true, ..other_depth }) && !calls.believes(other_depth));
+    assert!(calls.believes(Call { holds_arguments: [false, true], ..other_depth }) && !calls.believes(other_depth));
     calls.witness(other_depth);
     assert!(calls.believes(other_depth));
 }
