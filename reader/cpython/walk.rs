@@ -142,6 +142,10 @@ impl Walker {
                     active,
                     running: active && !still,
                 };
+                if top.running {
+                    let chunk = (layout.minor >= 11).then_some(top.chunk);
+                    chunk.into_iter().chain([address]).for_each(|lead| memory.lead_with(lead));
+                }
                 let Past { recall, stack, walk } = self.pasts.entry(address).or_default();
                 *walk = memory.walk();
                 let (start, out) = (locations.len(), &mut *locations);

@@ -107,3 +107,14 @@ fn the_batch_shrinks_to_what_is_still_used(#[values(0, 1)] change_a_pass: u8) {
     assert_eq!(batches[0], [Span { address: START, len: 1008 }, spans[2]]);
     assert_eq!(batches[batches.len() - 1], spans[..1]);
 }
+
+#[test]
+fn a_lead_is_read_first_and_found_where_it_was_put() {
+    let pages = Arc::new(Pages::default());
+    let mut memory = Memory::new(pages.clone());
+    let spans = [0, 3 * PAGE, 5 * PAGE].map(|offset| Span { address: START + offset, len: 8 });
+    pass(&mut memory, &spans);
+    memory.lead_with(spans[2].address);
+    assert_eq!(pass(&mut memory, &spans), Some(spans.map(|span| pages.bytes(span)).to_vec()));
+    assert_eq!(pages.batches.lock().unwrap()[0], [spans[2], spans[0], spans[1]]);
+}

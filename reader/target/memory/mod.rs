@@ -3,8 +3,11 @@
 //! A pass starts by fetching, in one call, every range that recent passes used. The walk then mostly reads from that
 //! copy, and what it misses is fetched at once and joins the batch. No byte outlives its pass.
 
+mod batch;
+
 use super::{PAGE, Span, Target};
 use crate::{Error, Result};
+use batch::{Batch, covers};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -17,7 +20,6 @@ const AUDITED_WALKS: u32 = 8;
 const REPEATS_TO_SETTLE: u64 = 16;
 /// A miss fetches whole blocks. Whole pages would cost more in our own page faults than they save in calls.
 const BLOCK: u64 = 1024;
-const MAX_BATCH_BYTES: u64 = 64 << 20;
 const MAX_PASS_BYTES: u64 = 1 << 30;
 /// A length comes from the target, so the buffer grows only as fast as bytes really arrive.
 const FETCH_STEP: usize = 1 << 20;
@@ -61,18 +63,13 @@ impl View {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Slot {
-    offset: usize,
-    readable: bool,
-}
-
 pub(crate) struct Memory {
     target: Arc<dyn Target>,
     reads_ahead: bool,
-    batch: Vec<Span>,
-    slots: Vec<Slot>,
-    batch_len: usize,
+    batch: Batch,
+    /// What this walk wants read first, and what the batch does.
+    leads: Vec<u64>,
+    planned_leads: Vec<u64>,
     /// The batch, then whatever this pass missed.
     buffer: Vec<u8>,
     /// The batch as the last pass saw it.
@@ -90,7 +87,6 @@ pub(crate) struct Memory {
     self_contained: bool,
     /// Numbers the walks. `previous` holds what the one before this saw.
     walk: u64,
-    last_hit: usize,
 }
 
 impl Memory {
@@ -98,9 +94,9 @@ impl Memory {
         Self {
             reads_ahead: target.reads_ahead(),
             target,
-            batch: Vec::new(),
-            slots: Vec::new(),
-            batch_len: 0,
+            batch: Batch::default(),
+            leads: Vec::new(),
+            planned_leads: Vec::new(),
             buffer: Vec::new(),
             previous: Vec::new(),
             missed: Vec::new(),
@@ -111,7 +107,6 @@ impl Memory {
             scratch: View::default(),
             self_contained: false,
             walk: 0,
-            last_hit: 0,
         }
     }
 
@@ -121,30 +116,20 @@ impl Memory {
 
     /// Starts a pass. Returns true if every byte that the last pass could see has been read again and is the same.
     pub fn begin(&mut self) -> Result<bool> {
-        let replan = !self.missed.is_empty() || self.walks_left == 0 || self.slots.iter().any(|slot| !slot.readable);
-        let mut comparable = std::mem::replace(&mut self.self_contained, true) && !replan;
+        let is_misled = !self.leads.is_empty() && self.leads != self.planned_leads;
+        let replan = !self.missed.is_empty() || self.walks_left == 0 || !self.batch.is_readable() || is_misled;
+        let comparable = std::mem::replace(&mut self.self_contained, true) && !replan;
         if replan {
             self.plan();
         }
         self.fetched.clear();
         self.scratch = View::default();
         std::mem::swap(&mut self.buffer, &mut self.previous);
-        self.buffer.resize(self.batch_len, 0);
-        let mut next = 0;
-        while let Some(first) = self.slots.get(next) {
-            let read = self.target.read_spans(&self.batch[next..], &mut self.buffer[first.offset..]);
-            // What the last walk saw will be gone by the next.
-            let read = read.inspect_err(|_| self.walk += 1)?;
-            for slot in self.slots[next..].iter_mut().take(read) {
-                comparable &= std::mem::replace(&mut slot.readable, true);
-            }
-            if let Some(failed) = self.slots.get_mut(next + read) {
-                failed.readable = false;
-                comparable = false;
-            }
-            next += read + 1;
-        }
-        let same = comparable && self.previous.get(..self.batch_len) == Some(&self.buffer);
+        self.buffer.resize(self.batch.len(), 0);
+        // After an error, what the last walk saw will be gone by the next.
+        self.batch.read(&*self.target, &mut self.buffer).inspect_err(|_| self.walk += 1)?;
+        let same =
+            comparable && self.batch.is_readable() && self.previous.get(..self.batch.len()) == Some(&self.buffer);
         self.repeats = if same || replan { self.repeats + u64::from(same) } else { 0 };
         if same && self.repeats == REPEATS_TO_SETTLE {
             self.used.clear();
@@ -158,6 +143,13 @@ impl Memory {
     pub fn count_walk(&mut self) {
         self.walks_left = self.walks_left.saturating_sub(1);
         self.walk += 1;
+        self.leads.clear();
+    }
+
+    /// Has later passes read this address before all else. Each cache line that we read costs a running thread time when
+    /// it next writes there, so what is read late is found more often in code that writes to what was read early.
+    pub fn lead_with(&mut self, address: u64) {
+        self.leads.push(address);
     }
 
     pub fn walk(&self) -> u64 {
@@ -165,34 +157,16 @@ impl Memory {
     }
 
     fn plan(&mut self) {
-        let mut wanted = std::mem::take(&mut self.missed);
         if self.walks_left == 0 {
             self.walks_left = WALKS_A_PLAN;
-            wanted.append(&mut self.used);
+            self.missed.append(&mut self.used);
         } else {
-            wanted.extend(self.batch.iter().zip(&self.slots).filter(|(_, slot)| slot.readable).map(|(span, _)| *span));
+            self.missed.extend(self.batch.readable_spans());
         }
-        wanted.sort_unstable();
-        let gap = if self.reads_ahead { MERGE_GAP } else { 0 };
-        self.batch.clear();
-        self.slots.clear();
-        let mut total = 0;
-        for span in wanted.drain(..) {
-            let joined = self.batch.last_mut().filter(|last| span.address <= last.end().saturating_add(gap));
-            let growth = joined.as_ref().map_or(span.len, |last| span.end().saturating_sub(last.end()));
-            if total + growth > MAX_BATCH_BYTES {
-                continue;
-            }
-            if let Some(last) = joined {
-                last.len += growth;
-            } else {
-                self.batch.push(span);
-                self.slots.push(Slot { offset: total as usize, readable: true });
-            }
-            total += growth;
+        if !self.leads.is_empty() {
+            self.planned_leads.clone_from(&self.leads);
         }
-        self.missed = wanted;
-        self.batch_len = total as usize;
+        self.batch.plan(&mut self.missed, if self.reads_ahead { MERGE_GAP } else { 0 }, &self.planned_leads);
     }
 
     /// The range, from a single read: it is never stitched together from reads made at different times.
@@ -212,15 +186,11 @@ impl Memory {
     #[inline]
     pub fn batched(&mut self, address: u64, len: u64) -> Option<View> {
         let wanted = Span { address, len };
-        if !self.batch.get(self.last_hit).is_some_and(|span| covers(*span, wanted)) {
-            self.last_hit = self.batch.partition_point(|span| span.address <= address).wrapping_sub(1);
-        }
-        let (span, slot) = self.batch.get(self.last_hit).zip(self.slots.get(self.last_hit))?;
-        (slot.readable && covers(*span, wanted)).then_some(())?;
+        let offset = self.batch.offset_of(wanted)?;
         if self.walks_left < AUDITED_WALKS && len > 0 {
             self.used.push(wanted);
         }
-        Some(View { offset: slot.offset + (address - span.address) as usize, len: len as usize })
+        Some(View { offset, len: len as usize })
     }
 
     /// Like [`Self::view`], for what later passes will not need again.
@@ -343,11 +313,6 @@ fn common_prefix(one: &[u8], other: &[u8]) -> usize {
     let Some(start) = steps.position(|(one, other)| one != other).map(|step| step * STEP) else { return len };
     let words = one[start..].as_chunks::<8>().0.iter().zip(other[start..].as_chunks::<8>().0);
     start + 8 * words.take_while(|(one, other)| one == other).count()
-}
-
-#[inline]
-fn covers(outer: Span, inner: Span) -> bool {
-    outer.address <= inner.address && inner.end() <= outer.end()
 }
 
 /// A copy of a C struct. A field outside the copy reads as zero, which every caller treats as "absent".
