@@ -3,7 +3,7 @@
 import ctypes
 import mmap
 import os
-from pathlib import Path
+from itertools import accumulate
 from time import perf_counter
 
 STATE_BYTES = 256
@@ -11,18 +11,15 @@ FRAME_BYTES = 96
 IOV_MAX = 1024
 
 
-def heap(pid: int) -> tuple[int, int]:
-    [line] = [line for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if line.endswith("[heap]")][-1:]
-    start, end = (int(bound, 16) for bound in line.split()[0].split("-"))
-    return start, end - start
-
-
-def rate(pid: int, threads: int, depth: int, seconds: float) -> float:
-    """The bytes come from the target's heap: only their amount and their scatter over pages matter."""
-    start, size = heap(pid)
-    lengths = [STATE_BYTES, FRAME_BYTES * depth] * threads
-    stride = (max(lengths) // mmap.PAGESIZE + 1) * mmap.PAGESIZE
-    ranges = [(start + index * stride % (size - stride) // stride * stride, n) for index, n in enumerate(lengths)]
+def rate(threads: int, depth: int, seconds: float) -> float:
+    """The bytes come from this process: only their amount and their scatter over pages matter."""
+    pid, lengths = os.getpid(), [STATE_BYTES, FRAME_BYTES * depth] * threads
+    offsets = [0, *accumulate((length // mmap.PAGESIZE + 1) * mmap.PAGESIZE for length in lengths)]
+    pages = mmap.mmap(-1, offsets[-1], mmap.MAP_PRIVATE)
+    pages.madvise(mmap.MADV_NOHUGEPAGE)
+    pages.write(b"." * len(pages))
+    start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+    ranges = [(start + offset, length) for offset, length in zip(offsets, lengths)]
     buffer = ctypes.create_string_buffer(sum(lengths))
     local = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer))
     groups = [ranges[first : first + IOV_MAX] for first in range(0, len(ranges), IOV_MAX)]

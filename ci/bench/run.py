@@ -24,6 +24,7 @@ PARTS = {
     "truth": truth.measure,
     "effects": effects.measure,
     "growth": growth.measure,
+    "duration": growth.measure_duration,
     "launches": launches.measure,
 }
 

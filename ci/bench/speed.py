@@ -21,7 +21,7 @@ def measure(settings: Settings) -> None:
                 samplers = {reader.name: reader.rate for reader in readers if reader.rate}
                 turns = []
                 for _ in range(settings.repeats):
-                    turn = {"floor": floor.rate(target.pid, threads, depth, settings.seconds)}
+                    turn = {"floor": floor.rate(threads, depth, settings.seconds)}
                     turns.append(
                         turn | {name: rate(target.pid, threads, settings.seconds) for name, rate in samplers.items()}
                     )

@@ -2,8 +2,11 @@
 
 use crate::Result;
 use crate::target::{Span, Target};
+use std::ops::Range;
 
 const MAX_BYTES: u64 = 64 << 20;
+/// A group of ranges is compared while it is still in the processor's cache.
+const GROUP_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
 struct Slot {
@@ -22,6 +25,7 @@ pub(super) struct Batch {
     len: usize,
     is_readable: bool,
     last_hit: usize,
+    group: Vec<u8>,
 }
 
 impl Batch {
@@ -71,11 +75,48 @@ impl Batch {
     }
 
     pub fn read(&mut self, target: &dyn Target, buffer: &mut [u8]) -> Result<()> {
-        let mut next = 0;
-        while let Some(&first) = self.order.get(next) {
-            next += target.read_spans(&self.spans[next..], &mut buffer[self.slots[first].offset..])?;
-            if let Some(&failed) = self.order.get(next) {
-                (self.slots[failed].readable, self.is_readable) = (false, false);
+        self.read_part(target, 0..self.order.len(), buffer)
+    }
+
+    /// Reads every range anew, and gives `changed` the offset, old bytes and new bytes of each that differs from `last`.
+    pub fn refresh(
+        &mut self,
+        target: &dyn Target,
+        last: &mut [u8],
+        mut changed: impl FnMut(usize, &mut [u8], &[u8]),
+    ) -> Result<()> {
+        let (mut group, mut first) = (std::mem::take(&mut self.group), 0);
+        while first < self.order.len() {
+            let start = self.start_of(first);
+            let end =
+                first + self.order[first..].partition_point(|&index| self.slots[index].offset < start + GROUP_BYTES);
+            group.resize(group.len().max(self.start_of(end) - start), 0);
+            self.read_part(target, first..end, &mut group)?;
+            for turn in first..end {
+                let (from, to) = (self.start_of(turn), self.start_of(turn + 1));
+                let (old, new) = (&mut last[from..to], &group[from - start..to - start]);
+                if old != new {
+                    changed(from, old, new);
+                }
+            }
+            first = end;
+        }
+        self.group = group;
+        Ok(())
+    }
+
+    /// Where in the buffer the range lies that is read in this turn.
+    #[inline]
+    fn start_of(&self, turn: usize) -> usize {
+        self.order.get(turn).map_or(self.len, |&index| self.slots[index].offset)
+    }
+
+    fn read_part(&mut self, target: &dyn Target, turns: Range<usize>, buffer: &mut [u8]) -> Result<()> {
+        let (start, mut next) = (self.start_of(turns.start), turns.start);
+        while next < turns.end {
+            next += target.read_spans(&self.spans[next..turns.end], &mut buffer[self.start_of(next) - start..])?;
+            if next < turns.end {
+                (self.slots[self.order[next]].readable, self.is_readable) = (false, false);
             }
             next += 1;
         }

@@ -9,6 +9,7 @@ use super::{PAGE, Span, Target};
 use crate::{Error, Result};
 use batch::{Batch, covers};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Copying this many unwanted bytes is cheaper than one more range in the batch, and cannot span an unmapped page.
@@ -72,8 +73,9 @@ pub(crate) struct Memory {
     planned_leads: Vec<u64>,
     /// The batch, then whatever this pass missed.
     buffer: Vec<u8>,
-    /// The batch as the last pass saw it.
+    /// The buffer as the last pass left it: all of it after a new plan, and otherwise the parts in `changes`.
     previous: Vec<u8>,
+    changes: Option<Vec<Range<usize>>>,
     missed: Vec<Span>,
     /// What the audited walks have used.
     used: Vec<Span>,
@@ -85,7 +87,7 @@ pub(crate) struct Memory {
     scratch: View,
     /// Whether the last pass depended on nothing but the batch.
     self_contained: bool,
-    /// Numbers the walks. `previous` holds what the one before this saw.
+    /// Numbers the walks.
     walk: u64,
 }
 
@@ -99,6 +101,7 @@ impl Memory {
             planned_leads: Vec::new(),
             buffer: Vec::new(),
             previous: Vec::new(),
+            changes: None,
             missed: Vec::new(),
             used: Vec::new(),
             walks_left: WALKS_A_PLAN,
@@ -119,17 +122,13 @@ impl Memory {
         let is_misled = !self.leads.is_empty() && self.leads != self.planned_leads;
         let replan = !self.missed.is_empty() || self.walks_left == 0 || !self.batch.is_readable() || is_misled;
         let comparable = std::mem::replace(&mut self.self_contained, true) && !replan;
-        if replan {
-            self.plan();
-        }
         self.fetched.clear();
         self.scratch = View::default();
-        std::mem::swap(&mut self.buffer, &mut self.previous);
-        self.buffer.resize(self.batch.len(), 0);
         // After an error, what the last walk saw will be gone by the next.
-        self.batch.read(&*self.target, &mut self.buffer).inspect_err(|_| self.walk += 1)?;
-        let same =
-            comparable && self.batch.is_readable() && self.previous.get(..self.batch.len()) == Some(&self.buffer);
+        if replan { self.read_by_new_plan() } else { self.refresh() }.inspect_err(|_| {
+            (self.walk, self.self_contained) = (self.walk + 1, false);
+        })?;
+        let same = comparable && self.batch.is_readable() && self.changes.as_ref().is_some_and(Vec::is_empty);
         self.repeats = if same || replan { self.repeats + u64::from(same) } else { 0 };
         if same && self.repeats == REPEATS_TO_SETTLE {
             self.used.clear();
@@ -156,7 +155,21 @@ impl Memory {
         self.walk
     }
 
-    fn plan(&mut self) {
+    /// Most of a large batch is as it was, and is then neither stored nor compared again.
+    fn refresh(&mut self) -> Result<()> {
+        let (changes, previous) = (self.changes.get_or_insert_default(), &mut self.previous);
+        changes.clear();
+        self.buffer.truncate(self.batch.len());
+        self.batch.refresh(&*self.target, &mut self.buffer, |offset, old, new| {
+            let place = offset..offset + new.len();
+            previous.resize(previous.len().max(place.end), 0);
+            previous[place.clone()].copy_from_slice(old);
+            old.copy_from_slice(new);
+            changes.push(place);
+        })
+    }
+
+    fn read_by_new_plan(&mut self) -> Result<()> {
         if self.walks_left == 0 {
             self.walks_left = WALKS_A_PLAN;
             self.missed.append(&mut self.used);
@@ -167,6 +180,10 @@ impl Memory {
             self.planned_leads.clone_from(&self.leads);
         }
         self.batch.plan(&mut self.missed, if self.reads_ahead { MERGE_GAP } else { 0 }, &self.planned_leads);
+        self.changes = None;
+        std::mem::swap(&mut self.buffer, &mut self.previous);
+        self.buffer.resize(self.batch.len(), 0);
+        self.batch.read(&*self.target, &mut self.buffer)
     }
 
     /// The range, from a single read: it is never stitched together from reads made at different times.
@@ -271,9 +288,15 @@ impl Memory {
     /// At least how many bytes at the start of `now` are those that `before` showed in the walk of that number.
     #[inline]
     pub fn unchanged(&self, now: View, before: View, walk: u64) -> u64 {
-        let buffer = match self.walk - walk {
-            0 => &self.buffer,
-            1 => &self.previous,
+        let has_changed = |changes: &[Range<usize>]| {
+            let next = changes.partition_point(|change| change.end <= before.offset);
+            changes.get(next).is_some_and(|change| change.start <= before.offset)
+        };
+        let buffer = match (self.walk - walk, &self.changes) {
+            (0, _) => &self.buffer,
+            (1, None) => &self.previous,
+            (1, Some(changes)) if has_changed(changes) => &self.previous,
+            (1, Some(_)) if now.offset == before.offset => return now.len.min(before.len) as u64,
             _ => return 0,
         };
         common_prefix(self.get(now).0, buffer.get(before.offset..before.offset + before.len).unwrap_or_default()) as u64
