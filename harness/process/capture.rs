@@ -3,7 +3,7 @@
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
@@ -76,7 +76,9 @@ impl Capture {
 fn drain(pipes: [File; 2], stop: &std::io::PipeReader, streams: &Mutex<[Stream; 2]>, tap: Option<Tap>) {
     /// Enough reads to empty both pipes at the largest size that an ordinary user can give them.
     const LAST_READS: u32 = 64;
-    let (mut open, mut buffer, mut reads_since_stop) = (vec![0, 1], vec![0; 64 << 10], 0);
+    // These touch only as much of their memory as they fill. After a fork, each page that we write is a fault.
+    let mut readers = pipes.each_ref().map(|pipe| BufReader::with_capacity(64 << 10, pipe));
+    let (mut open, mut reads_since_stop) = (vec![0, 1], 0);
     while !open.is_empty() && reads_since_stop < LAST_READS {
         let sources = open.iter().map(|&index: &usize| pipes[index].as_fd()).chain([stop.as_fd()]);
         let mut polled: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
@@ -90,9 +92,11 @@ fn drain(pipes: [File; 2], stop: &std::io::PipeReader, streams: &Mutex<[Stream; 
                 return true;
             }
             idle = false;
-            let read = (&pipes[index]).read(&mut buffer).unwrap_or(0);
-            streams.lock().unwrap_or_else(PoisonError::into_inner)[index].push(&buffer[..read]);
-            tap.iter().for_each(|tap| tap(index, &buffer[..read]));
+            let bytes = readers[index].fill_buf().unwrap_or_default();
+            streams.lock().unwrap_or_else(PoisonError::into_inner)[index].push(bytes);
+            tap.iter().for_each(|tap| tap(index, bytes));
+            let read = bytes.len();
+            readers[index].consume(read);
             read > 0
         });
         if ready.next() == Some(true) {

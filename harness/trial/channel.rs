@@ -6,7 +6,7 @@ use crate::error::{Context, Result};
 use crate::process::system;
 use serde::Deserialize;
 use std::collections::HashSet;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
@@ -74,7 +74,7 @@ pub struct Peer {
     /// Whoever traced it before any subject did.
     pub own_tracer: Option<u32>,
     pub admitted: bool,
-    stream: UnixStream,
+    stream: BufReader<UnixStream>,
     received: Vec<u8>,
     /// How much of `received` is known to hold no line break.
     searched: usize,
@@ -83,24 +83,26 @@ pub struct Peer {
 impl Peer {
     pub fn new(stream: UnixStream) -> Result<Self> {
         let pid = system::peer(&stream).doing("identify the target")?;
-        let (truth, restless) = Default::default();
+        let ((truth, restless), stream) = (Default::default(), BufReader::with_capacity(64 << 10, stream));
         Ok(Self { pid, truth, restless, own_tracer: None, admitted: false, stream, received: Vec::new(), searched: 0 })
     }
 
     pub fn source(&self) -> BorrowedFd<'_> {
-        self.stream.as_fd()
+        self.stream.get_ref().as_fd()
     }
 
     /// That the process has gone is for the next read to find.
     pub fn order(&mut self, order: Order) {
-        let _ = self.stream.write_all(&[order as u8]);
+        let _ = self.stream.get_mut().write_all(&[order as u8]);
     }
 
     /// Takes in what is waiting. Returns whether the line is still open.
     pub fn receive(&mut self) -> bool {
-        let mut buffer = [0; 64 << 10];
-        let read = self.stream.read(&mut buffer).unwrap_or(0);
-        self.received.extend(&buffer[..read]);
+        let read = self.stream.fill_buf().map_or(0, |bytes| {
+            self.received.extend(bytes);
+            bytes.len()
+        });
+        self.stream.consume(read);
         read > 0
     }
 
