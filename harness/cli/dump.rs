@@ -8,12 +8,13 @@ use crate::text::one_line;
 use latchrig_reader::target::{Process, Recorder, Target};
 use latchrig_reader::{Dump, Reader, Thread};
 use serde::Serialize;
+use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Debug, PartialEq)]
 #[command(after_help = "Example: latchrig dump 4121 --subprocesses")]
 pub struct Args {
     /// A process id, a core file or a snapshot
@@ -31,6 +32,24 @@ pub struct Args {
     /// Save the bytes that were read, for `dump`, `explain` and `diff` to read later
     #[arg(long, value_name = "FILE", conflicts_with = "subprocesses")]
     snapshot: Option<PathBuf>,
+}
+
+impl Args {
+    /// `dump PID [--pause] [--json]`, and whether that asks for JSON. Merely to load the general parser's code would add
+    /// a tenth to its time, and a `stress` run pays that at every attach.
+    pub fn of_plain_command(mut words: impl Iterator<Item = OsString>) -> Option<(Self, bool)> {
+        words.next().filter(|word| word == "dump")?;
+        let (mut pid, mut pause, mut json) = (None, false, false);
+        for word in words {
+            match word.to_str()? {
+                "--pause" if !pause => pause = true,
+                "--json" if !json => json = true,
+                number if pid.is_none() => pid = Some(number.parse().ok()?),
+                _ => return None,
+            }
+        }
+        Some((Self { source: Source::Process(pid?), pause, wait: None, subprocesses: false, snapshot: None }, json))
+    }
 }
 
 #[derive(Serialize)]
@@ -142,4 +161,33 @@ fn heading(thread: &Thread) -> String {
         let _ = write!(heading, " in interpreter {}", thread.interpreter);
     }
     heading + if thread.gil { ", holding the GIL" } else { "" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Cli, Command};
+    use super::*;
+    use clap::Parser;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case("dump 41", true)]
+    #[case("dump --json 41 --pause", true)]
+    #[case("dump 41 --json --json", false)]
+    #[case("dump 41 42", false)]
+    #[case("dump 41 --subprocesses", false)]
+    #[case("dump core.41", false)]
+    #[case("dump --pause", false)]
+    #[case("sample 41", false)]
+    fn a_plain_command_means_what_it_means_to_the_parser(#[case] line: &str, #[case] is_plain: bool) {
+        let parsed =
+            Cli::try_parse_from(["latchrig"].into_iter().chain(line.split(' '))).ok().and_then(|cli| {
+                match cli.command {
+                    Command::Dump(args) if is_plain => Some((args, cli.json)),
+                    _ => None,
+                }
+            });
+        assert_eq!(parsed.is_some(), is_plain);
+        assert_eq!(Args::of_plain_command(line.split(' ').map(Into::into)), parsed);
+    }
 }

@@ -35,7 +35,7 @@ struct Cli {
     command: Command,
 }
 
-// Only the options of the command that is given are built: the others would be a good part of a `dump`.
+// Only the options of the command that is given are built.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
@@ -113,6 +113,9 @@ impl Exit {
 
 /// The whole program.
 pub fn main() -> ExitCode {
+    if let Some((args, json)) = dump::Args::of_plain_command(std::env::args_os().skip(1)) {
+        return conclude(dump::execute(&args, Output { json }), Output { json }).status(false);
+    }
     // These two must also govern an error in the other arguments.
     let is_given = |flag: &str| std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == flag);
     let for_git_bisect = is_given("--git-bisect");
@@ -136,13 +139,16 @@ pub fn main() -> ExitCode {
         Err(help) => help.exit(),
     };
     let output = Output { json: cli.json };
-    let exit = cli.command.execute(output).unwrap_or_else(|error| {
+    conclude(cli.command.execute(output), output).status(for_git_bisect)
+}
+
+fn conclude(result: Result<Exit>, output: Output) -> Exit {
+    result.unwrap_or_else(|error| {
         output.error(&error);
         match error.cause {
             Cause::Input => Exit::BadInput,
             Cause::Unable => Exit::CouldNotRun,
             Cause::Interrupted => Exit::Interrupted,
         }
-    });
-    exit.status(for_git_bisect)
+    })
 }

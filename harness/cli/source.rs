@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 const RETRY: Duration = Duration::from_millis(5);
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     Process(u32),
     File(PathBuf),

@@ -12,12 +12,15 @@ pub(super) fn thread_names(objects: &mut Objects, interpreter: u64) -> Result<Fx
         return Ok(names);
     }
     let modules = objects.dict(modules)?;
-    let Some(threading) = objects.lookup(&modules, "threading")? else { return Ok(names) };
+    // It comes late in a small program, and early in a large one.
+    let from_both_ends =
+        modules.iter().rev().zip(&modules).flat_map(|(late, early)| [*late, *early]).take(modules.len());
+    let Some(threading) = objects.lookup(from_both_ends, "threading")? else { return Ok(names) };
     let globals = objects.attributes(threading)?;
-    let Some(active) = objects.lookup(&globals, "_active")? else { return Ok(names) };
+    let Some(active) = objects.lookup(globals.into_iter().rev(), "_active")? else { return Ok(names) };
     for (ident, thread) in objects.dict(active)? {
         let attributes = objects.attributes(thread)?;
-        if let Some(name) = objects.lookup(&attributes, "_name")? {
+        if let Some(name) = objects.lookup(attributes, "_name")? {
             names.insert(objects.integer(ident)?, objects.string(name)?.value);
         }
     }

@@ -147,8 +147,9 @@ impl Objects<'_> {
         Ok(entries)
     }
 
-    pub fn lookup(&mut self, entries: &[(u64, u64)], name: &str) -> Result<Option<u64>> {
-        for &(key, value) in entries {
+    /// Each key that is tried costs a read, so it matters which end they are tried from.
+    pub fn lookup(&mut self, entries: impl IntoIterator<Item = (u64, u64)>, name: &str) -> Result<Option<u64>> {
+        for (key, value) in entries {
             if self.word(key, self.layout.object.header)? == name.len() as u64
                 && crate::error::unless_torn(self.string(key))?.is_some_and(|key| key.value == name)
             {

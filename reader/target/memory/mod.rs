@@ -20,7 +20,9 @@ const AUDITED_WALKS: u32 = 8;
 /// After this many passes over the same bytes, it is cut down to what one walk uses.
 const REPEATS_TO_SETTLE: u64 = 16;
 /// A miss fetches whole blocks. Whole pages would cost more in our own page faults than they save in calls.
-const BLOCK: u64 = 1024;
+const BLOCK: u64 = 512;
+/// Untouched pages cost nothing, and growing would touch each twice.
+const FIRST_CAPACITY: usize = 256 << 10;
 const MAX_PASS_BYTES: u64 = 1 << 30;
 /// A length comes from the target, so the buffer grows only as fast as bytes really arrive.
 const FETCH_STEP: usize = 1 << 20;
@@ -99,8 +101,8 @@ impl Memory {
             batch: Batch::default(),
             leads: Vec::new(),
             planned_leads: Vec::new(),
-            buffer: Vec::new(),
-            previous: Vec::new(),
+            buffer: Vec::with_capacity(FIRST_CAPACITY),
+            previous: Vec::with_capacity(FIRST_CAPACITY),
             changes: None,
             missed: Vec::new(),
             used: Vec::new(),
