@@ -35,6 +35,8 @@ pub enum State {
     Waiting,
     /// By a signal or by a tracer.
     Stopped,
+    /// A main thread stays listed like this until the others have ended too.
+    #[cfg(target_os = "linux")]
     Ended,
 }
 
