@@ -132,7 +132,8 @@ def pause() -> Generator[None, None, None]:
 def build(shape: str) -> Callable[[], None]:
     source = TEMPLATE.format(side="a", locals="p = q") + TEMPLATE.format(side="b", locals="p = q = r = s = t = u = v")
     source += "def one_round():\n" + "".join(f"    {line}\n" for line in ROUNDS[shape])
-    names: dict[str, Any] = {"shared": shared, "wrapped": wrapped, "pause": pause, "ast": ast, "copy": copy, "json": json}
+    names: dict[str, Any] = {"shared": shared, "wrapped": wrapped, "pause": pause}
+    names.update(ast=ast, copy=copy, json=json)
     names.update(tree=ast.parse(source).body[6], data={"a": [1, {"b": (2.5, None)}], "c": {"d": ["e"]}})
     exec(compile(source, "shape.py", "exec"), names)  # noqa: S102
     for side in "ab":
