@@ -18,10 +18,10 @@ def milliseconds(command: list[str]) -> float:
     return (perf_counter() - start) * 1000
 
 
-def peak_mebibytes(command: list[str]) -> float:
-    """Through GNU time: the peak that the kernel reports for our own child would include our memory."""
-    done = subprocess.run(["time", "-f", "%M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
-    return int(done.stderr.split()[-1]) / 1024
+def with_peak(command: list[str]) -> tuple[bytes, str]:
+    """Its output and peak memory. The peak that the kernel reports for our own child would include our memory."""
+    done = subprocess.run(["time", "-f", "%M", *command], capture_output=True, check=True)
+    return done.stdout, f"{int(done.stderr.split()[-1]) / 1024:.1f} MiB"
 
 
 def measure(settings: Settings) -> None:
@@ -36,8 +36,8 @@ def measure(settings: Settings) -> None:
                     {name: milliseconds(command) for name, command in commands.items()}
                     for _ in range(settings.repeats * (1 if mappings else QUICK_LAUNCHES_A_REPEAT))
                 ]
-                memory = peak_mebibytes(commands["latchrig"])
+                _, memory = with_peak(commands["latchrig"])
             times = {name: median(turn[name] for turn in turns) for name in commands}
             ours, bare = times.pop("latchrig"), times.pop("floor")
             others = ", ".join(f"{name} {time:.1f} ms ({time / ours:.1f}x)" for name, time in times.items())
-            table.row(python.label, mappings, f"{ours:.1f} ms", f"{memory:.1f} MiB", others or "none", f"{bare:.1f} ms")
+            table.row(python.label, mappings, f"{ours:.1f} ms", memory, others or "none", f"{bare:.1f} ms")

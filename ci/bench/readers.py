@@ -63,9 +63,11 @@ def py_spy_rate(pid: int, threads: int, seconds: float) -> float:
 
 
 def austin_rate(pid: int, threads: int, seconds: float) -> float:
-    """Its binary format is its fastest. It counts each thread as a sample, and exits with 254 when time is up."""
+    """It counts each thread as a sample, and exits with 254 when time is up."""
     whole = math.ceil(seconds)
-    command = ["austin", "-b", "-i", "1", "-x", str(whole), "-o", os.devnull, "-p", str(pid)]
+    # Its binary format is its fastest, and from version 4 its only one.
+    binary = ["--binary"] if "--binary" in output(["austin", "--help"]) else []
+    command = ["austin", *binary, "-i", "1", "-x", str(whole), "-o", os.devnull, "-p", str(pid)]
     said = subprocess.run(command, capture_output=True, text=True, check=False).stderr
     [(invalid, samples)] = re.findall(r"Error rate.*?(\d+)/(\d+)", said)
     return (int(samples) - int(invalid)) / threads / whole
