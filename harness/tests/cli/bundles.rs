@@ -49,7 +49,7 @@ fn a_reproducer_needs_no_proc() {
     let (head, tail) = program.split_once("\nHAS_PROC = ").unwrap();
     sandbox.write("repro.py", format!("{head}\nHAS_PROC = False and {tail}"));
     Ran::of(&mut sandbox.command(python(), &["repro.py"])).exits(1).says("the target is left stopped");
-    sandbox.stand_in("honest");
+    sandbox.write("repro.py", sandbox.read("repro.py").replace(r#""stops-target""#, r#""honest""#));
     Ran::of(&mut sandbox.command(python(), &["repro.py", "--launches", "1"])).exits(0).says("no failure");
 }
 
