@@ -8,7 +8,7 @@ use crate::text::{count, one_line};
 use latchrig_reader::Profile;
 use latchrig_reader::target::Process;
 use serde::Serialize;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -63,15 +63,15 @@ struct Sampler<'a> {
     args: &'a Args,
     output: Output,
     profiles: Vec<(u32, Profile)>,
-    /// Processes that refused us for good, each reported once.
-    refused: HashSet<u32>,
+    /// Processes that refused us, each reported once, and whether that is for good.
+    refused: HashMap<u32, bool>,
     tally: Tally,
 }
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let file = args.output.as_deref().map(PendingFile::create).transpose()?;
     interrupt::install();
-    let mut sampler = Sampler { args, output, profiles: Vec::new(), refused: HashSet::new(), tally: Tally::default() };
+    let mut sampler = Sampler { args, output, profiles: Vec::new(), refused: HashMap::new(), tally: Tally::default() };
     if args.subprocesses {
         Process::open(args.pid)?;
         sampler.take_census();
@@ -95,6 +95,10 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     }
     output.answer(&tally, || collapsed(&tally.stacks))?;
     output.note(&format!("{}, {} dropped, in {:.2} s", count(tally.samples, "sample"), tally.dropped, tally.seconds));
+    if tally.shortened > 0 {
+        let shortened = tally.shortened;
+        output.note(&format!("{shortened} of them may lack inner calls too brief to confirm; --pause shows those too"));
+    }
     Ok(Exit::AsExpected)
 }
 
@@ -148,17 +152,31 @@ impl Sampler<'_> {
 
     fn take_census(&mut self) {
         for pid in std::iter::once(self.args.pid).chain(Process::descendants(self.args.pid)) {
-            if !self.refused.contains(&pid) && self.profiles.iter().all(|(known, _)| *known != pid) {
-                match source::attach(pid, self.args.pause) {
-                    Ok(reader) => self.profiles.push((pid, Profile::new(reader))),
+            if self.refused.get(&pid) != Some(&true) && self.profiles.iter().all(|(known, _)| *known != pid) {
+                match source::attach(pid, self.args.pause).map(Profile::new) {
+                    Ok(profile) => self.follow(pid, profile),
                     Err(error) => self.note_refusal(pid, &error),
                 }
             }
         }
     }
 
+    fn follow(&mut self, pid: u32, mut profile: Profile) {
+        if self.refused.contains_key(&pid) {
+            // Only a sample shows that it may be paused too.
+            if let Err(error) = profile.sample() {
+                return self.note_refusal(pid, &error);
+            }
+            self.refused.remove(&pid);
+            self.output.note(&format!("sampling process {pid} after all"));
+        }
+        self.profiles.push((pid, profile));
+    }
+
     fn note_refusal(&mut self, pid: u32, error: &latchrig_reader::Error) {
-        if !source::is_bystander(error) && self.refused.insert(pid) {
+        // Under Yama a new worker admits nobody until it has named its tracer.
+        let is_final = !matches!(error, latchrig_reader::Error::Permission { .. });
+        if !source::is_bystander(error) && self.refused.insert(pid, is_final).is_none() {
             self.output.note(&format!("warning: not sampling process {pid}: {error}"));
         }
     }

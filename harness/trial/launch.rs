@@ -178,12 +178,13 @@ impl Launch {
         Ok(false)
     }
 
-    /// Under Yama scope 1, only the process that we started has named us as its tracer so far.
-    pub fn admit_subjects(&mut self, unprivileged: bool) -> Flow<()> {
+    /// Under Yama scope 1, only the process that we started has named us as its tracer so far. If a subject
+    /// `follows_children`, even that one is asked, so that its forks admit the subject from their start.
+    pub fn admit_subjects(&mut self, unprivileged: bool, follows_children: bool) -> Flow<()> {
         for index in 0..self.peers.len() {
             let peer = &mut self.peers[index];
             if !std::mem::replace(&mut peer.admitted, true)
-                && peer.pid != self.child.pid()
+                && (follows_children || peer.pid != self.child.pid())
                 && system::yama_scope() == Some(1)
                 && (unprivileged || !system::may_trace_anything())
             {

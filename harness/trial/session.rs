@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::evidence::{self, View};
 use crate::outcome::{Failure, Outcome, Phase};
 use crate::process::interrupt;
+use crate::subject::Claim;
 use std::time::{Duration, Instant};
 
 const DEFAULT_ATTACHES: u32 = 3;
@@ -130,7 +131,7 @@ impl<'a> Session<'a> {
 
     fn checkpoint(&mut self, mode: Mode, is_final: bool) -> Flow<()> {
         let scenario = &self.plan.case.scenario;
-        self.launch.admit_subjects(scenario.unprivileged)?;
+        self.launch.admit_subjects(scenario.unprivileged, scenario.checks.contains(&Claim::Subprocesses))?;
         if self.sampler.is_none() {
             self.launch.note_tracers();
         }

@@ -12,6 +12,7 @@ tests! {
     a_refusal_names_its_cause [],
     wait_outlasts_a_launcher [],
     subprocesses_passes_over_what_is_not_python [],
+    a_process_that_admits_the_sampler_late_is_sampled [Linux],
     sample_writes_collapsed_stacks_on_ctrl_c [],
     sample_ends_when_the_target_does [],
     explain_tells_the_live_image_from_a_fragment [Linux],
@@ -84,6 +85,25 @@ fn subprocesses_passes_over_what_is_not_python() {
     assert_eq!(found, pids);
     let ran = sandbox.run(&["sample", &tree.pid(), "--subprocesses", "--duration", "1ms"]).exits(0);
     assert!(pids.iter().all(|pid| ran.stdout.contains(&format!("process {pid};<module> ("))), "{ran:?}");
+}
+
+fn a_process_that_admits_the_sampler_late_is_sampled() {
+    const WITHOUT_CAPABILITIES: &str = "import ctypes, os, sys
+for number in range(64): ctypes.CDLL(None).prctl(24, *map(ctypes.c_ulong, (number, 0, 0, 0)))
+os.execv(sys.argv[1], sys.argv[1:])";
+    let sandbox = Sandbox::new();
+    sandbox.app("for is_dumpable in (0, 1): ctypes.CDLL(None).prctl(4, ctypes.c_ulong(is_dumpable)), wait()");
+    let start = |command: &[&str]| {
+        Running::start(&mut sandbox.command(python(), &[&["-c", WITHOUT_CAPABILITIES], command].concat()))
+    };
+    let mut target = start(&["/bin/sh", "-c", "\"$0\" app.py; exit", python()]);
+    let pid = target.line();
+    let mut sampler = start(&[LATCHRIG, "sample", &target.pid(), "--subprocesses", "--duration", "60s"]);
+    sampler.await_note("not sampling");
+    target.nudge();
+    sampler.await_note("after all");
+    sampler.signal(Signal::SIGINT);
+    sampler.finish().exits(0).says(&format!("process {pid};<module> ("));
 }
 
 fn start_sampling(sandbox: &Sandbox, target: &Running) -> Running {
