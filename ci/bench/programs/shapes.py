@@ -12,6 +12,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Coroutine, Generator, Iterator
+from contextlib import contextmanager
 from types import FrameType, coroutine
 from typing import Any
 
@@ -85,8 +86,26 @@ def {side}_closure():
 def {side}_sum(): return any({side}3() for _ in range(3))
 def {side}_delegate(): yield from {side}_items()
 
+def {side}_loop(items):
+    for _ in items:
+        pass
+
 def {side}_even(n): return {side}_odd(n - 1) if n else {side}4()
 def {side}_odd(n): return {side}_even(n - 1)
+
+@contextmanager
+def {side}_scope():
+    {side}3()
+    yield
+    {side}3()
+
+def {side}_phases():
+    while True:
+        {side}3()
+        yield
+        {side}3()
+        yield
+{side}_stepped = {side}_phases()
 """
 
 ROUNDS = {
@@ -107,6 +126,9 @@ ROUNDS = {
     "closures": ["a_closure()", "b_closure()"],
     "generator expressions": ["a_sum()", "b_sum()"],
     "yield from": ["list(a_delegate())", "list(b_delegate())"],
+    "context managers": ["with a_scope(): b4()", "with b_scope(): a4()"],
+    "one generator, two lines": ["next(a_stepped)", "next(a_stepped)"],
+    "one loop, two generators": ["a_loop(a_items())", "a_loop(b_items())"],
     "mutual recursion": ["a_even(6)", "b_even(10)"],
     "library: `ast.unparse`": ["ast.unparse(tree)"],
     "library: `deepcopy`, JSON": ["list(json.JSONEncoder().iterencode(copy.deepcopy(data)))"],
@@ -133,7 +155,7 @@ def build(shape: str) -> Callable[[], None]:
     source = TEMPLATE.format(side="a", locals="p = q") + TEMPLATE.format(side="b", locals="p = q = r = s = t = u = v")
     source += "def one_round():\n" + "".join(f"    {line}\n" for line in ROUNDS[shape])
     names: dict[str, Any] = {"shared": shared, "wrapped": wrapped, "pause": pause}
-    names.update(ast=ast, copy=copy, json=json)
+    names.update(ast=ast, contextmanager=contextmanager, copy=copy, json=json)
     names.update(tree=ast.parse(source).body[6], data={"a": [1, {"b": (2.5, None)}], "c": {"d": ["e"]}})
     exec(compile(source, "shape.py", "exec"), names)  # noqa: S102
     for side in "ab":

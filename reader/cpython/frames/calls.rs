@@ -2,6 +2,7 @@
 //!
 //! Nothing here ever adds a frame to a stack. It only decides whether one that was just read is believed.
 
+use super::crossing::{Link, Partners};
 use super::habit::Habit;
 use crate::cpython::code::Location;
 use crate::cpython::opcodes::Instruction;
@@ -40,6 +41,8 @@ pub(super) struct Call {
     pub holders: u64,
     /// They hold its first and its second argument.
     pub holds_arguments: [bool; 2],
+    /// Or as many of them as it has.
+    pub holds_all_arguments: bool,
     /// Both frames come from one copy of memory.
     pub together: bool,
     /// They did when first read, so the same arguments can be hoped for.
@@ -47,7 +50,7 @@ pub(super) struct Call {
 }
 
 impl Call {
-    fn site(&self) -> Site {
+    pub fn site(&self) -> Site {
         (self.caller, self.unit)
     }
 }
@@ -59,8 +62,8 @@ struct SiteFacts {
     idle_in: u64,
     has_named: bool,
     resumes_generators: bool,
-    /// The operands at which lasting calls have held their callee. Others may be left over from earlier lines.
-    holders: u64,
+    /// The operands at which lasting calls, if any, have held their callee. Others may be left over from earlier lines.
+    holders: Option<u64>,
 }
 
 #[derive(Default)]
@@ -106,6 +109,7 @@ pub(in crate::cpython) struct Calls {
     paths: FxHashMap<(Site, Location, Inner), Habit>,
     /// Functions and the generators that they loop over, which stay among the operands for the whole loop.
     iterated: FxHashSet<(Location, Location)>,
+    partners: Partners,
     /// What the function or generator object at each address runs, and the last cell of its closure or 0.
     objects: FxHashMap<u64, (Location, u64)>,
     /// Functions whose objects take turns at one address, so that being named proves nothing.
@@ -123,7 +127,8 @@ impl Calls {
             + self.callees.len()
             + self.pairs.len()
             + self.uses.len()
-            + self.paths.len();
+            + self.paths.len()
+            + self.partners.len();
         if of_calls + self.objects.len() + self.fleeting.len() + self.roots.len() + self.outermost_entries.len()
             > MAX_FACTS
         {
@@ -160,8 +165,8 @@ impl Calls {
     #[inline]
     pub(super) fn believes(&mut self, call: Call) -> bool {
         let site = self.sites.get(&call.site());
-        let named =
-            self.is_named(&call) && site.is_none_or(|site| site.holders == 0 || site.holders & call.holders != 0);
+        let named = self.is_named(&call)
+            && site.and_then(|site| site.holders).is_none_or(|lasting| lasting & call.holders != 0);
         if named && (call.together || !self.fleeting.contains(&call.callee)) {
             return self.is_usual(&call, true) & self.has_its_arguments(&call);
         }
@@ -246,13 +251,19 @@ impl Calls {
         let named = self.is_named(&call);
         *self.witnessed.entry((call.line, call.callee)).or_insert(true) &= named;
         let site = self.sites.entry(call.site()).or_default();
-        site.holders |= if named { call.holders } else { 0 };
+        *site.holders.get_or_insert(0) |= if named { call.holders } else { 0 };
         site.resumes_generators |= call.resumes_generator;
         let pair = self.pairs.entry((call.site(), call.callee)).or_insert_with(|| PairFacts::new([0; 2]));
         pair.has_lasted = true;
         for ((held, missing), holds) in pair.held.iter_mut().zip(&mut pair.missing).zip(call.holds_arguments) {
             (*held, *missing) = if holds { (held.saturating_add(1), *missing) } else { (*held, u32::MAX) };
         }
+    }
+
+    /// Notes a call that has been believed.
+    #[inline]
+    pub(super) fn link(&mut self, call: &Call) -> Link {
+        self.partners.link(call, !call.together && self.is_fleeting(call.callee))
     }
 
     pub(super) fn resumes_generators(&self, site: Site) -> bool {

@@ -3,6 +3,7 @@
 mod calls;
 mod chunk;
 mod chunked;
+mod crossing;
 mod habit;
 mod objects;
 mod recall;

@@ -7,6 +7,7 @@
 
 use super::calls::{Call, Inner};
 use super::chunk::{Base, Chunk};
+use super::crossing::Choices;
 use super::recall::Step;
 use super::{Frames, LoopGuard, StackTop, torn_frame};
 use crate::Result;
@@ -97,7 +98,7 @@ impl Frames<'_> {
         let mut guard = LoopGuard::new("chain of frames");
         let (start, mut address, mut ceiling) = (self.out.len(), leaf, u64::MAX);
         let (mut callee, mut root, mut base) = (None::<Callee>, None, Base::of(chunk));
-        let (mut last_recalled, mut is_in_chunk) = (None, false);
+        let (mut last_recalled, mut is_in_chunk, mut choices) = (None, false, Choices::default());
         self.calls.next_stack();
         self.begin_route();
         while address != 0 {
@@ -130,6 +131,19 @@ impl Frames<'_> {
                 self.out.truncate(start);
                 self.route.steps.clear();
                 (callee, top.frame, last_recalled, self.shortened) = (None, 0, None, true);
+                choices = Choices::default();
+            }
+            // Only the first read can be compared with the next pass, or with the frames that were read beside it.
+            let as_read = first.filter(|first| first.state() == frame.state());
+            if let Some(call) = callee.and_then(|callee| self.call(&frame, &callee))
+                && let Some(doubtful) = choices.pass(self.calls.link(&call), self.out.len() - start)
+                && !(as_read.is_some() && self.stands_still(top, &frame)?)
+            {
+                choices.cut(doubtful);
+                self.out.drain(start..start + doubtful);
+                self.route.steps.clear();
+                (last_recalled, self.shortened) = (None, true);
+                callee = callee.filter(|_| self.out.len() > start);
             }
             root = confirmed.or(first.filter(|frame| frame.live));
             if root.is_some_and(|frame| frame.location.is_some()) {
@@ -150,8 +164,7 @@ impl Frames<'_> {
                 callee.through = address;
                 callee.unstarted = callee.unstarted.or(frame.code_id.map(|_| address));
             }
-            // Only the first read can be compared with the next pass.
-            let as_read = first.filter(|first| first.live && first.state() == frame.state());
+            let as_read = as_read.filter(|first| first.live);
             let recalled = as_read.and_then(|_| self.recall.find(address));
             root.map(|root| self.push(as_read.unwrap_or(root).step())).transpose()?;
             if as_read.is_none() {
@@ -161,6 +174,7 @@ impl Frames<'_> {
             let last_recalled = std::mem::replace(&mut last_recalled, recalled);
             if let Some(outside) =
                 recalled.filter(|outside| frame.location.is_some() && last_recalled == Some(outside + 1))
+                && choices.are_settled(frame.in_chunk)
             {
                 return self.join_recalled(outside);
             }
@@ -169,23 +183,26 @@ impl Frames<'_> {
         // A frame that is being set up or put away has no caller either.
         let complete = match root {
             None => leaf == 0,
-            Some(_) if chunk.highest != 0 && self.out.len() == start => false,
-            Some(_) if self.shortened && self.out.len() == start => false,
-            Some(_) if base.was_passed() => true,
-            // An entry lies on the C stack, where a later call may have written over its link.
-            Some(root) if self.layout.minor >= 12 => {
-                let is_early =
-                    |frame: Sighting| chunk.holds(frame.address) || matches!(frame.handle, Handle::Generator(_));
-                let ends_early = chunk.highest != 0 && callee.is_some_and(|callee| is_early(callee.frame));
-                root.code == 0 && (!ends_early || self.stays_current(state)?)
-            }
-            // A generator is unlinked each time it yields, and may be caught like that by a thread that then stands still.
-            Some(root) if matches!(root.handle, Handle::Generator(_)) => {
-                chunk.highest == 0 && self.watch_root(top, &root)?
-            }
-            Some(root) => self.calls.is_root(root.function) || self.watch_root(top, &root)?,
+            Some(_) if self.out.len() == start && (chunk.highest != 0 || self.shortened) => false,
+            Some(root) => base.was_passed() || self.is_root([state, top], chunk, &root, callee)?,
         };
         complete.then(|| self.end_route(base)).ok_or(torn_frame(leaf))
+    }
+
+    /// Whether a frame without a caller is the thread's first. The thread's top is given as read, and as walked.
+    fn is_root(&mut self, tops: [StackTop; 2], chunk: Chunk, root: &Sighting, last: Option<Callee>) -> Result<bool> {
+        let ([state, top], is_generator) = (tops, |frame: &Sighting| matches!(frame.handle, Handle::Generator(_)));
+        Ok(if self.layout.minor >= 12 {
+            // An entry lies on the C stack, where a later call may have written over its link.
+            let is_early = |last: Callee| chunk.holds(last.frame.address) || is_generator(&last.frame);
+            let ends_early = chunk.highest != 0 && last.is_some_and(is_early);
+            root.code == 0 && (!ends_early || self.stays_current(state)?)
+        } else if is_generator(root) {
+            // A generator is unlinked each time it yields, and may be caught like that by a thread that then stands still.
+            chunk.highest == 0 && self.watch_root(top, root)?
+        } else {
+            self.calls.is_root(root.function) || self.watch_root(top, root)?
+        })
     }
 
     /// A frame that has not begun has made no call. What lies above it was left there by an exception, which up to
@@ -259,6 +276,7 @@ impl Frames<'_> {
         let is_held = |index: usize| {
             callee.arguments[index] != 0 && places(&|object| object == callee.arguments[index]) & place(index) != 0
         };
+        let holds_arguments = [0, 1].map(is_held);
         Some(Call {
             caller: caller.function,
             line: caller.location?,
@@ -268,7 +286,8 @@ impl Frames<'_> {
             inner,
             resumes_generator: matches!(callee.handle, Handle::Generator(_)),
             holders,
-            holds_arguments: [0, 1].map(is_held),
+            holds_arguments,
+            holds_all_arguments: holds_arguments == callee.arguments.map(|argument| argument != 0),
             together: caller.in_chunk && callee.in_chunk,
             were_together,
         })

@@ -194,6 +194,21 @@ impl Frames<'_> {
         Ok(links.into_iter().map(|(_, expected)| expected).eq(words))
     }
 
+    /// Whether a frame stays at the instruction where it was seen.
+    #[cold]
+    pub(super) fn stands_still(&mut self, top: StackTop, frame: &Sighting) -> Result<bool> {
+        let spans = [span(frame.address, self.layout.frame.len); 12];
+        // Several calls, since a loop in the target can fall in step with the reads of one. Most frames fail the first.
+        for reads in [4, 12, 12, 12] {
+            for copy in self.memory.read_again(&spans[..reads])? {
+                if self.look(top, frame.address, copy)?.is_none_or(|now| now.state() != frame.state()) {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
     /// Whether a frame keeps having no caller.
     #[cold]
     pub(super) fn watch_root(&mut self, top: StackTop, root: &Sighting) -> Result<bool> {

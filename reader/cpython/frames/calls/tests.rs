@@ -17,6 +17,7 @@ fn named(line: i32, callee: u32) -> Call {
         resumes_generator: false,
         holders: 1,
         holds_arguments: [false; 2],
+        holds_all_arguments: false,
         together: false,
         were_together: false,
     }
