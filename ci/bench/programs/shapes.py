@@ -33,6 +33,11 @@ def {side}_down(n):
 
 def {side}_via(): shared({side}3)
 
+def {side}_branch(is_first):
+    if is_first:
+        return a3()
+    return b3()
+
 def {side}_items():
     for _ in range(3):
         yield {side}3()
@@ -112,6 +117,7 @@ ROUNDS = {
     "alternating": ["a1()", "b1()"],
     "uneven frames": ["a_wide(1)", "b2()", "b_wide(1)", "a1()"],
     "shared helper": ["a_via()", "b_via()"],
+    "shared branch": ["a_branch(True)", "a_branch(False)"],
     "recursion": ["a_down(12)", "b_down(7)"],
     "generators": ["a_drain()", "b_drain()"],
     "coroutines": ["a_task.send(None)", "b_task.send(None)"],

@@ -228,7 +228,8 @@ impl Calls {
         is_usual
     }
 
-    /// A function that recurses is named at every depth, and only its arguments tell the depths apart.
+    /// A function that recurses is named at every depth, and only its arguments tell the depths apart. So it is with
+    /// the callers of a shared function, whose arguments may decide what it calls in turn.
     #[inline]
     fn has_its_arguments(&mut self, call: &Call) -> bool {
         let Some(pair) = self.pairs.get_mut(&(call.site(), call.callee)).filter(|_| !call.resumes_generator) else {
@@ -242,8 +243,11 @@ impl Calls {
             *missing = missing.saturating_add((call.together && !holds).into());
         }
         let recurses = |function| self.callees.get(&function).is_some_and(|facts| facts.recurses);
+        let is_shared = || self.callees.get(&call.callee).is_some_and(|facts| facts.sites > 1);
         has_them
-            || !(call.were_together || call.caller == call.callee || recurses(call.caller) || recurses(call.callee))
+            || !(call.were_together
+                || (call.caller == call.callee || recurses(call.caller) || recurses(call.callee))
+                || (call.inner[0] != Location::default() && is_shared()))
     }
 
     /// Notes a call that lasted, which makes it real whatever its operands were.

@@ -95,6 +95,16 @@ fn recursion_needs_its_argument_unless_the_function_changes_it() {
 }
 
 #[test]
+fn a_function_with_two_callers_needs_its_argument_while_it_calls_another() {
+    let calling = |line| Call { inner: [function(5), Location::default(), Location::default()], ..named(line, 4) };
+    let with_argument = |line| Call { holds_arguments: [true, false], ..calling(line) };
+    let mut calls = Calls::default();
+    assert!(calls.first_read(with_argument(10)) && calls.first_read(calling(10)));
+    assert!((0..100).all(|_| calls.first_read(with_argument(11)) && calls.first_read(with_argument(10))));
+    assert!(!calls.first_read(calling(11)));
+}
+
+#[test]
 fn a_rare_call_is_believed_once_it_has_lasted() {
     let mut calls = experienced();
     assert!(!calls.first_read(named(10, 3)));
