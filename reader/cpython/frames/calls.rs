@@ -243,11 +243,10 @@ impl Calls {
             *missing = missing.saturating_add((call.together && !holds).into());
         }
         let recurses = |function| self.callees.get(&function).is_some_and(|facts| facts.recurses);
-        let is_shared = || self.callees.get(&call.callee).is_some_and(|facts| facts.sites > 1);
         has_them
             || !(call.were_together
                 || (call.caller == call.callee || recurses(call.caller) || recurses(call.callee))
-                || (call.inner[0] != Location::default() && is_shared()))
+                || (call.inner[0] != Location::default() && self.partners.is_shared(call.callee)))
     }
 
     /// Notes a call that lasted, which makes it real whatever its operands were.

@@ -12,11 +12,29 @@ use std::hash::Hash;
 /// A choice is taken not to depend on callers that are more frames away than this.
 const REACH: usize = 8;
 
-/// The one callee of each instruction and the one calling line of each function, or `None` where there are several.
+/// A change of partner is remembered for this many sightings.
+const MEMORY: u32 = 1024;
+/// One false stack makes two changes, there and back. It must not cut every later one short.
+const STRAY_CHANGES: u32 = 2;
+const MAX_CHANGES: u32 = 8;
+
+/// The callees of each instruction, and the calling lines of each function.
 #[derive(Default)]
 pub(super) struct Partners {
-    callees: FxHashMap<Site, Option<Location>>,
-    callers: FxHashMap<Location, Option<Location>>,
+    callees: FxHashMap<Site, Turnover>,
+    callers: FxHashMap<Location, Turnover>,
+}
+
+struct Turnover {
+    last: Location,
+    /// Recent changes, each times what is left of its `MEMORY`.
+    changes: u32,
+}
+
+impl Turnover {
+    fn is_high(&self) -> bool {
+        self.changes > STRAY_CHANGES * MEMORY
+    }
 }
 
 /// A call, as far as it matters here.
@@ -37,6 +55,10 @@ impl Partners {
         self.callees.len() + self.callers.len()
     }
 
+    pub fn is_shared(&self, function: Location) -> bool {
+        self.callers.get(&function).is_some_and(Turnover::is_high)
+    }
+
     pub fn link(&mut self, call: &Call, is_fleeting: bool) -> Link {
         let is_named = call.together || (call.holders != 0 && !is_fleeting);
         Link {
@@ -49,11 +71,13 @@ impl Partners {
     }
 }
 
-/// Notes a partner of `key`, and says whether it has had another.
-fn has_others<K: Hash + Eq>(partners: &mut FxHashMap<K, Option<Location>>, key: K, partner: Location) -> bool {
-    let only = partners.entry(key).or_insert(Some(partner));
-    *only = only.filter(|&only| only == partner);
-    only.is_none()
+/// Notes a partner of `key`, and says whether it has lately had others.
+fn has_others<K: Hash + Eq>(partners: &mut FxHashMap<K, Turnover>, key: K, partner: Location) -> bool {
+    let turnover = partners.entry(key).or_insert(Turnover { last: partner, changes: 0 });
+    let is_change = std::mem::replace(&mut turnover.last, partner) != partner;
+    let changes = if is_change { turnover.changes + MEMORY } else { turnover.changes.saturating_sub(1) };
+    turnover.changes = changes.min(MAX_CHANGES * MEMORY);
+    is_change || turnover.is_high()
 }
 
 /// The outermost choices on a stack so far, each as the number of frames inside it.
@@ -99,6 +123,17 @@ impl Choices {
 mod tests {
     use super::*;
     use rstest::rstest;
+
+    #[rstest]
+    #[case::one_stray(1, 2, false)]
+    #[case::taking_turns(2, 100, true)]
+    #[case::long_ago(1000, 10_000, false)]
+    fn a_partner_counts_if_it_has_lately_come_again(#[case] turns: usize, #[case] since: usize, #[case] counts: bool) {
+        let mut partners = FxHashMap::default();
+        let lines = [1, 2].repeat(turns).into_iter().chain([1].repeat(since));
+        let verdicts: Vec<_> = lines.map(|line| has_others(&mut partners, (), Location::new(1, Some(line)))).collect();
+        assert_eq!((verdicts[1], verdicts.last()), (true, Some(&counts)));
+    }
 
     /// A word for each call from the leaf, with a letter for what is special in it: `c`hoice, `s`hared, `g`enerator,
     /// `u`nnamed or `l`oose. Each doubt is upheld.

@@ -100,7 +100,10 @@ fn a_function_with_two_callers_needs_its_argument_while_it_calls_another() {
     let with_argument = |line| Call { holds_arguments: [true, false], ..calling(line) };
     let mut calls = Calls::default();
     assert!(calls.first_read(with_argument(10)) && calls.first_read(calling(10)));
-    assert!((0..100).all(|_| calls.first_read(with_argument(11)) && calls.first_read(with_argument(10))));
+    for call in [11, 10].repeat(100).into_iter().map(with_argument) {
+        assert!(calls.first_read(call));
+        calls.link(&call);
+    }
     assert!(!calls.first_read(calling(11)));
 }
 
