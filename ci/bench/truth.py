@@ -15,22 +15,21 @@ def outline(stack: str) -> str:
     return re.sub(r":\d*$", "", re.sub(r" \([^;]*?(:\d+)?\)(?=;|$)", r"\1", stack))
 
 
-def impossible(profile: Profile, possible: list[str]) -> dict[str, int]:
-    """A sample without a stack is impossible too, since the target is never outside Python code."""
+def count_impossible(profile: Profile, possible: list[str], label: str) -> int:
+    """Names the most common ones. A sample without a stack counts, since the target is never outside Python code."""
     known = set(possible)
     found = {stack: count for stack, count in profile.stacks.items() if outline(stack) not in known}
     if missing := profile.samples - sum(profile.stacks.values()):
         found["no stack"] = missing
-    return found
+    for stack in sorted(found, key=lambda stack: -found[stack])[:3]:
+        print(f"impossible, {found[stack]} times: {outline(stack)} ({label})", file=sys.stderr)
+    return sum(found.values())
 
 
 def cell(profile: Profile, possible: list[str], label: str) -> str:
-    found = impossible(profile, possible)
-    for stack in sorted(found, key=lambda stack: -found[stack])[:3]:
-        print(f"impossible, {found[stack]} times: {outline(stack)} ({label})", file=sys.stderr)
     dropped = profile.dropped / (profile.samples + profile.dropped)
-    rate, shortened = sum(found.values()) / profile.samples * 10_000, profile.shortened / profile.samples
-    return f"{rate:.2f} ({dropped:.0%}, {shortened:.0%})"
+    rate = count_impossible(profile, possible, label) / profile.samples * 10_000
+    return f"{rate:.2f} ({dropped:.0%}, {profile.shortened / profile.samples:.0%})"
 
 
 def measure(settings: Settings) -> None:
@@ -48,7 +47,7 @@ def measure(settings: Settings) -> None:
                     cell(settings.latchrig.sample(target.pid, settings.seconds), target.greeting, python.label)
                 )
                 profile = settings.latchrig.sample(target.pid, settings.seconds / 4, "--pause")
-                tally[0] += sum(impossible(profile, target.greeting).values())
+                tally[0] += count_impossible(profile, target.greeting, f"{python.label}, paused")
                 tally[1] += profile.samples
         table.row(shape, *cells)
     table.row("all, with `--pause`", *(f"{wrong} of {samples:,}" for wrong, samples in paused))
