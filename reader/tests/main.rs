@@ -13,6 +13,7 @@ mod pausing;
 mod refusals;
 mod sampling;
 mod sandboxes;
+mod stepping;
 mod stored;
 mod support;
 
@@ -29,6 +30,7 @@ fn main() -> std::process::ExitCode {
         refusals::CASES,
         sandboxes::CASES,
         sampling::CASES,
+        stepping::CASES,
         stored::CASES,
     ])
 }

@@ -95,18 +95,42 @@ impl Frames<'_> {
     fn chain_still(&mut self, top: StackTop, chunk: Chunk) -> Result<()> {
         let start = self.out.len();
         let outcome = self.chain(chunk, top.frame);
-        let is_empty = self.out.len() == start;
-        if !top.active || chunk.start == 0 || (matches!(outcome, Ok(true)) && !is_empty) {
+        if !top.active || chunk.start == 0 {
             return outcome.map(drop);
+        }
+        let is_empty = self.out.len() == start;
+        // 3.11 and 3.12 publish a `cframe` before they fill it in, so it may hold what was left on the C stack.
+        let is_leftover = top.cframe.is_some() && unless_torn(self.fits_chunk(top, chunk))? != Some(true);
+        if matches!(outcome, Ok(true)) && !is_empty && !is_leftover {
+            return Ok(());
         }
         let highest = self.highest_frame(chunk, top)?;
         let layout = self.layout;
         let has_left = |header: Header| layout.frame.stacktop.is_some() && !header.executing;
-        if highest == 0 || (is_empty && outcome.is_ok() && has_left(self.header(chunk, highest)?)) {
+        let has_ended = is_empty && outcome.is_ok() && highest == chunk.first_frame;
+        if highest == 0 || (has_ended && has_left(self.header(chunk, highest)?)) {
             return outcome.map(drop);
         }
         self.out.truncate(start);
         self.chain(chunk, highest).map(drop)
+    }
+
+    /// Whether the current frame leads into the chunk, and there only to frames that are allocated and do not overlap.
+    fn fits_chunk(&mut self, top: StackTop, chunk: Chunk) -> Result<bool> {
+        let mut guard = LoopGuard::new("chain of frames");
+        let (mut address, mut ceiling) = (top.frame, top.chunk_top);
+        while address != 0 && ceiling > chunk.first_frame.max(chunk.start + CHUNK_HEADER) {
+            guard.visit(address)?;
+            let header = self.header(chunk, address)?;
+            if chunk.holds(address) {
+                if address.saturating_add(self.resolve(&header)?.bytes) > ceiling {
+                    return Ok(false);
+                }
+                ceiling = address;
+            }
+            address = header.previous;
+        }
+        Ok(ceiling != top.chunk_top)
     }
 
     /// Follows the links as they are. Returns whether they end as a whole stack does.

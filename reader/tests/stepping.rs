@@ -1,0 +1,104 @@
+//! A pause can land on any machine instruction, so the stack must be true at each.
+
+use crate::support::{Launch, Python, cases, fixture};
+use latchrig_reader::target::{OsThread, Process, Region, Span, Target};
+use latchrig_reader::{Frame, Profile, Reader, Result};
+use std::collections::BTreeSet;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+cases! {
+    the_stack_is_possible_at_every_instruction: Each [linux],
+}
+
+/// A process that runs one instruction between two pauses.
+struct Stepped {
+    process: Arc<Process>,
+    rounds_begun: AtomicU32,
+}
+
+impl Target for Stepped {
+    fn pid(&self) -> u32 {
+        self.process.pid()
+    }
+
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        self.process.read(address, buffer)
+    }
+
+    fn read_spans(&self, spans: &[Span], buffer: &mut [u8]) -> Result<usize> {
+        self.process.read_spans(spans, buffer)
+    }
+
+    fn regions(&self) -> Result<Vec<Region>> {
+        self.process.regions()
+    }
+
+    fn threads(&self) -> Result<Vec<OsThread>> {
+        self.process.threads()
+    }
+
+    fn reads_ahead(&self) -> bool {
+        self.process.reads_ahead()
+    }
+
+    fn paused(&self, work: &mut (dyn FnMut() + Send)) -> Result<()> {
+        self.rounds_begun.fetch_add(tracer::step(self.pid()).into(), Relaxed);
+        work();
+        Ok(())
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod tracer {
+    use nix::sys::wait::{WaitStatus, waitpid};
+    use nix::sys::{ptrace, signal::Signal};
+    use nix::unistd::Pid;
+
+    pub fn seize(pid: u32) {
+        let pid = Pid::from_raw(pid as i32);
+        ptrace::seize(pid, ptrace::Options::empty()).unwrap();
+        ptrace::interrupt(pid).unwrap();
+        waitpid(pid, None).unwrap();
+    }
+
+    /// Returns whether a round begins.
+    pub fn step(pid: u32) -> bool {
+        let pid = Pid::from_raw(pid as i32);
+        ptrace::step(pid, None).unwrap();
+        waitpid(pid, None).unwrap() == WaitStatus::Stopped(pid, Signal::SIGWINCH)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod tracer {
+    pub fn seize(_: u32) {}
+
+    pub fn step(_: u32) -> bool {
+        unreachable!("the case needs Linux")
+    }
+}
+
+/// As the fixture spells it.
+fn outline(frames: &[Frame]) -> String {
+    let callers = frames[1..].iter().map(|frame| format!(" {}:{}", frame.function, frame.line.unwrap_or(0)));
+    frames[0].function.clone() + &callers.collect::<String>()
+}
+
+fn the_stack_is_possible_at_every_instruction(python: &Python) {
+    let target = Launch::new(Command::new(&python.facts().executable).arg(fixture("rounds.py")));
+    let possible: BTreeSet<_> = target.line().split(';').map(String::from).collect();
+    tracer::seize(target.pid());
+    target.send("");
+    let stepped = Arc::new(Stepped { process: target.process(), rounds_begun: 0.into() });
+    let mut profile = Profile::new(Reader::new(stepped.clone()).unwrap().pausing(true));
+    while stepped.rounds_begun.load(Relaxed) < 2 {
+        profile.sample().unwrap();
+    }
+    let seen: BTreeSet<_> = profile.stacks().map(|(frames, _)| outline(&frames)).collect();
+    let (impossible, missed): (Vec<_>, Vec<_>) =
+        (seen.difference(&possible).collect(), possible.difference(&seen).collect());
+    assert!(impossible.is_empty() && missed.is_empty(), "impossible: {impossible:#?}\nmissed: {missed:#?}");
+    assert_eq!((profile.stacks().map(|(_, count)| count).sum::<u64>(), profile.dropped()), (profile.samples(), 0));
+}
