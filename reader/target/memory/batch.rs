@@ -4,7 +4,8 @@ use crate::Result;
 use crate::target::{Span, Target};
 use std::ops::Range;
 
-const MAX_BYTES: u64 = 64 << 20;
+/// What lies beyond is fetched range by range in every pass. 640 threads at depth 1,000 need a little over 64 MiB.
+const MAX_BYTES: u64 = 256 << 20;
 /// A group of ranges is compared while it is still in the processor's cache.
 const GROUP_BYTES: usize = 128 << 10;
 
