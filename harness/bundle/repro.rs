@@ -49,7 +49,8 @@ pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a Fi
         "args": scenario.args,
         "command": super::stored_command(scenario),
         "script_word": scenario.script_word(),
-        "folder": scenario.origin.folder,
+        // A reduced program must not run in the user's folder.
+        "folder": if scenario.confined { std::path::Path::new("") } else { &scenario.origin.folder },
         "debugger": scenario.debugger.map(Debugger::options),
         "fail_on": scenario.fail_on,
         "seconds": scenario.duration.map_or(3.0, |period| period.0.as_secs_f64()),

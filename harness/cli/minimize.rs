@@ -39,6 +39,9 @@ pub struct Args {
     /// Download the packages and tools that the case lacks, and smaller sets of its packages to try
     #[arg(long)]
     install: bool,
+    /// Run reduced programs without confinement, in a copy of their folder; they can then change any of your files
+    #[arg(long)]
+    unconfined: bool,
 }
 
 impl Args {
@@ -52,6 +55,7 @@ impl Args {
             timeout: self.timeout,
             budget: self.budget.unwrap_or(DEFAULT_BUDGET),
             jobs: self.jobs.map_or_else(default_jobs, usize::from),
+            unconfined: self.unconfined,
             supplier: &supplier(self.install, output),
             note: &|line| output.note(line),
         })
@@ -76,6 +80,7 @@ pub fn after_stress(bundle: &Path, common: &Common, output: Output) -> Result<(s
         subject: None,
         jobs,
         install,
+        unconfined: false,
     };
     let report = args.run(output)?;
     Ok((serde_json::to_value(&report).doing("write JSON")?, report.render()))

@@ -170,7 +170,9 @@ impl<'a> Lab<'a> {
         let folder = tempfile::Builder::new().prefix("latchrig-").tempdir().doing("make a temporary folder")?;
         let mut scenario = candidate.unpack(folder.path())?;
         // A command whose own folder is gone would run in the bundle's.
-        if self.bundle.folder.canonicalize().is_ok_and(|bundle| scenario.origin.folder.starts_with(bundle)) {
+        let is_in_bundle =
+            self.bundle.folder.canonicalize().is_ok_and(|bundle| scenario.origin.folder.starts_with(bundle));
+        if is_in_bundle || self.request.unconfined {
             scenario.origin.folder = folder.path().into();
         }
         Ok((Arc::new(folder), scenario))
@@ -272,7 +274,12 @@ impl Oracle for Lab<'_> {
         let path = std::env::join_paths(plan.packages.folder.clone().into_iter().chain(own_path));
         command.envs(plan.environment(0)).env("PYTHONPATH", path.doing("use a folder that has `:` in its name")?);
         command.args(["-c", embedded::fixture_text("minimize/imports.py"), statement]).current_dir(folder.path());
-        let launcher = Launcher { stdout_limit: Some(MAX_IMPORT_OUTPUT), ..Launcher::default() };
+        let launcher = Launcher {
+            folder: Some(folder.path()),
+            confinement: plan.confinement.as_deref(),
+            stdout_limit: Some(MAX_IMPORT_OUTPUT),
+            ..Launcher::default()
+        };
         let output = launcher.run(command, IMPORT_PATIENCE)?.stdout;
         let is_module = |name: &&str| name.split('.').all(is_identifier);
         let said =

@@ -19,6 +19,7 @@ use crate::bundle::Bundle;
 use crate::error::{Cause, Context, Error, NOT_INSTALLED, Result};
 use crate::files::write_atomically;
 use crate::interpreter::{Spec, Supplier};
+use crate::process::Confinement;
 use crate::stats::Rate;
 use crate::text::count;
 use crate::values::{Format, Period};
@@ -48,6 +49,8 @@ pub struct Request<'a> {
     pub timeout: Option<Duration>,
     pub budget: Duration,
     pub jobs: usize,
+    /// Whether the user lets reduced programs run without confinement.
+    pub unconfined: bool,
     pub supplier: &'a Supplier,
     pub note: &'a dyn Fn(&str),
 }
@@ -56,6 +59,13 @@ pub struct Request<'a> {
 pub fn run(request: &Request) -> Result<Report> {
     let mut bundle = Bundle::open(request.bundle)?;
     bundle.scenario.description = format!("Minimized from {}.", bundle.scenario.name);
+    if request.unconfined {
+        (request.note)("warning: reduced programs run unconfined, and can change or delete any of your files");
+    } else {
+        let help = "`--unconfined` goes on all the same: use it only where no file matters, as in a container";
+        Confinement::check_available().map_err(|error| error.help(help.to_owned()))?;
+    }
+    bundle.scenario.confined = !request.unconfined;
     bundle.index.timeout = request.timeout.map(Period).or(bundle.index.timeout);
     let plan = bundle.case(request.python, request.subject, request.supplier)?.prepare(request.supplier)?;
     let plan = plan.map_err(|lack| match lack.kind {
@@ -78,9 +88,6 @@ fn reduce(request: &Request, bundle: &Bundle, original: &Candidate, mut lab: Lab
     lab.keep(original, rate, &format!("the original fails in {} of {}", before.count, count(before.of, "launch")))?;
     lab.say(&format!("the best so far is kept in {}", lab.store.bundle().display()));
 
-    if original.scenario.is_command() && original.script_name().is_some() {
-        lab.say(&format!("reduced copies of the script will run in {}", original.scenario.origin.folder.display()));
-    }
     lab.begin(Mode::Searching { holds_seed }, start + request.budget - allowance);
     let (mut search, mut order) = (Search::new(&mut lab, original.clone(), rate), Vec::new());
     let mut ending = ending_of(search.reduce().and_then(|()| search.find_orders(&mut order)))?;

@@ -9,6 +9,7 @@ use crate::trial::{Plan, Settings, Trial};
 use serde::Serialize;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const MAX_OTHERS: usize = 10;
 
@@ -23,6 +24,13 @@ pub struct Other {
 pub struct Store {
     pub folder: PathBuf,
     pub others: Vec<Other>,
+}
+
+/// A reduced program is no safer later, so its bundle asks for confinement even if this search had none.
+fn marked_confined(plan: &Plan) -> Plan {
+    let mut plan = plan.clone();
+    Arc::make_mut(&mut plan.case.scenario).confined = true;
+    plan
 }
 
 impl Store {
@@ -67,7 +75,8 @@ impl Store {
         trial: &Trial,
         launches: u64,
     ) -> Result<()> {
-        let (new, place) = (bundle::write(&self.folder, plan, settings, trial, launches)?, self.bundle());
+        let (new, place) =
+            (bundle::write(&self.folder, &marked_confined(plan), settings, trial, launches)?, self.bundle());
         // A folder cannot be renamed over another. Between the two renames, the new one is whole under its own name.
         let old = self.folder.join(".replaced");
         if place.exists() {
@@ -88,7 +97,7 @@ impl Store {
         let Some(signature) = signature.filter(|one| self.others.len() < MAX_OTHERS && is_new(one)) else {
             return Ok(false);
         };
-        let bundle = bundle::write(&self.folder.join("other"), plan, settings, trial, 1)?;
+        let bundle = bundle::write(&self.folder.join("other"), &marked_confined(plan), settings, trial, 1)?;
         self.others.push(Other { signature, bundle });
         Ok(true)
     }

@@ -1,6 +1,7 @@
 //! A process that we started, with all that it starts in turn.
 
 use super::capture::{Capture, EXCERPT, Tap};
+use super::confinement::{Confinement, Mounts};
 use super::system::{OS, Os};
 use super::{first_readable, interrupt, keeper};
 use crate::error::{Context, Error, Result};
@@ -63,6 +64,8 @@ pub struct Launcher<'a> {
     /// Without root's capabilities.
     pub unprivileged: bool,
     pub tap: Option<&'a Tap>,
+    /// Discards all that the process writes outside `folder`, which must be given.
+    pub confinement: Option<&'a Confinement>,
 }
 
 impl Launcher<'_> {
@@ -72,15 +75,16 @@ impl Launcher<'_> {
         let _alone = (OS == Os::Macos).then(|| STARTING.lock());
         let program = Path::new(command.get_program()).to_owned();
         let (mut line, far_end) = UnixStream::pair().doing("make a socket")?;
-        let orders = keeper::Orders {
+        let mut orders = keeper::Orders {
             line: far_end.as_raw_fd(),
             harness: Pid::this().as_raw(),
             folder: self.folder.and_then(|folder| CString::new(folder.as_os_str().as_bytes()).ok()),
             unprivileged: self.unprivileged,
+            mounts: self.confinement.map(|confinement| self.mounts(confinement, &command)).transpose()?,
         };
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // SAFETY: `split` makes only async-signal-safe calls.
-        unsafe { command.pre_exec(move || keeper::split(&orders)) };
+        unsafe { command.pre_exec(move || keeper::split(&mut orders)) };
         let mut keeper = command.spawn().on("start", &program)?;
         drop(far_end);
         let _ = line.write_all(&[keeper::STARTED]);
@@ -92,6 +96,11 @@ impl Launcher<'_> {
         let capture = Capture::start([stdout.into(), stderr.into()], limit, self.tap.cloned())
             .doing("read a process's output")?;
         Ok(Child { keeper, line, pid, ending: None, capture })
+    }
+
+    fn mounts(self, confinement: &Confinement, command: &Command) -> Result<Mounts> {
+        let folder = self.folder.ok_or_else(|| Error::unable("a confined process needs a folder of its own"))?;
+        Mounts::plan(confinement, folder, command.get_current_dir().unwrap_or(Path::new(".")))
     }
 
     /// Runs a command to its end, or for `timeout`.

@@ -4,6 +4,7 @@
 //!
 //! All of this runs between `fork` and `exec` in a program with threads, so it must not allocate or take a lock.
 
+use super::confinement::Mounts;
 use super::system;
 use nix::libc::{self, c_int, pid_t};
 use std::ffi::CString;
@@ -25,10 +26,12 @@ pub struct Orders {
     /// Removed if the harness dies.
     pub folder: Option<CString>,
     pub unprivileged: bool,
+    /// For a process that is to be confined.
+    pub mounts: Option<Mounts>,
 }
 
 /// Returns in the process that is to `exec`. Its parent stays behind as the keeper.
-pub fn split(orders: &Orders) -> std::io::Result<()> {
+pub fn split(orders: &mut Orders) -> std::io::Result<()> {
     // SAFETY: these are async-signal-safe calls on values that live on this stack.
     unsafe {
         let (mut all, mut none) = (std::mem::zeroed(), std::mem::zeroed());
@@ -45,6 +48,9 @@ pub fn split(orders: &Orders) -> std::io::Result<()> {
                 // A shell's `&` leaves SIGINT ignored, and a sampler is stopped with it.
                 IGNORED.iter().for_each(|&signal| _ = libc::signal(signal, libc::SIG_DFL));
                 libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+                if let Some(mounts) = &mut orders.mounts {
+                    mounts.enter()?;
+                }
                 system::prepare_child(orders.harness, orders.unprivileged);
                 libc::sigprocmask(libc::SIG_SETMASK, &none, null_mut());
                 Ok(())

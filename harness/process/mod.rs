@@ -4,12 +4,14 @@
 mod capture;
 pub mod census;
 mod child;
+mod confinement;
 pub mod interrupt;
 mod keeper;
 pub mod system;
 
 pub use capture::Tap;
 pub use child::{Child, Ending, Finished, Launcher, signal};
+pub use confinement::Confinement;
 
 use crate::error::{Context, Result};
 use nix::errno::Errno;

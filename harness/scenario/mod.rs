@@ -91,6 +91,9 @@ pub struct Scenario {
     /// Whether target and subject run without root's capabilities.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unprivileged: bool,
+    /// Whether all that the target writes is discarded. `minimize` sets it on what it reduces.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub confined: bool,
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "outcome_or_expect")]
     #[schemars(schema_with = "either_form")]
     pub expect: Option<Expect>,

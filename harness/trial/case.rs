@@ -5,8 +5,8 @@ use crate::diagnosis::Secrets;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
 use crate::outcome::Signature;
-use crate::process::Launcher;
 use crate::process::system::{OS, Os};
+use crate::process::{Confinement, Launcher};
 use crate::scenario::{PYTHON, Scenario};
 use crate::subject::{Shape, Subject, Tool};
 use crate::text::shell_line;
@@ -30,6 +30,8 @@ pub struct Plan {
     pub tool: Tool,
     pub packages: Packages,
     pub programs: Vec<PathBuf>,
+    /// For every launch of the target, controls included.
+    pub confinement: Option<Arc<Confinement>>,
     pub(super) other_libpython: Option<PathBuf>,
     /// Whose fault each trouble of the target was found to be, so that controls run once and not at every launch.
     pub(super) blamed: Arc<Mutex<HashMap<Signature, (crate::outcome::Outcome, String)>>>,
@@ -107,7 +109,17 @@ impl Case {
         let needs_other =
             arguments().any(|(_, value)| value.as_str().is_some_and(|text| text.contains("other-libpython")));
         let other_libpython = needs_other.then(|| supplier.other_libpython(&python)).transpose()?;
-        Ok(Plan { case: self.clone(), python, tool, packages, programs, other_libpython, blamed: Arc::default() })
+        let confinement = scenario.confined.then(Confinement::for_scenario).transpose()?;
+        Ok(Plan {
+            case: self.clone(),
+            python,
+            tool,
+            packages,
+            programs,
+            confinement,
+            other_libpython,
+            blamed: Arc::default(),
+        })
     }
 
     fn check_subject_applies(&self) -> Result<()> {

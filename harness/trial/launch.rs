@@ -54,7 +54,8 @@ impl Launch {
         let (command, printed) = (plan.command(folder.path(), settings.seed)?, Printed::default());
         let tap = printed.tap(scenario.fail_on.clone());
         let (unprivileged, tap) = (scenario.unprivileged, Some(&tap));
-        let launcher = Launcher { folder: Some(folder.path()), unprivileged, tap, ..Launcher::default() };
+        let confinement = plan.confinement.as_deref();
+        let launcher = Launcher { folder: Some(folder.path()), unprivileged, tap, confinement, ..Launcher::default() };
         Ok(Self {
             started: SystemTime::now(),
             working_folder: command.get_current_dir().unwrap_or(folder.path()).into(),

@@ -4,6 +4,7 @@ mod bisect;
 mod bundles;
 mod cleanup;
 mod commands;
+mod confinement;
 mod debuggers;
 mod expectations;
 mod hangs;
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
         bundles::TESTS,
         cleanup::TESTS,
         commands::TESTS,
+        confinement::TESTS,
         debuggers::TESTS,
         expectations::TESTS,
         hangs::TESTS,

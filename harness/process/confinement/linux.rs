@@ -1,0 +1,256 @@
+//! Confinement by a mount namespace. Every mount becomes read-only, which also stops `chmod` and `utime`. The folders
+//! that programs write in then get an overlay, whose upper layer is in memory and goes with the namespace.
+//!
+//! [`Mounts::plan`] does all that allocates, since [`Mounts::enter`] runs between `fork` and `exec`.
+
+use super::Confinement;
+use crate::error::{Context, Result};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, open};
+use nix::libc::{self, c_int, c_uint, c_ulong};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat};
+use nix::unistd::{Gid, Uid, chdir, chown, getegid, geteuid, mkdir, unlink, write};
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, OsString};
+use std::io::Write;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+pub const NEEDS: &str = "that needs Linux 5.12, and root or user namespaces";
+
+/// The folders of `/` that belong to the system. They stay read-only, and the others get an overlay.
+const SYSTEM_FOLDERS: [&str; 15] = [
+    "bin",
+    "boot",
+    "dev",
+    "etc",
+    "lib",
+    "lib32",
+    "lib64",
+    "lost+found",
+    "nix",
+    "proc",
+    "run",
+    "sbin",
+    "sys",
+    "usr",
+    "var",
+];
+const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// What root could get around the mounts with: DAC_READ_SEARCH, SYS_MODULE, SYS_RAWIO, SYS_PTRACE, SYS_ADMIN and MKNOD.
+const DROPPED_CAPABILITIES: [c_ulong; 6] = [2, 16, 17, 19, 21, 27];
+/// A program that writes without end gets ENOSPC before the machine runs out of memory.
+const UPPER_LAYER_OPTIONS: &CStr = c"size=25%";
+
+/// All that it takes to confine one process.
+pub struct Mounts {
+    /// The one folder whose changes are real.
+    own_folder: CString,
+    working_folder: CString,
+    uid_map: String,
+    gid_map: String,
+    /// Parents come before their children.
+    overlays: Vec<Overlay>,
+    edits: Vec<(CString, Option<Vec<u8>>)>,
+}
+
+struct Overlay {
+    folder: CString,
+    /// Relative to the file system of the upper layers.
+    upper: CString,
+    work: CString,
+    /// The folder, and a read-only copy of its mounts, opened before a parent's overlay hides them.
+    opened: Option<(OwnedFd, OwnedFd)>,
+}
+
+fn c_string(text: impl AsRef<Path>) -> Result<CString> {
+    CString::new(text.as_ref().as_os_str().as_bytes()).on("use", text.as_ref())
+}
+
+impl Mounts {
+    pub fn plan(confinement: &Confinement, own_folder: &Path, working_folder: &Path) -> Result<Self> {
+        let own_folder = own_folder.canonicalize().on("find", own_folder)?;
+        let working_folder = working_folder.canonicalize().on("find", working_folder)?;
+        let mut folders = folders_to_overlay(confinement.project.iter().cloned().chain([working_folder.clone()]))?;
+        folders.retain(|folder| !folder.starts_with(&own_folder));
+        let overlay = |(number, folder): (usize, &PathBuf)| {
+            let (upper, work) = (c_string(format!("upper{number}"))?, c_string(format!("work{number}"))?);
+            Ok(Overlay { folder: c_string(folder)?, upper, work, opened: None })
+        };
+        let edit = |(path, contents): (&PathBuf, &Option<Vec<u8>>)| Ok((c_string(path)?, contents.clone()));
+        Ok(Self {
+            own_folder: c_string(own_folder)?,
+            working_folder: c_string(working_folder)?,
+            uid_map: format!("{0} {0} 1", geteuid()),
+            gid_map: format!("{0} {0} 1", getegid()),
+            overlays: folders.iter().enumerate().map(overlay).collect::<Result<_>>()?,
+            edits: confinement.edits.iter().map(edit).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Confines the calling process, which must have one thread. After an error it must not go on to `exec`.
+    pub fn enter(&mut self) -> std::io::Result<()> {
+        self.enter_namespace()?;
+        mount(c"none", c"/", libc::MS_REC | libc::MS_PRIVATE, c"")?;
+        let own_folder = copy_mounts(&self.own_folder)?;
+        set_attributes(c"/", libc::AT_RECURSIVE, libc::MOUNT_ATTR_RDONLY, 0)?;
+        // Programs write to /proc/self. It holds none of the user's files.
+        let _ = set_attributes(c"/proc", 0, 0, libc::MOUNT_ATTR_RDONLY);
+
+        for overlay in &mut self.overlays {
+            let lower = open(&*overlay.folder, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
+            overlay.opened = lower.ok().zip(copy_mounts(&overlay.folder).ok());
+        }
+        // The upper layers need a mount point for a moment. The real folder goes back on top of it.
+        mount(c"tmpfs", &self.own_folder, 0, UPPER_LAYER_OPTIONS)?;
+        chdir(&*self.own_folder)?;
+        for overlay in &self.overlays {
+            let Some((lower, read_only)) = &overlay.opened else { continue };
+            // A file or a file system that takes no overlay stays read-only.
+            if overlay.mount(lower).is_err() {
+                let _ = attach_mounts(read_only, &overlay.folder);
+            }
+        }
+        attach_mounts(&own_folder, &self.own_folder)?;
+        chdir(&*self.working_folder)?;
+
+        for (path, contents) in &self.edits {
+            match contents {
+                Some(contents) => write_file(path, OFlag::O_CREAT | OFlag::O_TRUNC, contents)?,
+                None => unlink(&**path).or_else(|error| if error == Errno::ENOENT { Ok(()) } else { Err(error) })?,
+            }
+        }
+        Ok(drop_privileges()?)
+    }
+
+    /// Root needs no user namespace, and without one it keeps its rights over other users' files.
+    fn enter_namespace(&self) -> nix::Result<()> {
+        // SAFETY: `unshare` takes no pointer.
+        let unshare = |flags| Errno::result(unsafe { libc::unshare(flags) });
+        if unshare(libc::CLONE_NEWNS).is_ok() {
+            return Ok(());
+        }
+        unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS)?;
+        write_file(c"/proc/self/setgroups", OFlag::empty(), b"deny")?;
+        write_file(c"/proc/self/uid_map", OFlag::empty(), self.uid_map.as_bytes())?;
+        write_file(c"/proc/self/gid_map", OFlag::empty(), self.gid_map.as_bytes())
+    }
+}
+
+impl Overlay {
+    /// The current folder must be that of the upper layers.
+    fn mount(&self, lower: &OwnedFd) -> nix::Result<()> {
+        mkdir(&*self.upper, Mode::S_IRWXU)?;
+        mkdir(&*self.work, Mode::S_IRWXU)?;
+        // The overlay's root shows the upper layer's mode and owner. Only root can give a folder away.
+        let original = fstat(lower)?;
+        fchmodat(AT_FDCWD, &*self.upper, Mode::from_bits_truncate(original.st_mode), FchmodatFlags::FollowSymlink)?;
+        let _ = chown(&*self.upper, Some(Uid::from_raw(original.st_uid)), Some(Gid::from_raw(original.st_gid)));
+        // `redirect_dir` lets folders be renamed. A user namespace may not have it, and needs `userxattr`.
+        self.mount_with(lower, "redirect_dir=on").or_else(|_| self.mount_with(lower, "userxattr"))
+    }
+
+    fn mount_with(&self, lower: &OwnedFd, option: &str) -> nix::Result<()> {
+        let name = |layer| CStr::to_str(layer).unwrap_or_default();
+        let (lower, upper, work) = (lower.as_raw_fd(), name(&self.upper), name(&self.work));
+        let mut options = [0_u8; 160];
+        write!(&mut options[..], "lowerdir=/proc/self/fd/{lower},upperdir={upper},workdir={work},{option}")
+            .map_err(|_| Errno::E2BIG)?;
+        mount(c"overlay", &self.folder, 0, CStr::from_bytes_until_nul(&options).map_err(|_| Errno::E2BIG)?)
+    }
+}
+
+/// `wanted`, the places where programs usually write, and the mounts inside those, which an overlay would hide.
+///
+/// A folder inside another gets an overlay of its own, since a user namespace cannot write below a stranger's folder.
+fn folders_to_overlay(wanted: impl Iterator<Item = PathBuf>) -> Result<BTreeSet<PathBuf>> {
+    let mount_points = mount_points()?;
+    let usual =
+        TEMPORARY_FOLDERS.map(PathBuf::from).into_iter().chain([std::env::temp_dir()]).chain(std::env::home_dir());
+    let real = wanted.chain(usual).filter_map(|folder| folder.canonicalize().ok());
+    let mut folders: BTreeSet<_> = real.filter(|folder| folder.parent().is_some()).collect();
+
+    let is_inside = |point: &&PathBuf| folders.iter().any(|folder| point.starts_with(folder));
+    let inner: Vec<_> = mount_points.iter().filter(is_inside).cloned().collect();
+    folders.extend(inner);
+
+    for entry in std::fs::read_dir("/").doing("list /")?.flatten() {
+        let folder = entry.path();
+        let is_system = SYSTEM_FOLDERS.iter().any(|name| entry.file_name() == *name);
+        let holds_mounts = mount_points.iter().any(|point| point.starts_with(&folder) && *point != folder);
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !is_system && !holds_mounts {
+            folders.insert(folder);
+        }
+    }
+    Ok(folders)
+}
+
+fn mount_points() -> Result<Vec<PathBuf>> {
+    let table = std::fs::read("/proc/self/mounts").doing("read /proc/self/mounts")?;
+    let fields = table.split(|&byte| byte == b'\n').filter_map(|line| line.split(|&byte| byte == b' ').nth(1));
+    Ok(fields.map(unescape).collect())
+}
+
+/// The kernel writes a space, a tab, a newline or a backslash as a backslash and three octal digits.
+fn unescape(field: &[u8]) -> PathBuf {
+    let mut parts = field.split(|&byte| byte == b'\\');
+    let mut path = parts.next().unwrap_or_default().to_vec();
+    for (digits, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
+        path.extend(str::from_utf8(digits).ok().and_then(|digits| u8::from_str_radix(digits, 8).ok()));
+        path.extend(rest);
+    }
+    OsString::from_vec(path).into()
+}
+
+fn write_file(path: &CStr, flags: OFlag, mut contents: &[u8]) -> nix::Result<()> {
+    let file = open(path, flags | OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::from_bits_truncate(0o666))?;
+    while !contents.is_empty() {
+        contents = &contents[write(&file, contents)?..];
+    }
+    Ok(())
+}
+
+fn drop_privileges() -> nix::Result<()> {
+    // SAFETY: none of these calls takes a pointer.
+    unsafe {
+        for capability in DROPPED_CAPABILITIES {
+            Errno::result(libc::prctl(libc::PR_CAPBSET_DROP, capability, 0 as c_ulong, 0 as c_ulong, 0 as c_ulong))?;
+        }
+        // A descriptor inherited from the user's shell would still lead to the real file.
+        Errno::result(libc::syscall(libc::SYS_close_range, 3, c_int::MAX, libc::CLOSE_RANGE_CLOEXEC)).map(drop)
+    }
+}
+
+fn mount(kind: &CStr, place: &CStr, flags: c_ulong, options: &CStr) -> nix::Result<()> {
+    // SAFETY: the strings are NUL-terminated, and outlive the call.
+    let status = unsafe { libc::mount(kind.as_ptr(), place.as_ptr(), kind.as_ptr(), flags, options.as_ptr().cast()) };
+    Errno::result(status).map(drop)
+}
+
+fn set_attributes(place: &CStr, flags: c_int, set: u64, clear: u64) -> nix::Result<()> {
+    let attributes = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
+    let size = size_of::<libc::mount_attr>();
+    // SAFETY: the path is NUL-terminated, and `size` is that of `attributes`.
+    let status =
+        unsafe { libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, place.as_ptr(), flags, &attributes, size) };
+    Errno::result(status).map(drop)
+}
+
+/// A detached copy of the mounts at `place` and below it.
+fn copy_mounts(place: &CStr) -> nix::Result<OwnedFd> {
+    let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_RECURSIVE as c_uint;
+    // SAFETY: the path is NUL-terminated, and nothing else owns the descriptor that comes back.
+    unsafe {
+        let descriptor = Errno::result(libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, place.as_ptr(), flags))?;
+        Ok(OwnedFd::from_raw_fd(descriptor as c_int))
+    }
+}
+
+fn attach_mounts(copy: &OwnedFd, place: &CStr) -> nix::Result<()> {
+    let (from, flags) = (copy.as_raw_fd(), libc::MOVE_MOUNT_F_EMPTY_PATH);
+    // SAFETY: both paths are NUL-terminated.
+    let status =
+        unsafe { libc::syscall(libc::SYS_move_mount, from, c"".as_ptr(), libc::AT_FDCWD, place.as_ptr(), flags) };
+    Errno::result(status).map(drop)
+}
