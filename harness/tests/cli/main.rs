@@ -4,6 +4,7 @@ mod bisect;
 mod bundles;
 mod cleanup;
 mod commands;
+mod compatibility;
 mod confinement;
 mod debuggers;
 mod expectations;
@@ -24,6 +25,7 @@ fn main() -> std::process::ExitCode {
         cleanup::TESTS,
         commands::TESTS,
         confinement::TESTS,
+        compatibility::TESTS,
         debuggers::TESTS,
         expectations::TESTS,
         hangs::TESTS,
