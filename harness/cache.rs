@@ -4,7 +4,7 @@
 //! once a link of the entry's name points there.
 
 use crate::error::{Context, Error, Result};
-use crate::process::interrupt;
+use crate::os::interrupt;
 use sha2::{Digest, Sha256};
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::PermissionsExt;

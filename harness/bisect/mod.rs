@@ -17,7 +17,7 @@ use crate::error::{Cause, Context, Error, Result};
 use crate::evidence::offsets_diff;
 use crate::files::write_atomically;
 use crate::interpreter::Supplier;
-use crate::process::interrupt;
+use crate::os::interrupt;
 use crate::scenario::Scenario;
 use crate::text::count;
 use crate::trial::Settings;

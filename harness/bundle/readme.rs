@@ -2,8 +2,8 @@
 
 use super::Index;
 use crate::interpreter::{Interpreter, Origin};
+use crate::os::Finished;
 use crate::outcome::Outcome;
-use crate::process::Finished;
 use crate::scenario::{Scenario, program};
 use crate::text::{code_span, excerpt, fenced, shell_line};
 use crate::trial::{Evidence, Exchange, Plan};

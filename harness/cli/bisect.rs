@@ -5,7 +5,7 @@ use super::{Exit, Output};
 use crate::bisect::{self, Request, Search, Span, Vary};
 use crate::error::{Error, Result};
 use crate::interpreter::Spec;
-use crate::process::interrupt;
+use crate::os::interrupt;
 use crate::scenario::{Scenario, catalog};
 use crate::trial::Settings;
 use crate::values::{self, Share};

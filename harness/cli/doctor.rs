@@ -5,7 +5,7 @@ use super::{Exit, Output};
 use crate::cache;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Supplier, on_machine};
-use crate::process::system::{self, Os};
+use crate::os::{self, Os};
 use crate::scenario::catalog;
 use crate::subject::{self, OURS, Subject};
 use crate::text::table;
@@ -120,14 +120,14 @@ fn try_attach(pythons: &[Arc<Interpreter>], supplier: &Supplier) -> Result<Strin
 }
 
 fn permission() -> Result<Check> {
-    match system::OS {
+    match os::OS {
         Os::Linux => check("ptrace", ptrace()),
         Os::Macos => check("task port", task_port()),
     }
 }
 
 fn task_port() -> Result<String> {
-    if system::may_trace_anything() {
+    if os::may_trace_anything() {
         return Ok("root may attach to any process but a protected binary, such as Apple's own Python".into());
     }
     Err(Error::unable("macOS gives another process's task port only to root, or to an entitled debugger")
@@ -136,7 +136,7 @@ fn task_port() -> Result<String> {
 
 fn ptrace() -> Result<String> {
     let lower = "run `sudo sysctl kernel.yama.ptrace_scope=1`";
-    match (system::yama_scope(), system::may_trace_anything()) {
+    match (os::yama_scope(), os::may_trace_anything()) {
         (Some(3..), _) => Err(Error::unable("Yama's ptrace_scope is 3, which bars even root")
             .help("lower kernel.yama.ptrace_scope and reboot".to_owned())),
         (_, true) => Ok("this user may attach to any process".into()),

@@ -6,7 +6,7 @@ use super::{Exit, Output};
 use crate::error::{Context, Result};
 use crate::interpreter::Spec;
 use crate::minimize::{self, Ending, Report, Request};
-use crate::process::interrupt;
+use crate::os::interrupt;
 use crate::values;
 use std::path::{Path, PathBuf};
 use std::time::Duration;

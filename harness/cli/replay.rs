@@ -7,7 +7,7 @@ use crate::campaign::Campaign;
 use crate::error::Result;
 use crate::expectations::Expectations;
 use crate::interpreter::Spec;
-use crate::process::interrupt;
+use crate::os::interrupt;
 use crate::report::Progress;
 use crate::results::Results;
 use crate::text::{count, one_line};

@@ -3,7 +3,7 @@
 use super::{Exit, Output, source, values};
 use crate::error::{Error, Result};
 use crate::files::PendingFile;
-use crate::process::interrupt;
+use crate::os::interrupt;
 use crate::text::{count, one_line};
 use latchrig_reader::Profile;
 use latchrig_reader::target::Process;

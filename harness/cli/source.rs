@@ -1,7 +1,7 @@
 //! What the reading commands are pointed at: a pid or a file.
 
 use crate::error::Result;
-use crate::process::interrupt;
+use crate::os::interrupt;
 use latchrig_reader::target::{self, Process, Target};
 use latchrig_reader::{Error, Reader};
 use std::path::PathBuf;

@@ -4,7 +4,7 @@
 //! different nearly every time that we look.
 
 use super::pause;
-use crate::process::census;
+use crate::os;
 use latchrig_reader::target::{Process, Target};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -22,8 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub fn counts(pid: u32, tid: u32) -> Option<bool> {
     let (process, deadline) = (Process::open(pid).ok()?, Instant::now() + PATIENCE);
     let let_run = || {
-        let before = census::thread(pid, tid)?.computed;
-        while census::thread(pid, tid)?.computed == before {
+        let before = os::thread(pid, tid)?.computed;
+        while os::thread(pid, tid)?.computed == before {
             pause(Duration::from_millis(2));
             (Instant::now() < deadline).then_some(())?;
         }

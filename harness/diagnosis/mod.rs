@@ -1,23 +1,22 @@
 //! Why a target does not get on, or what it looked like as it failed. All of it is seen from outside.
 
+mod detector;
 mod handlers;
 mod memory;
 mod native;
-mod scene;
 mod secrets;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod verdict;
-mod vigil;
 
+pub use detector::HangDetector;
 pub use handlers::{Handlers, Owners};
-pub use scene::Scene;
 pub use secrets::{Secrets, with_secrets};
+pub use snapshot::FailureSnapshot;
 pub use verdict::{Diagnosis, Verdict};
-pub use vigil::Vigil;
 
-use crate::process::census::{Census, Member, Thread};
-use crate::process::interrupt;
+use crate::os::{Census, Member, Thread, interrupt};
 use latchrig_reader::{Frame, Reader};
 use nix::sys::signal::Signal;
 use std::collections::BTreeMap;

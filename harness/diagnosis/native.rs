@@ -1,6 +1,6 @@
 //! Native stacks, from eu-stack or else gdb. Neither is asked for arguments or variables, which may hold secrets.
 
-use crate::process::Launcher;
+use crate::os::Launcher;
 use crate::text::complaint;
 use std::process::Command;
 use std::time::Instant;

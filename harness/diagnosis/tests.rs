@@ -1,8 +1,8 @@
-use super::scene::without_environment;
+use super::detector::time_given;
+use super::snapshot::without_environment;
 use super::verdict::conclude;
-use super::vigil::time_given;
 use super::*;
-use crate::process::census::Activity::{self, Lock, Running, Stopped, Timer, Waiting};
+use crate::os::Activity::{self, Lock, Running, Stopped, Timer, Waiting};
 use rstest::rstest;
 
 /// What a thread is doing, and how many sleeps, and milliseconds of work and of queueing, a second adds.
@@ -11,16 +11,17 @@ type Life = (Activity, u64, u64, u64);
 fn looks(threads: &[Life]) -> [Look; 2] {
     let start = Instant::now();
     [0, 1].map(|seconds| {
-        let thread = |(tid, &(activity, waits, computed, queued)): (u32, &Life)| Thread {
+        let thread = |(tid, &(_, waits, computed, queued)): (u32, &Life)| Thread {
             tid,
             is_main: tid == 1,
-            activity,
             waits: waits * seconds,
             computed: Duration::from_millis(computed * seconds),
             queued: Duration::from_millis(queued * seconds),
             ..Thread::default()
         };
-        let members = vec![Member { pid: 1, threads: (1..).zip(threads).map(thread).collect(), ..Member::default() }];
+        let activities = (1..).zip(threads).map(|(tid, life)| (tid, life.0)).collect();
+        let members =
+            vec![Member { pid: 1, activities, threads: (1..).zip(threads).map(thread).collect(), ..Member::default() }];
         Look { census: Census { taken: start + Duration::from_secs(seconds), members }, stacks: Stacks::new() }
     })
 }

@@ -1,7 +1,7 @@
 //! From two looks at a tree to a cause. It goes by counters, since a share of the processor says nothing under load.
 
 use super::{Look, memory, pause, python_threads, signal_names};
-use crate::process::census::{Activity, Census, Member, Thread};
+use crate::os::{Activity, Census, Member, Thread};
 use latchrig_reader::Frame;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -65,6 +65,7 @@ pub(super) struct Change<'a> {
     thread: &'a Thread,
     /// `None` for a new thread.
     was: Option<Activity>,
+    activity: Activity,
     waits: u64,
     pub computed: Duration,
     pub queued: Duration,
@@ -72,14 +73,15 @@ pub(super) struct Change<'a> {
 
 pub(super) fn changes<'a>(before: &Census, after: &'a Census) -> Vec<Change<'a>> {
     let (earlier, unborn): (HashMap<_, _>, _) =
-        (before.threads().map(|(_, thread)| (thread.tid, thread)).collect(), Thread::default());
+        (before.threads().map(|(member, thread)| (thread.tid, (member, thread))).collect(), Thread::default());
     let change = |(member, thread): (&'a Member, &'a Thread)| {
         let old = earlier.get(&thread.tid).copied();
-        let start = old.unwrap_or(&unborn);
+        let start = old.map_or(&unborn, |(_, old)| old);
         Change {
             member,
             thread,
-            was: old.map(|old| old.activity),
+            was: old.map(|(member, old)| member.activity(old)),
+            activity: member.activity(thread),
             waits: thread.waits.saturating_sub(start.waits),
             computed: thread.computed.saturating_sub(start.computed),
             queued: thread.queued.saturating_sub(start.queued),
@@ -90,7 +92,7 @@ pub(super) fn changes<'a>(before: &Census, after: &'a Census) -> Vec<Change<'a>>
 
 impl Change<'_> {
     fn stayed(&self, activity: Activity) -> bool {
-        self.was == Some(activity) && self.thread.activity == activity
+        self.was == Some(activity) && self.activity == activity
     }
 
     fn has_run(&self) -> bool {
@@ -98,7 +100,7 @@ impl Change<'_> {
     }
 
     pub fn is_starved(&self) -> bool {
-        self.thread.activity == Activity::Running && !self.has_run()
+        self.activity == Activity::Running && !self.has_run()
     }
 
     /// It wanted a processor all the time. It may have had to hand over the GIL now and then.
@@ -253,7 +255,7 @@ impl Inquiry<'_> {
         let has_gil = |look: &&Look| look.stacks.get(&holder.thread.tid).is_some_and(|python| python.has_gil);
         let is_no_help = |other: &Change| match other.has_run() {
             true => other.member.pid == holder.member.pid && !self.after.frames(other.thread.tid).is_empty(),
-            false => other.thread.activity != Activity::Timer,
+            false => other.activity != Activity::Timer,
         };
         let is_stuck = holder.stayed(Activity::Lock) && !holder.has_run();
         is_stuck && [self.before, self.after].iter().all(has_gil) && self.changes.iter().all(is_no_help)
@@ -265,7 +267,7 @@ impl Inquiry<'_> {
             return self.each(|change| self.is_stuck_with_the_gil(change), "holds the GIL, and waits for a lock");
         }
         let is_locked = |change: &Change| change.stayed(Activity::Lock);
-        let has_timer = self.changes.iter().any(|change| change.thread.activity == Activity::Timer);
+        let has_timer = self.changes.iter().any(|change| change.activity == Activity::Timer);
         let is_stuck = |change: &Change| {
             let others = || self.siblings(change);
             // A main thread often sleeps, or joins with a timeout, while the others work.
@@ -285,7 +287,7 @@ impl Inquiry<'_> {
         let mut telling: Vec<_> =
             self.changes.iter().filter(|change| is_python(change) || change.thread.is_main).collect();
         telling.sort_by_key(|change| (!self.wants_a_lock(change), !is_python(change)));
-        let does = |change: &Change| match change.thread.activity {
+        let does = |change: &Change| match change.activity {
             _ if change.has_run() => "wakes and sleeps again",
             Activity::Lock if self.wants_a_lock(change) => "waits for a lock",
             Activity::Lock => "waits for another thread",

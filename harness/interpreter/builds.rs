@@ -5,7 +5,7 @@ use super::{Interpreter, Origin, Supplier, Trait, probe::probe};
 use crate::cache::{self, Entry};
 use crate::embedded;
 use crate::error::{Error, Result};
-use crate::process::system::{OS, Os};
+use crate::os::{OS, Os};
 use crate::values::word;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -3,8 +3,7 @@
 use super::{Interpreter, Origin, probe::probe};
 use crate::cache;
 use crate::error::Result;
-use crate::process::interrupt;
-use crate::process::system::{OS, Os};
+use crate::os::{OS, Os, interrupt};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};

@@ -4,7 +4,7 @@ use super::spec::Release;
 use super::{Interpreter, Origin, Trait, on_machine, probe::probe};
 use crate::cache::{self, Entry};
 use crate::error::{Cause, Context, Error, Result};
-use crate::process::{Finished, Launcher};
+use crate::os::{Finished, Launcher};
 use crate::text::complaint;
 use crate::version::{Range, Version};
 use std::collections::HashMap;

@@ -4,7 +4,7 @@ use super::install::run;
 use super::{Interpreter, Supplier};
 use crate::cache::{self, Entry};
 use crate::error::Result;
-use crate::process::Launcher;
+use crate::os::Launcher;
 use crate::yaml::stored_as_text;
 use std::fmt;
 use std::path::{Path, PathBuf};

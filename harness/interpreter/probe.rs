@@ -3,7 +3,7 @@
 use super::{Interpreter, Origin, Trait};
 use crate::embedded;
 use crate::error::{Error, Result};
-use crate::process::Launcher;
+use crate::os::Launcher;
 use crate::text::complaint;
 use crate::values::word;
 use crate::version::Version;

@@ -3,7 +3,7 @@
 use super::install::{conda_pin, micromamba_command};
 use super::{Origin, Supplier};
 use crate::error::{Context, Error, Result};
-use crate::process::Launcher;
+use crate::os::Launcher;
 use crate::text::complaint;
 use crate::version::Version;
 use serde::Deserialize;

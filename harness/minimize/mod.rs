@@ -19,7 +19,7 @@ use crate::bundle::Bundle;
 use crate::error::{Cause, Context, Error, NOT_INSTALLED, Result};
 use crate::files::write_atomically;
 use crate::interpreter::{Spec, Supplier};
-use crate::process::Confinement;
+use crate::os::Confinement;
 use crate::stats::Rate;
 use crate::text::count;
 use crate::values::{Format, Period};

@@ -5,7 +5,7 @@ use super::{Manifest, Pin, Subject};
 use crate::embedded;
 use crate::error::{Cause, Context, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
-use crate::process::Launcher;
+use crate::os::Launcher;
 use crate::text::complaint;
 use crate::version::Version;
 use std::path::{Path, PathBuf};

@@ -4,9 +4,8 @@ use super::judge::{self, Mismatch, Names};
 use super::session::Session;
 use super::truth::Kind;
 use super::{Exchange, Flow};
+use crate::os::{self, State, interrupt, signal};
 use crate::outcome::{Failure, Outcome};
-use crate::process::system::{self, State};
-use crate::process::{interrupt, signal};
 use crate::subject::{Claim, Shape};
 use nix::sys::signal::Signal;
 use std::time::{Duration, Instant};
@@ -120,7 +119,7 @@ impl Session<'_> {
                 .iter()
                 .filter(|thread| thread.kind != Kind::Other)
                 .flat_map(|thread| thread.tids.first());
-            let (ours, mut threads): (Vec<_>, _) = (ours.collect(), system::threads(peer.pid));
+            let (ours, mut threads): (Vec<_>, _) = (ours.collect(), os::threads(peer.pid));
             threads.retain(|thread| !ours.contains(&&thread.tid));
             threads
         };
@@ -132,7 +131,7 @@ impl Session<'_> {
         interrupt::sleep_until(Instant::now() + WATCH)?;
         let after = strangers();
         let is_still =
-            |tid: u32| after.iter().any(|now| now.tid == tid && now.state == State::Waiting && before.contains(now));
+            |tid: u32| after.iter().any(|now| now.tid == tid && now.state.is_waiting() && before.contains(now));
         let all_still = after.iter().all(|thread| is_still(thread.tid));
         let others = peer.truth.threads.iter().filter(|thread| thread.kind == Kind::Other);
         let restless = others.filter(|thread| !thread.tids.first().map_or(all_still, |&tid| is_still(tid)));
@@ -157,7 +156,7 @@ impl Session<'_> {
             interrupt::sleep_until(Instant::now() + Duration::from_micros(self.random.u64(..2000)))?;
         }
         let is_held =
-            || system::thread(pid, pid).is_some_and(|thread| thread.state == State::Stopped || thread.tracer.is_some());
+            || os::thread(pid, pid).is_some_and(|thread| thread.state == State::Stopped || thread.tracer.is_some());
         while !is_held() && !run.child.has_ended()? && Instant::now() < deadline {
             std::thread::yield_now();
         }

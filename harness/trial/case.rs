@@ -4,9 +4,8 @@ use crate::dap;
 use crate::diagnosis::Secrets;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
+use crate::os::{Confinement, Launcher, OS, Os};
 use crate::outcome::Signature;
-use crate::process::system::{OS, Os};
-use crate::process::{Confinement, Launcher};
 use crate::scenario::{PYTHON, Scenario};
 use crate::subject::{Shape, Subject, Tool};
 use crate::text::shell_line;
@@ -78,7 +77,7 @@ impl Case {
         if let Some(os) = requires.os.or(scenario.unprivileged.then_some(Os::Linux)).filter(|&os| os != OS) {
             return Err(Error::unable(format!("needs {os}")));
         }
-        if requires.root && !(nix::unistd::geteuid().is_root() && crate::process::system::may_trace_anything()) {
+        if requires.root && !(nix::unistd::geteuid().is_root() && crate::os::may_trace_anything()) {
             return Err(Error::unable("needs root").help("run latchrig with sudo".to_owned()));
         }
         if let Some(range) = requires.python.as_ref().filter(|range| !range.contains(&self.python.version)) {

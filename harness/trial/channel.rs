@@ -3,7 +3,7 @@
 use super::truth::{Possible, Truth};
 use crate::diagnosis::Owners;
 use crate::error::{Context, Result};
-use crate::process::system;
+use crate::os;
 use serde::Deserialize;
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Write};
@@ -82,7 +82,7 @@ pub struct Peer {
 
 impl Peer {
     pub fn new(stream: UnixStream) -> Result<Self> {
-        let pid = system::peer(&stream).doing("identify the target")?;
+        let pid = os::peer(&stream).doing("identify the target")?;
         let ((truth, restless), stream) = (Default::default(), BufReader::with_capacity(64 << 10, stream));
         Ok(Self { pid, truth, restless, own_tracer: None, admitted: false, stream, received: Vec::new(), searched: 0 })
     }

@@ -3,12 +3,10 @@
 use super::judge::Mismatch;
 use super::session::Session;
 use super::{Exchange, Flow};
-use crate::diagnosis::Vigil;
+use crate::diagnosis::HangDetector;
 use crate::error::Context;
+use crate::os::{self, Death, Ending, Family, State, interrupt};
 use crate::outcome::{Failure, Outcome, Phase};
-use crate::process::census::{self, Death, Family};
-use crate::process::system::{self, State};
-use crate::process::{Ending, interrupt};
 use crate::text::{excerpt, shell_line};
 use latchrig_reader::target::Process;
 use latchrig_reader::{Error as ReadError, Reader};
@@ -40,7 +38,7 @@ impl Session<'_> {
         let (start, root, timeout) = (Instant::now(), self.launch.child.keeper(), self.launch.timeout);
         let family = Family::follow(root).doing("watch the command's processes")?;
         let attaches = self.imitating.is_none() && !self.plan.case.subject.is_nobody();
-        let (mut vigil, mut rota, mut printed) = (Vigil::new(root, timeout).trusting(), Rota::default(), 0);
+        let (mut detector, mut rota, mut printed) = (HangDetector::new(root, timeout).trusting(), Rota::default(), 0);
         loop {
             self.launch.phase = Phase::Run;
             let ending = self.launch.child.wait(Instant::now() + GLANCE)?;
@@ -52,9 +50,9 @@ impl Session<'_> {
             self.check_output()?;
             let has_printed = std::mem::replace(&mut printed, self.launch.printed.bytes()) != printed;
             if has_printed {
-                vigil.reset();
+                detector.reset();
             }
-            if let Some(diagnosis) = vigil.check() {
+            if let Some(diagnosis) = detector.check() {
                 // The diagnosis itself took time.
                 if self.launch.child.has_ended()? || self.launch.printed.bytes() != printed {
                     continue;
@@ -69,11 +67,11 @@ impl Session<'_> {
                     .detail(detail)
                     .into());
             }
-            // A silent command is for the vigil to diagnose.
-            if has_printed && vigil.is_over() {
-                return Err(self.launch.overtime(vigil.limit()).into());
+            // A silent command is for the detector to diagnose.
+            if has_printed && detector.is_over() {
+                return Err(self.launch.overtime(detector.limit()).into());
             }
-            if attaches && !vigil.is_examining() {
+            if attaches && !detector.is_examining() {
                 self.attach_to_next(&mut rota)?;
             }
         }
@@ -114,7 +112,7 @@ impl Session<'_> {
     fn attach_to_next(&mut self, rota: &mut Rota) -> Flow<()> {
         if rota.left.is_empty() {
             // Under Yama, only the process that we started has named us as its tracer.
-            let is_restricted = system::yama_scope() == Some(1) && !system::may_trace_anything();
+            let is_restricted = os::yama_scope() == Some(1) && !os::may_trace_anything();
             let child = &self.launch.child;
             rota.left = if is_restricted { vec![child.pid()] } else { Process::descendants(child.keeper()) };
         }
@@ -130,7 +128,7 @@ impl Session<'_> {
     /// on a Python that the subject claims. As it starts, it runs one thing after another, with no stack in between.
     fn occupation(&self, pid: u32, rota: &mut Rota) -> Option<Vec<String>> {
         Process::descendants(self.launch.child.keeper()).contains(&pid).then_some(())?;
-        let mut occupation = census::command_of(pid);
+        let mut occupation = os::command_of(pid);
         match Reader::attach(pid).and_then(|mut reader| reader.dump()) {
             Ok(dump) => {
                 let root = dump.threads.iter().find_map(|thread| thread.frames.last())?;
@@ -190,7 +188,7 @@ impl Session<'_> {
 }
 
 fn held(pid: u32) -> Option<&'static str> {
-    let threads = system::threads(pid);
+    let threads = os::threads(pid);
     let stopped = threads.iter().any(|thread| thread.state == State::Stopped).then_some("stopped");
     stopped.or(threads.iter().any(|thread| thread.tracer.is_some()).then_some("traced"))
 }

@@ -3,9 +3,8 @@
 use super::Flow;
 use super::channel::Order;
 use super::launch::Launch;
+use crate::os::{self, State, Thread, interrupt, signal};
 use crate::outcome::Outcome;
-use crate::process::system::{self, State, ThreadStatus};
-use crate::process::{interrupt, signal};
 use nix::sys::signal::Signal;
 use std::time::{Duration, Instant};
 
@@ -13,7 +12,7 @@ const GLANCE: Duration = Duration::from_millis(20);
 /// How long a helper of the subject may take to let go of the target, once the subject itself has ended.
 const GRACE: Duration = Duration::from_millis(500);
 
-fn all_stopped(threads: &[ThreadStatus]) -> bool {
+fn all_stopped(threads: &[Thread]) -> bool {
     !threads.is_empty() && threads.iter().all(|thread| thread.state == State::Stopped)
 }
 
@@ -34,7 +33,7 @@ impl Launch {
         let deadline = Instant::now() + self.timeout;
         let (mut held, mut since) = (Vec::new(), Instant::now());
         while !self.poll_report(index, deadline.min(Instant::now() + GLANCE))? {
-            let mut now_held = system::threads(self.peers[index].pid);
+            let mut now_held = os::threads(self.peers[index].pid);
             now_held.retain(|thread| thread.state == State::Stopped);
             if now_held != held {
                 (held, since) = (now_held, Instant::now());
@@ -51,9 +50,9 @@ impl Launch {
 
     pub fn check_released(&mut self, index: usize) -> Flow<()> {
         let (peer, deadline) = (&self.peers[index], Instant::now() + GRACE);
-        let is_traced = |thread: &ThreadStatus| thread.tracer.is_some() && thread.tracer != peer.own_tracer;
+        let is_traced = |thread: &Thread| thread.tracer.is_some() && thread.tracer != peer.own_tracer;
         loop {
-            let threads = system::threads(peer.pid);
+            let threads = os::threads(peer.pid);
             let stopped = threads.iter().find(|thread| thread.state == State::Stopped && peer.own_tracer.is_none());
             let (message, thread) = match (stopped, threads.iter().find(|thread| is_traced(thread))) {
                 (Some(thread), _) => ("the target was left stopped", thread),
@@ -73,7 +72,7 @@ impl Launch {
 
     pub fn note_tracers(&mut self) {
         for peer in &mut self.peers {
-            peer.own_tracer = system::thread(peer.pid, peer.pid).and_then(|thread| thread.tracer);
+            peer.own_tracer = os::thread(peer.pid, peer.pid).and_then(|thread| thread.tracer);
         }
     }
 
@@ -100,7 +99,7 @@ impl Launch {
     /// A thread that a tracer lets go of runs for a moment before it stops again, but gets no further than the kernel.
     fn settles_stopped(&mut self, index: usize) -> Flow<bool> {
         let deadline = Instant::now() + self.timeout;
-        while !all_stopped(&system::threads(self.peers[index].pid)) {
+        while !all_stopped(&os::threads(self.peers[index].pid)) {
             if self.poll_report(index, Instant::now() + Duration::from_millis(1))? || Instant::now() >= deadline {
                 return Ok(false);
             }

@@ -3,12 +3,11 @@
 use super::channel::{Message, Order, Peer};
 use super::printed::Printed;
 use super::{Flow, Plan, Settings};
-use crate::diagnosis::{Diagnosis, Handlers, Scene, Secrets};
+use crate::diagnosis::{Diagnosis, FailureSnapshot, Handlers, Secrets};
 use crate::error::{Context, Result};
 use crate::evidence::View;
+use crate::os::{self, Child, Death, Launcher, first_readable};
 use crate::outcome::{Failure, Outcome, Phase, generalize};
-use crate::process::census::Death;
-use crate::process::{Child, Launcher, first_readable, system};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -37,7 +36,7 @@ pub struct Launch {
     pub deaths: Vec<Death>,
     /// Of a hang, until it becomes part of the scene.
     pub diagnosis: Option<Diagnosis>,
-    pub scene: Option<Scene>,
+    pub scene: Option<FailureSnapshot>,
     listener: UnixListener,
     folder: TempDir,
 }
@@ -186,8 +185,8 @@ impl Launch {
             let peer = &mut self.peers[index];
             if !std::mem::replace(&mut peer.admitted, true)
                 && (follows_children || peer.pid != self.child.pid())
-                && system::yama_scope() == Some(1)
-                && (unprivileged || !system::may_trace_anything())
+                && os::yama_scope() == Some(1)
+                && (unprivileged || !os::may_trace_anything())
             {
                 peer.order(Order::Admit);
                 self.await_report(index)?;

@@ -21,11 +21,11 @@ pub use case::{Case, Plan};
 pub use trouble::Held;
 pub use truth::{Thread as TrueThread, Truth};
 
-use crate::diagnosis::{Handlers, Scene};
+use crate::diagnosis::{FailureSnapshot, Handlers};
 use crate::error::{Error, Result};
 use crate::evidence::View;
+use crate::os::Finished;
 use crate::outcome::Failure;
-use crate::process::Finished;
 use crate::stats::Rate;
 use crate::subject::Stack;
 use serde::{Deserialize, Serialize};
@@ -73,7 +73,7 @@ pub struct Evidence {
     pub snapshot: Option<Vec<u8>>,
     pub exchange: Option<Exchange>,
     pub target: Finished,
-    pub scene: Scene,
+    pub scene: FailureSnapshot,
     pub handlers: Handlers,
 }
 

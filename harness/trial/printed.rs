@@ -1,6 +1,6 @@
 //! Looks at all that a command prints, of which only the two ends are kept.
 
-use crate::process::Tap;
+use crate::os::Tap;
 use crate::text::without_colours;
 use crate::values::Pattern;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -3,8 +3,8 @@
 use super::session::Session;
 use super::{Exchange, Flow, Stop};
 use crate::error::{Cause, Context};
+use crate::os::{Child, Ending, Finished, Launcher};
 use crate::outcome::{Failure, Outcome};
-use crate::process::{Child, Ending, Finished, Launcher};
 use crate::scenario::program::literal;
 use crate::subject::{Blanks, Shape};
 use crate::text::complaint;

@@ -6,8 +6,8 @@ use super::run::Run;
 use super::session::Session;
 use super::truth::{Kind, Truth};
 use super::{Exchange, Flow};
+use crate::os::{self, Ending, interrupt, signal};
 use crate::outcome::{Failure, Outcome, Phase};
-use crate::process::{Ending, interrupt, signal, system};
 use crate::stats::Rate;
 use crate::subject::{Claim, Sampling, Stack};
 use crate::text::without_colours;
@@ -40,8 +40,8 @@ impl Sampler {
 /// How often a tree of processes has slept, and how long it has computed.
 fn progress(root: u32) -> (u64, Duration) {
     let tree: Vec<_> = std::iter::once(root).chain(Process::descendants(root)).collect();
-    let most_waits = tree.iter().flat_map(|&pid| system::threads(pid)).map(|thread| thread.waits).max();
-    (most_waits.unwrap_or(0), tree.into_iter().map(system::cpu_time).sum())
+    let most_waits = tree.iter().flat_map(|&pid| os::threads(pid)).map(|thread| thread.waits).max();
+    (most_waits.unwrap_or(0), tree.into_iter().map(os::cpu_time).sum())
 }
 
 impl Session<'_> {

@@ -7,8 +7,8 @@ use super::judge::{self, Mismatch};
 use super::session::Session;
 use super::truth::Possible;
 use super::{Exchange, Flow, Stop};
+use crate::os::Ending;
 use crate::outcome::{Failure, Outcome, Phase};
-use crate::process::Ending;
 use crate::subject::{Frame, Shape, Stack};
 use std::time::{Duration, Instant};
 

@@ -7,8 +7,8 @@ use super::{Flow, Plan, Settings, Stop, Trial, blame};
 use crate::dap;
 use crate::error::Result;
 use crate::evidence::{self, View};
+use crate::os::interrupt;
 use crate::outcome::{Failure, Outcome, Phase};
-use crate::process::interrupt;
 use crate::subject::Claim;
 use std::time::{Duration, Instant};
 

@@ -3,10 +3,10 @@
 use super::Flow;
 use super::launch::Launch;
 use crate::dap;
-use crate::diagnosis::{Diagnosis, Scene, Verdict, Vigil};
+use crate::diagnosis::{Diagnosis, FailureSnapshot, HangDetector, Verdict};
 use crate::error::Result;
+use crate::os::{self, Ending, Finished, interrupt, signal};
 use crate::outcome::{Failure, Outcome};
-use crate::process::{Ending, Finished, interrupt, signal, system};
 use crate::text::complaint;
 use latchrig_reader::target::Process;
 use nix::sys::signal::Signal;
@@ -28,12 +28,12 @@ impl Held {
     pub fn pids(&self) -> Vec<u32> {
         let mut pids = Process::descendants(self.launch.child.keeper());
         // A zombie is nothing to debug.
-        pids.retain(|&pid| !system::threads(pid).is_empty());
+        pids.retain(|&pid| !os::threads(pid).is_empty());
         pids
     }
 
     pub fn tree(&self) -> String {
-        Scene::tree(self.launch.child.keeper(), &self.launch.secrets)
+        FailureSnapshot::tree(self.launch.child.keeper(), &self.launch.secrets)
     }
 
     /// Until Ctrl-C, or until none of the processes is left.
@@ -45,7 +45,7 @@ impl Held {
 impl Launch {
     /// For a wait that has already lasted its whole timeout.
     pub fn hang(&mut self) -> Failure {
-        self.diagnosed(Vigil::examine_now(self.child.keeper()))
+        self.diagnosed(HangDetector::examine_now(self.child.keeper()))
     }
 
     pub fn diagnosed(&mut self, mut diagnosis: Diagnosis) -> Failure {
@@ -98,12 +98,12 @@ impl Launch {
         if self.settings.hold && self.diagnosis.is_none() {
             Process::descendants(root).into_iter().for_each(|pid| signal(pid, Signal::SIGSTOP));
         }
-        self.scene = Some(Scene::take(root, self.diagnosis.take(), self.settings.thorough, &self.secrets));
+        self.scene = Some(FailureSnapshot::take(root, self.diagnosis.take(), self.settings.thorough, &self.secrets));
     }
 
-    pub fn take_scene(&mut self) -> Scene {
+    pub fn take_scene(&mut self) -> FailureSnapshot {
         self.secure_scene();
-        let mut scene = self.scene.replace(Scene::default()).unwrap_or_default();
+        let mut scene = self.scene.replace(FailureSnapshot::default()).unwrap_or_default();
         let peers = self.peers.iter().map(|peer| peer.pid);
         let pids: Vec<_> = self.deaths.iter().map(|death| death.pid).chain(peers).chain([self.child.pid()]).collect();
         // A JVM falls back on /tmp, whatever TMPDIR says.
@@ -135,12 +135,12 @@ impl Launch {
 
     /// Runs `wait` up to one deadline after another, until it gives something or the target is found to hang.
     pub fn patiently<T>(&mut self, mut wait: impl FnMut(&mut Self, Instant) -> Flow<Option<T>>) -> Flow<T> {
-        let mut vigil = Vigil::new(self.child.keeper(), self.timeout);
+        let mut detector = HangDetector::new(self.child.keeper(), self.timeout);
         loop {
-            if let Some(found) = wait(self, vigil.due())? {
+            if let Some(found) = wait(self, detector.due())? {
                 return Ok(found);
             }
-            if let Some(diagnosis) = vigil.check() {
+            if let Some(diagnosis) = detector.check() {
                 // The diagnosis itself took time.
                 return wait(self, Instant::now())?.ok_or_else(|| self.diagnosed(diagnosis).into());
             }

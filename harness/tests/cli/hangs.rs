@@ -12,6 +12,7 @@ tests! {
     a_stopped_process_is_said_to_be [],
     a_long_sleep_is_no_deadlock [],
     a_silent_computation_is_given_time_and_is_no_spin [],
+    time_for_which_the_harness_was_stopped_is_not_counted [Linux],
     a_hang_has_native_stacks [Linux, Need::Program("eu-stack")],
     a_handler_s_owner_is_found_without_loading_ctypes [Linux],
     a_frozen_sampler_s_report_names_the_blocked_signal [Linux, Need::Program("cc")],
@@ -85,6 +86,21 @@ fn a_silent_computation_is_given_time_and_is_no_spin() {
     let endless = [python(), "-c", "n = 0\nwhile True: n += 1"];
     let case = stress(&sandbox, &["--launches", "1", "--timeout", "200ms"], &endless).exits(1).case();
     assert_eq!(case["message"], "the target is still working, and ran out of time");
+}
+
+/// As by Ctrl-Z, and for longer than all the command's timeouts.
+fn time_for_which_the_harness_was_stopped_is_not_counted() {
+    let code = "\
+import os, signal, time
+harness = int(open(f'/proc/{os.getppid()}/stat').read().rpartition(')')[2].split()[1])
+print('before', flush=True)
+time.sleep(0.05)
+os.kill(harness, signal.SIGSTOP)
+time.sleep(3)
+os.kill(harness, signal.SIGCONT)
+print('after', flush=True)
+time.sleep(0.1)";
+    stress(&Sandbox::new(), &["--launches", "1", "--timeout", "250ms"], &[python(), "-c", code]).exits(0);
 }
 
 fn a_frozen_sampler_s_report_names_the_blocked_signal() {

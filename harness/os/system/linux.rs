@@ -1,9 +1,10 @@
 //! Linux, through `prctl` and `/proc`.
 
-use super::{Os, State, ThreadStatus};
+pub use super::proc::{command_of, cpu_time, thread, threads};
+
+use super::{Os, proc};
 use nix::libc::{self, c_int, c_ulong, pid_t};
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
 
 pub const OS: Os = Os::Linux;
 
@@ -94,41 +95,9 @@ pub fn yama_scope() -> Option<u8> {
 /// Whether this process may attach to any other, as root normally may.
 pub fn may_trace_anything() -> bool {
     const CAP_SYS_PTRACE: u64 = 1 << 19;
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    field(&status, "CapEff")
-        .and_then(|mask| u64::from_str_radix(mask, 16).ok())
-        .is_some_and(|mask| mask & CAP_SYS_PTRACE != 0)
-}
-
-fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
-}
-
-pub fn thread(pid: u32, tid: u32) -> Option<ThreadStatus> {
-    let status = std::fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let counter = |name| field(&status, name).and_then(|value| value.parse().ok()).unwrap_or(0);
-    let state = match field(&status, "State")?.chars().next()? {
-        'R' => State::Running,
-        'T' | 't' => State::Stopped,
-        'Z' | 'X' => State::Ended,
-        _ => State::Waiting,
-    };
-    let tracer = field(&status, "TracerPid")?.parse().ok().filter(|&tracer| tracer != 0);
-    let (waits, preemptions) = (counter("voluntary_ctxt_switches"), counter("nonvoluntary_ctxt_switches"));
-    Some(ThreadStatus { tid, state, tracer, waits, preemptions })
-}
-
-/// The threads of a process that have not ended. None, if it is gone.
-pub fn threads(pid: u32) -> Vec<ThreadStatus> {
-    let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let tids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    tids.filter_map(|tid| thread(pid, tid)).filter(|thread| thread.state != State::Ended).collect()
-}
-
-pub fn cpu_time(pid: u32) -> Duration {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let fields = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default().split(|&byte| byte == b' ');
-    // The kernel always reports in hundredths of a second.
-    Duration::from_millis(fields.skip(12).take(2).filter_map(number).map(|ticks| ticks as u64 * 10).sum())
+    let main = proc::process(std::process::id()).and_then(|us| us.task_main_thread().ok());
+    match main.and_then(|main| proc::status(&main)) {
+        Some(status) => status.capeff & CAP_SYS_PTRACE != 0,
+        None => nix::unistd::geteuid().is_root(),
+    }
 }

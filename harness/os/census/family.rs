@@ -3,10 +3,12 @@
 //! Tracing would tell, but would shut out every subject and debugger. So each process has a watch on its end, which
 //! keeps the exit status. Before Linux 6.15, the status is seen only while the process is a zombie.
 
-use super::native::{EndWatch, command_of, newest_pid, parent_of, zombie_status};
+use super::native::{EndWatch, newest_pid, parent_of, zombie_status};
+use crate::os::system::command_of;
 use latchrig_reader::target::Process;
+use nix::sys::resource::{Resource, getrlimit};
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 /// A worker that is forked and aborts at once lives for about two of these.
@@ -14,7 +16,7 @@ const GLANCE: Duration = Duration::from_millis(1);
 /// How often to read the whole tree, which costs far more than to look at the newest pids.
 const SURVEY: Duration = Duration::from_millis(500);
 const MAX_NEW_PIDS: u32 = 256;
-/// Well below the usual limit on open files.
+/// For one tree.
 const MAX_HANDLES: usize = 256;
 /// For each signal, so that a thousand workers ended by SIGTERM do not hide one that crashes.
 const MAX_DEATHS: usize = 8;
@@ -39,9 +41,27 @@ struct Register {
 }
 
 struct Worker {
-    handle: Option<EndWatch>,
+    handle: Option<Handle>,
     command: Vec<String>,
     found: Instant,
+}
+
+/// A watch on a process's end. It takes a descriptor, of which macOS allows only 256 by default.
+struct Handle {
+    watch: EndWatch,
+    _counted: Arc<()>,
+}
+
+impl Handle {
+    /// `None` once all trees together have a quarter of the descriptors that we may open.
+    fn on(pid: u32) -> Option<Self> {
+        static COUNT: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+        let (allowed, _) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
+        if Arc::strong_count(&COUNT) as u64 > allowed / 4 {
+            return None;
+        }
+        Some(Self { watch: EndWatch::on(pid)?, _counted: COUNT.clone() })
+    }
 }
 
 impl Family {
@@ -105,7 +125,7 @@ impl Register {
     fn enter(&mut self, pid: u32) {
         let has_room = self.living.len() < MAX_HANDLES;
         let new = || Worker {
-            handle: has_room.then(|| EndWatch::on(pid)).flatten(),
+            handle: has_room.then(|| Handle::on(pid)).flatten(),
             command: Vec::new(),
             found: Instant::now(),
         };
@@ -116,12 +136,13 @@ impl Register {
     fn bury(&mut self, thoroughly: bool) {
         let deaths = &mut self.deaths;
         self.living.retain(|&pid, worker| {
-            if !worker.handle.as_mut().map_or(thoroughly, EndWatch::has_ended) {
+            if !worker.handle.as_mut().map_or(thoroughly, |handle| handle.watch.has_ended()) {
                 return true;
             }
             // Asked first: a process that is reaped after this has its status kept by the next look.
             let exists = parent_of(pid).is_some();
-            let Some(status) = worker.handle.as_ref().and_then(EndWatch::status).or_else(|| zombie_status(pid)) else {
+            let kept = worker.handle.as_ref().and_then(|handle| handle.watch.status());
+            let Some(status) = kept.or_else(|| zombie_status(pid)) else {
                 return exists;
             };
             let signal = status & 0x7f;

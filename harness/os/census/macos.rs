@@ -1,59 +1,25 @@
 //! A census from libproc, which needs no task port. This is compiled and linked, but has never been run.
 
-use super::{Activity, Member, Thread, procargs};
-use crate::process::system::libproc;
+use super::Activity;
+use crate::os::system::libproc;
 use nix::libc::{self, c_int};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
-use std::time::Duration;
 
-/// Empty once the process has ended.
-pub fn command_of(pid: u32) -> Vec<String> {
-    let (mut name, mut len) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, pid as c_int], 0);
-    // SAFETY: without a buffer the call only gives a length. With one, it writes no more than the length that it is given.
-    let mut ask = |buffer, len: &mut usize| unsafe { libc::sysctl(name.as_mut_ptr(), 3, buffer, len, null_mut(), 0) };
-    ask(null_mut(), &mut len);
-    // Into a buffer that is too small, the kernel copies the end of the strings and not their start.
-    let mut bytes = vec![0_u8; len + 4096];
-    len = bytes.len();
-    if ask(bytes.as_mut_ptr().cast(), &mut len) == 0 { procargs::command(&bytes[..len]) } else { Vec::new() }
-}
-
-pub(super) fn member(pid: u32) -> Option<Member> {
-    let (parent, threads) = (parent_of(pid)?, threads(pid));
+/// The bytes that a process has read from disks and written to them.
+pub(super) fn traffic(pid: u32) -> u64 {
     // SAFETY: the structure holds only integers, and is the one that belongs to this flavor.
     let usage = unsafe {
         let mut usage: libc::rusage_info_v2 = std::mem::zeroed();
         libc::proc_pid_rusage(pid as c_int, libc::RUSAGE_INFO_V2, (&raw mut usage).cast());
         usage
     };
-    let traffic = usage.ri_diskio_bytesread + usage.ri_diskio_byteswritten;
-    (!threads.is_empty()).then(|| Member { pid, parent, command: command_of(pid), traffic, threads })
+    usage.ri_diskio_bytesread + usage.ri_diskio_byteswritten
 }
 
-pub fn thread(pid: u32, tid: u32) -> Option<Thread> {
-    threads(pid).into_iter().find(|thread| thread.tid == tid)
-}
-
-fn threads(pid: u32) -> Vec<Thread> {
-    let thread = |(index, (tid, info)): (usize, (u32, libc::proc_threadinfo))| {
-        let name: Vec<_> = info.pth_name.iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0).collect();
-        Thread {
-            tid,
-            is_main: index == 0,
-            name: String::from_utf8_lossy(&name).into_owned(),
-            activity: match info.pth_run_state {
-                libc::TH_STATE_RUNNING => Activity::Running,
-                libc::TH_STATE_STOPPED => Activity::Stopped,
-                libc::TH_STATE_UNINTERRUPTIBLE => Activity::Device,
-                _ => Activity::Waiting,
-            },
-            // Unlike those of a task, these are nanoseconds.
-            computed: Duration::from_nanos(info.pth_user_time + info.pth_system_time),
-            ..Thread::default()
-        }
-    };
-    libproc::threads(pid).into_iter().enumerate().map(thread).collect()
+/// macOS does not show what a thread waits for.
+pub(super) fn wait_of(_pid: u32, _tid: u32) -> Activity {
+    Activity::Waiting
 }
 
 pub(super) fn newest_pid() -> Option<u32> {

@@ -4,14 +4,14 @@ mod family;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
-#[cfg(any(target_os = "macos", test))]
-mod procargs;
 
 pub use family::{Death, Family};
-pub use native::{command_of, thread};
 
+use super::system::{command_of, threads};
+use super::thread::{State, Thread};
 use latchrig_reader::target::Process;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Instant;
 
 pub struct Census {
     pub taken: Instant,
@@ -28,23 +28,27 @@ pub struct Member {
     pub traffic: u64,
     /// Those that have not ended.
     pub threads: Vec<Thread>,
+    /// By thread id.
+    pub activities: BTreeMap<u32, Activity>,
 }
 
-/// macOS tells neither `waits`, `queued` nor the signals, which stay 0, nor what a thread waits for.
-#[derive(Clone, Debug, Default)]
-pub struct Thread {
-    pub tid: u32,
-    pub is_main: bool,
-    pub name: String,
-    pub activity: Activity,
-    /// How often it has gone to sleep.
-    pub waits: u64,
-    pub computed: Duration,
-    /// How long it has been ready to run, with no processor free.
-    pub queued: Duration,
-    /// Signal 1 is the lowest bit.
-    pub blocked: u64,
-    pub pending: u64,
+impl Member {
+    fn read(pid: u32) -> Option<Self> {
+        let parent = native::parent_of(pid)?;
+        let threads = Some(threads(pid)).filter(|threads| !threads.is_empty())?;
+        let activity = |thread: &Thread| match thread.state {
+            State::Running => Activity::Running,
+            State::Stopped => Activity::Stopped,
+            State::Uninterruptible => Activity::Device,
+            State::Waiting => native::wait_of(pid, thread.tid),
+        };
+        let activities = threads.iter().map(|thread| (thread.tid, activity(thread))).collect();
+        Some(Self { pid, parent, command: command_of(pid), traffic: native::traffic(pid), threads, activities })
+    }
+
+    pub fn activity(&self, thread: &Thread) -> Activity {
+        self.activities.get(&thread.tid).copied().unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,7 +71,7 @@ impl Census {
     /// Of the descendants of `root`.
     pub fn take(root: u32) -> Self {
         Self {
-            members: Process::descendants(root).into_iter().filter_map(native::member).collect(),
+            members: Process::descendants(root).into_iter().filter_map(Member::read).collect(),
             taken: Instant::now(),
         }
     }

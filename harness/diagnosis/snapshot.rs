@@ -1,7 +1,7 @@
 //! The evidence that is taken from a failing tree before any of it is ended.
 
 use super::{Diagnosis, Look, MAX_PROCESSES, Secrets, native, pause, signal_names};
-use crate::process::census::{Census, Member};
+use crate::os::{Census, Member};
 use crate::text::{excerpt, one_line, shell_line, table};
 use std::fmt::Write;
 use std::io::Read;
@@ -18,7 +18,7 @@ const SUSPECTS: usize = 3;
 const FRAMES_OF_A_SUSPECT: usize = 8;
 
 #[derive(Debug, Default)]
-pub struct Scene {
+pub struct FailureSnapshot {
     /// The processes that were alive, as a tree. Empty if there were none.
     pub tree: String,
     /// The innermost calls of the threads that the diagnosis names.
@@ -27,7 +27,7 @@ pub struct Scene {
     pub files: Vec<(String, String)>,
 }
 
-impl Scene {
+impl FailureSnapshot {
     /// Of the descendants of `root`. Native stacks can take seconds, so only a `thorough` look has them.
     pub fn take(root: u32, diagnosis: Option<Diagnosis>, thorough: bool, secrets: &Secrets) -> Self {
         let (suspects, looks) = match diagnosis {
@@ -110,7 +110,7 @@ fn threads(census: &Census, start: Instant) -> String {
     let mut rows = vec![heading.map(String::from).to_vec()];
     rows.extend(census.threads().map(|(member, thread)| {
         let [computed, queued] = [thread.computed, thread.queued].map(|time| format!("{:.3} s", time.as_secs_f64()));
-        let (state, waits) = (format!("{:?}", thread.activity).to_lowercase(), thread.waits.to_string());
+        let (state, waits) = (format!("{:?}", member.activity(thread)).to_lowercase(), thread.waits.to_string());
         let [blocked, pending] = [thread.blocked, thread.pending].map(signal_names);
         let name = thread.name.clone();
         vec![member.pid.to_string(), thread.tid.to_string(), name, state, computed, queued, waits, blocked, pending]

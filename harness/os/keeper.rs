@@ -41,6 +41,8 @@ pub fn split(orders: &mut Orders) -> std::io::Result<()> {
         // Out of the terminal's reach: Ctrl-C is for the harness to act on.
         libc::setsid();
         system::adopt_orphans();
+        // Before the fork: macOS discards a signal that is ignored by default, even while it is blocked.
+        libc::signal(libc::SIGCHLD, wake as *const () as libc::sighandler_t);
         match libc::fork() {
             -1 => Err(std::io::Error::last_os_error()),
             0 => {
@@ -69,7 +71,6 @@ fn keep(child: pid_t, orders: &Orders) -> ! {
         libc::setpgid(child, child);
         libc::dup2(orders.line, LINE);
         system::close_from(LINE + 1);
-        libc::signal(libc::SIGCHLD, wake as *const () as libc::sighandler_t);
         let tell = |number: c_int| libc::write(LINE, (&raw const number).cast(), size_of::<c_int>());
         tell(child);
 

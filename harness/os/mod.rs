@@ -2,16 +2,22 @@
 #![allow(unsafe_code)]
 
 mod capture;
-pub mod census;
+mod census;
 mod child;
 mod confinement;
 pub mod interrupt;
 mod keeper;
-pub mod system;
+mod suspension;
+mod system;
+mod thread;
 
 pub use capture::Tap;
+pub use census::{Activity, Census, Death, Family, Member};
 pub use child::{Child, Ending, Finished, Launcher, signal};
 pub use confinement::Confinement;
+pub use suspension::time_suspended;
+pub use system::{OS, Os, command_of, cpu_time, may_trace_anything, peer, thread, threads, yama_scope};
+pub use thread::{State, Thread};
 
 use crate::error::{Context, Result};
 use nix::errno::Errno;

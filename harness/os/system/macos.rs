@@ -1,9 +1,11 @@
 //! macOS, through libproc, which needs no task port. This is compiled and linked, but has never been run.
 
-use super::{Os, State, ThreadStatus, libproc};
+use super::{Os, libproc, procargs};
+use crate::os::{State, Thread};
 use nix::libc::{self, c_int, pid_t};
 use nix::sys::socket::{getsockopt, sockopt::LocalPeerPid};
 use std::os::unix::net::UnixStream;
+use std::ptr::null_mut;
 use std::time::Duration;
 
 pub const OS: Os = Os::Macos;
@@ -21,7 +23,7 @@ pub fn close_from(first: c_int) {
     // SAFETY: without a buffer, the call only gives the size of a list with a place for every descriptor. Only the
     // keeper calls this, and it never returns to code that owns one.
     unsafe {
-        let size = libc::proc_pidinfo(libc::getpid(), libc::PROC_PIDLISTFDS, 0, std::ptr::null_mut(), 0);
+        let size = libc::proc_pidinfo(libc::getpid(), libc::PROC_PIDLISTFDS, 0, null_mut(), 0);
         (first..size / libc::PROC_PIDLISTFD_SIZE).for_each(|fd| _ = libc::close(fd));
     }
 }
@@ -57,25 +59,48 @@ pub fn may_trace_anything() -> bool {
     nix::unistd::geteuid().is_root()
 }
 
+/// Empty once the process has ended.
+pub fn command_of(pid: u32) -> Vec<String> {
+    let (mut name, mut len) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, pid as c_int], 0);
+    // SAFETY: without a buffer the call only gives a length. With one, it writes no more than the length that it is given.
+    let mut ask = |buffer, len: &mut usize| unsafe { libc::sysctl(name.as_mut_ptr(), 3, buffer, len, null_mut(), 0) };
+    ask(null_mut(), &mut len);
+    // Into a buffer that is too small, the kernel copies the end of the strings and not their start.
+    let mut bytes = vec![0_u8; len + 4096];
+    len = bytes.len();
+    if ask(bytes.as_mut_ptr().cast(), &mut len) == 0 { procargs::command(&bytes[..len]) } else { Vec::new() }
+}
+
 /// As on Linux, the pid stands for the main thread.
-pub fn thread(pid: u32, tid: u32) -> Option<ThreadStatus> {
+pub fn thread(pid: u32, tid: u32) -> Option<Thread> {
     threads(pid).into_iter().find(|thread| tid == pid || thread.tid == tid)
 }
 
 /// The threads of a process that have not ended. None, if it is gone.
-pub fn threads(pid: u32) -> Vec<ThreadStatus> {
+pub fn threads(pid: u32) -> Vec<Thread> {
     let Some((process, task)) = libproc::summary(pid).zip(libproc::task(pid)) else { return Vec::new() };
     // A tracer becomes the parent.
     let tracer = (process.pbsi_flags & PROC_FLAG_TRACED != 0).then_some(process.pbsi_ppid);
-    let status = |(tid, thread): (u32, libc::proc_threadinfo)| {
-        let state = match thread.pth_run_state {
-            libc::TH_STATE_STOPPED => State::Stopped,
-            libc::TH_STATE_RUNNING => State::Running,
-            _ => State::Waiting,
-        };
-        ThreadStatus { tid, state, tracer, waits: task.pti_csw as u64, preemptions: 0 }
+    let describe = |(index, (tid, info)): (usize, (u32, libc::proc_threadinfo))| {
+        let name: Vec<_> = info.pth_name.iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0).collect();
+        Thread {
+            tid,
+            is_main: index == 0,
+            name: String::from_utf8_lossy(&name).into_owned(),
+            state: match info.pth_run_state {
+                libc::TH_STATE_RUNNING => State::Running,
+                libc::TH_STATE_STOPPED => State::Stopped,
+                libc::TH_STATE_UNINTERRUPTIBLE => State::Uninterruptible,
+                _ => State::Waiting,
+            },
+            tracer,
+            waits: task.pti_csw as u64,
+            // Unlike those of a task, these are nanoseconds.
+            computed: Duration::from_nanos(info.pth_user_time + info.pth_system_time),
+            ..Thread::default()
+        }
     };
-    libproc::threads(pid).into_iter().map(status).collect()
+    libproc::threads(pid).into_iter().enumerate().map(describe).collect()
 }
 
 #[allow(deprecated, reason = "libc would have us take a second crate for this one call")]

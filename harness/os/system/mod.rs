@@ -6,7 +6,12 @@ pub(super) mod libproc;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
 
-pub use native::{OS, cpu_time, may_trace_anything, peer, thread, threads, yama_scope};
+#[cfg(target_os = "linux")]
+pub(super) mod proc;
+#[cfg(any(target_os = "macos", test))]
+mod procargs;
+
+pub use native::{OS, command_of, cpu_time, may_trace_anything, peer, thread, threads, yama_scope};
 pub(super) use native::{adopt_orphans, close_from, for_each_child, has_strays, prepare_child};
 
 use schemars::JsonSchema;
@@ -29,32 +34,10 @@ impl fmt::Display for Os {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    Running,
-    Waiting,
-    /// By a signal or by a tracer.
-    Stopped,
-    /// A main thread stays listed like this until the others have ended too.
-    #[cfg(target_os = "linux")]
-    Ended,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ThreadStatus {
-    pub tid: u32,
-    pub state: State,
-    pub tracer: Option<u32>,
-    /// How often it has gone to sleep. On a loaded machine this is a truer clock of its progress than time.
-    /// macOS has one count for a whole process, with the preemptions in it.
-    pub waits: u64,
-    pub preemptions: u64,
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::process::{Child, Launcher, signal};
+    use crate::os::{Child, Launcher, State, signal};
     use nix::sys::signal::Signal;
     use std::os::unix::net::{UnixListener, UnixStream};
     use std::process::Command;
@@ -85,6 +68,19 @@ mod tests {
         assert_eq!(threads(pid).iter().map(|thread| thread.state).collect::<Vec<_>>(), [State::Stopped]);
         child.end();
         assert_eq!(threads(pid), []);
+    }
+
+    #[test]
+    #[cfg_attr(target_os = "macos", ignore = "only Linux lets a shell rename itself")]
+    fn a_name_and_a_command_need_not_be_utf_8() {
+        use std::os::unix::ffi::OsStrExt;
+        let mut command = Command::new("sh");
+        command.args(["-c", r"printf 'a:\377b' > /proc/$$/comm; while :; do :; done", ""]);
+        command.arg(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+        let child = Launcher::default().spawn(command).unwrap();
+        let is_renamed = |main: &crate::os::Thread| main.is_main && main.name == "a:\u{fffd}b";
+        assert!(comes_about(|| threads(child.pid()).iter().any(is_renamed)));
+        assert_eq!(command_of(child.pid())[3..], ["", "caf\u{fffd}"]);
     }
 
     #[test]

@@ -207,7 +207,7 @@ pub fn signal(pid: u32, signal: Signal) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::process::system;
+    use crate::os::system;
     use rstest::rstest;
 
     const PATIENCE: Duration = Duration::from_secs(60);
