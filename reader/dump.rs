@@ -15,6 +15,9 @@ pub struct Dump {
     pub runtimes: Vec<Runtime>,
     /// Oldest first. A thread that is inside a subinterpreter appears once for each interpreter.
     pub threads: Vec<Thread>,
+    /// The threads that Python does not know, such as those of a C library's pool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub native_threads: Vec<NativeThread>,
     /// What is missing from this dump, and why.
     pub warnings: Vec<String>,
 }
@@ -37,11 +40,12 @@ pub struct Runtime {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Thread {
-    /// The operating system's id, as seen from the reader's PID namespace. `None` if the thread has ended.
+    /// The operating system's id, as seen from the reader's PID namespace. `None` if the thread has ended, or
+    /// if a warning says that it is not known.
     pub tid: Option<u32>,
     /// Its name in the `threading` module, if that module knows it.
     pub name: Option<String>,
-    /// What `threading.get_ident()` gives in it.
+    /// What `threading.get_ident()` gives in the thread that made its state, which is nearly always itself.
     pub ident: u64,
     /// An index into [`Dump::runtimes`].
     pub runtime: usize,
@@ -51,6 +55,19 @@ pub struct Thread {
     pub gil: bool,
     /// Leaf first.
     pub frames: Vec<Frame>,
+    /// The address of its `PyThreadState`.
+    #[serde(skip)]
+    pub(crate) state: u64,
+}
+
+/// A thread that has no Python thread state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct NativeThread {
+    /// The operating system's id.
+    pub tid: u32,
+    /// Its name in the operating system. Cores and snapshots do not keep it.
+    pub name: Option<String>,
 }
 
 /// One call. A lone surrogate in a name, as in a path that is not UTF-8, is spelled `\udce9`, as in a traceback.
@@ -65,6 +82,21 @@ pub struct Frame {
     pub file: String,
     /// `f_lineno`, which is `None` for an instruction that belongs to no line.
     pub line: Option<i32>,
+    /// Its arguments, and then its other variables that have a value. Only [`crate::Reader::with_locals`] reads them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locals: Option<Vec<Local>>,
+}
+
+/// One variable of a frame.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub struct Local {
+    /// As in the source.
+    pub name: String,
+    /// Whether it is one of the function's parameters.
+    pub argument: bool,
+    /// Much as `repr` would give it, but shortened. An object that is not of a simple type shows its type and address.
+    pub value: String,
 }
 
 impl fmt::Display for Frame {

@@ -27,16 +27,20 @@
 #![warn(missing_docs)]
 
 mod cpython;
+mod details;
 mod dump;
 mod error;
 mod image;
+mod native;
+mod owners;
 mod profile;
 mod reader;
 pub mod target;
 
 pub use cpython::{Candidate, Role, Version, survey};
-pub use dump::{Dump, Frame, Runtime, Thread};
+pub use dump::{Dump, Frame, Local, NativeThread, Runtime, Thread};
 pub use error::{Denial, Error, Result};
+pub use native::{MergedDump, MergedFrame, MergedThread, NativeFrame, UnwindStop};
 pub use profile::Profile;
 pub use reader::Reader;
 

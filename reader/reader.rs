@@ -1,6 +1,6 @@
 //! Ties a target, its runtimes and their caches together, and decides when to read again.
 
-use crate::cpython::{Conditions, Functions, Location, ThreadState, Walker, live_runtimes};
+use crate::cpython::{Conditions, Functions, Location, Objects, ThreadState, Walker, live_runtimes};
 use crate::error::unless_torn;
 use crate::target::memory::Memory;
 use crate::target::{OsThread, Process, Target};
@@ -29,6 +29,7 @@ const PTHREAD_TID_OFFSETS: [u64; 5] = [720, 208, 48, 32, 216];
 pub struct Reader {
     target: Arc<dyn Target>,
     pause: bool,
+    pub(crate) locals: bool,
     memory: Memory,
     walkers: Vec<Walker>,
     warnings: Vec<String>,
@@ -55,6 +56,7 @@ impl Reader {
             memory: Memory::new(target.clone()),
             target,
             pause: false,
+            locals: false,
             walkers,
             warnings,
             surveyed: now,
@@ -73,13 +75,39 @@ impl Reader {
         self
     }
 
+    /// Whether dumps hold each frame's arguments and locals. Those of a running thread are right only with a pause.
+    #[must_use]
+    pub fn with_locals(mut self, locals: bool) -> Self {
+        self.locals = locals;
+        self
+    }
+
     /// The stack of every thread, with names and ids.
     pub fn dump(&mut self) -> Result<Dump> {
+        self.read_dump(self.pause || self.target.is_still())
+    }
+
+    /// For a caller that has paused the target itself, or has found that it cannot.
+    pub(crate) fn dump_without_pausing(&mut self, still: bool) -> Result<Dump> {
+        let pause = std::mem::take(&mut self.pause);
+        let dump = self.read_dump(still);
+        self.pause = pause;
+        dump
+    }
+
+    pub(crate) fn target(&self) -> Arc<dyn Target> {
+        self.target.clone()
+    }
+
+    pub(crate) fn objects(&mut self, runtime: usize) -> Objects<'_> {
+        self.walkers[runtime].objects(&mut self.memory)
+    }
+
+    fn read_dump(&mut self, still: bool) -> Result<Dump> {
         if self.functions.len() > MAX_REMEMBERED_FUNCTIONS {
             self.functions = Functions::default();
             self.walkers.clear();
         }
-        let still = self.pause || self.target.is_still();
         let is_whole = |reader: &Self, dump: &Dump| dump.warnings.len() == reader.warnings.len();
         self.settled(is_whole, |reader| {
             let attempts = if still { 1 } else { DUMP_ATTEMPTS };
@@ -243,6 +271,7 @@ impl Reader {
                         warnings.push(format!("the stack of {thread} is incomplete: {cause}"));
                     }
                     threads.push(Thread {
+                        state: state.address,
                         tid,
                         name: names.get(&state.ident).cloned(),
                         ident: state.ident,
@@ -258,7 +287,9 @@ impl Reader {
             }
         }
         let python = runtimes.first().map(|runtime| runtime.python.clone()).unwrap_or_default();
-        Ok(Dump { pid: self.target.pid(), python, runtimes, threads, warnings })
+        let mut dump = Dump { pid: self.target.pid(), python, runtimes, threads, native_threads: Vec::new(), warnings };
+        self.add_details(&mut dump, os_threads.into_values())?;
+        Ok(dump)
     }
 }
 

@@ -1,15 +1,14 @@
 //! `latchrig dump`
 
 use super::source::{self, Source};
-use super::{Exit, Output, values};
+use super::{Exit, Output, dump_text, values};
 use crate::error::{Error, Result};
 use crate::files::PendingFile;
 use crate::text::one_line;
 use latchrig_reader::target::{Process, Recorder, Target};
-use latchrig_reader::{Dump, Reader, Thread};
+use latchrig_reader::{Dump, Frame, MergedDump, Reader};
 use serde::Serialize;
 use std::ffi::OsString;
-use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,6 +22,12 @@ pub struct Args {
     /// Hold the process still while it is read, so that all stacks are of one instant
     #[arg(long)]
     pause: bool,
+    /// Also show native frames, in call order with the Python ones. It holds the process still for a moment
+    #[arg(long, conflicts_with = "snapshot")]
+    native: bool,
+    /// Also show each Python frame's arguments and locals, which may hold secrets. It implies --pause
+    #[arg(long)]
+    locals: bool,
     /// Wait this long for a process that is still starting
     #[arg(long, value_name = "T", value_parser = values::duration)]
     wait: Option<Duration>,
@@ -48,31 +53,83 @@ impl Args {
                 _ => return None,
             }
         }
-        Some((Self { source: Source::Process(pid?), pause, wait: None, subprocesses: false, snapshot: None }, json))
+        let source = Source::Process(pid?);
+        Some((
+            Self { source, pause, native: false, locals: false, wait: None, subprocesses: false, snapshot: None },
+            json,
+        ))
+    }
+}
+
+/// What was read of one process.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Stacks {
+    Python(Dump),
+    Merged(MergedDump),
+}
+
+impl Stacks {
+    fn read(target: Arc<dyn Target>, args: &Args) -> latchrig_reader::Result<Self> {
+        // A running thread frees its locals at any moment.
+        let mut reader = Reader::new(target)?.pausing(args.pause || args.locals).with_locals(args.locals);
+        if args.native { reader.dump_native().map(Self::Merged) } else { reader.dump().map(Self::Python) }
+    }
+
+    fn pid(&self) -> u32 {
+        match self {
+            Self::Python(dump) => dump.pid,
+            Self::Merged(dump) => dump.pid,
+        }
+    }
+
+    fn warnings(&mut self) -> &mut Vec<String> {
+        match self {
+            Self::Python(dump) => &mut dump.warnings,
+            Self::Merged(dump) => &mut dump.warnings,
+        }
+    }
+
+    fn text(&self) -> String {
+        match self {
+            Self::Python(dump) => dump_text::python_stacks(dump),
+            Self::Merged(dump) => dump_text::merged_stacks(dump),
+        }
+    }
+
+    /// Whether some thread has got beyond the interpreter's own start-up code.
+    fn has_begun(&self) -> bool {
+        let is_program = |root: &Frame| !root.file.starts_with("<frozen ") || root.file == "<frozen runpy>";
+        match self {
+            Self::Python(dump) => dump.threads.iter().filter_map(|thread| thread.frames.last()).any(is_program),
+            Self::Merged(dump) => {
+                dump.threads.iter().filter_map(|thread| thread.python_frames().last()).any(is_program)
+            }
+        }
     }
 }
 
 #[derive(Serialize)]
 struct Answer {
     #[serde(flatten)]
-    first: Dump,
+    first: Stacks,
     #[serde(skip_serializing_if = "Option::is_none")]
-    subprocesses: Option<Vec<Dump>>,
+    subprocesses: Option<Vec<Stacks>>,
 }
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
-    let answer = match (&args.source, &args.snapshot) {
+    let mut answer = match (&args.source, &args.snapshot) {
         (Source::File(path), _) if args.subprocesses => {
             return Err(Error::input(format!("--subprocesses needs a process, and {} is not a pid", path.display())));
         }
-        (Source::Process(pid), _) if args.subprocesses => once_started(args, || read_tree(*pid, args.pause))?,
-        (source, None) => once_started(args, || read(source.open()?, args.pause))?,
+        (Source::Process(pid), _) if args.subprocesses => once_started(args, || read_tree(*pid, args))?,
+        (source, None) => once_started(args, || read(source.open()?, args))?,
         (source, Some(path)) => {
             let (file, mut recorder) = (PendingFile::create(path)?, None);
             let answer = once_started(args, || {
                 let recorder = recorder.insert(Arc::new(Recorder::new(source.open()?)));
                 latchrig_reader::survey(&**recorder)?;
-                read(recorder.clone(), args.pause)
+                read(recorder.clone(), args)
             });
             // The snapshot of a read that failed is the one most worth having.
             recorder.map(|recorder| file.finish(&recorder.snapshot().to_bytes())).transpose()?;
@@ -80,8 +137,11 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         }
     };
     let dumps = || std::iter::once(&answer.first).chain(answer.subprocesses.iter().flatten());
-    output.answer(&answer, || dumps().map(render).collect::<Vec<_>>().join("\n"))?;
-    dumps().flat_map(|dump| &dump.warnings).for_each(|warning| output.note(&format!("warning: {}", one_line(warning))));
+    output.answer(&answer, || dumps().map(Stacks::text).collect::<Vec<_>>().join("\n"))?;
+    let dumps = std::iter::once(&mut answer.first).chain(answer.subprocesses.iter_mut().flatten());
+    for warning in dumps.flat_map(Stacks::warnings) {
+        output.note(&format!("warning: {}", one_line(warning)));
+    }
     Ok(Exit::AsExpected)
 }
 
@@ -90,27 +150,22 @@ fn once_started(args: &Args, mut attempt: impl FnMut() -> latchrig_reader::Resul
     let deadline = Instant::now() + wait;
     // A runtime is live before it has begun the program. That is an answer only once the wait is over.
     source::once_started(wait, || match attempt()? {
-        early if Instant::now() < deadline && !has_begun(&early.first) => {
-            Err(latchrig_reader::Error::NotInitialized { pid: early.first.pid, candidates: String::new() })
+        early if Instant::now() < deadline && !early.first.has_begun() => {
+            Err(latchrig_reader::Error::NotInitialized { pid: early.first.pid(), candidates: String::new() })
         }
         answer => Ok(answer),
     })
 }
 
-fn has_begun(dump: &Dump) -> bool {
-    let is_start_up = |file: &str| file.starts_with("<frozen ") && file != "<frozen runpy>";
-    dump.threads.iter().filter_map(|thread| thread.frames.last()).any(|root| !is_start_up(&root.file))
-}
-
-fn read(target: Arc<dyn Target>, pause: bool) -> latchrig_reader::Result<Answer> {
-    Ok(Answer { first: Reader::new(target)?.pausing(pause).dump()?, subprocesses: None })
+fn read(target: Arc<dyn Target>, args: &Args) -> latchrig_reader::Result<Answer> {
+    Ok(Answer { first: Stacks::read(target, args)?, subprocesses: None })
 }
 
 /// The first Python process of the tree stands in for a root that is only a launcher.
-fn read_tree(root: u32, pause: bool) -> latchrig_reader::Result<Answer> {
+fn read_tree(root: u32, args: &Args) -> latchrig_reader::Result<Answer> {
     let (mut dumps, mut warnings, mut refusal) = (Vec::new(), Vec::new(), None);
     for pid in std::iter::once(root).chain(Process::descendants(root)) {
-        match source::attach(pid, pause).and_then(|mut reader| reader.dump()) {
+        match Process::open(pid).and_then(|process| Stacks::read(Arc::new(process), args)) {
             Ok(dump) => dumps.push(dump),
             Err(error) if source::is_bystander(&error) => {
                 if matches!(error, latchrig_reader::Error::NotInitialized { .. }) {
@@ -128,39 +183,8 @@ fn read_tree(root: u32, pause: bool) -> latchrig_reader::Result<Answer> {
         return Err(refusal.unwrap_or(latchrig_reader::Error::NotPython { pid: root }));
     }
     let mut first = dumps.remove(0);
-    first.warnings.extend(warnings);
+    first.warnings().extend(warnings);
     Ok(Answer { first, subprocesses: Some(dumps) })
-}
-
-fn render(dump: &Dump) -> String {
-    let mut text = String::new();
-    for (index, runtime) in dump.runtimes.iter().enumerate() {
-        let threading = if runtime.free_threaded { ", free-threaded" } else { "" };
-        let state = if runtime.finalizing { ", finalizing" } else { "" };
-        let path = one_line(&runtime.path);
-        let _ = writeln!(text, "Process {}: Python {}{threading}{state} ({path})", dump.pid, runtime.python);
-        for thread in dump.threads.iter().filter(|thread| thread.runtime == index) {
-            let _ = writeln!(text, "\n{}", heading(thread));
-            for frame in &thread.frames {
-                let _ = writeln!(text, "    {}", one_line(&frame.to_string()));
-            }
-            if thread.frames.is_empty() {
-                text += "    (no Python frame)\n";
-            }
-        }
-    }
-    text
-}
-
-fn heading(thread: &Thread) -> String {
-    let mut heading = thread.tid.map_or("Thread (ended)".into(), |tid| format!("Thread {tid}"));
-    if let Some(name) = &thread.name {
-        let _ = write!(heading, " \"{}\"", one_line(name));
-    }
-    if thread.interpreter != 0 {
-        let _ = write!(heading, " in interpreter {}", thread.interpreter);
-    }
-    heading + if thread.gil { ", holding the GIL" } else { "" }
 }
 
 #[cfg(test)]

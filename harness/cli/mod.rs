@@ -5,6 +5,7 @@ mod campaign;
 mod completions;
 mod doctor;
 mod dump;
+mod dump_text;
 mod explain;
 mod list;
 mod minimize;

@@ -1,9 +1,11 @@
 //! Code objects, decoded once and kept for as long as the target's memory shows that they are still the same.
 
+use super::compiled::is_compiled;
 use super::layout::Layout;
 use super::lines::Lines;
 use super::objects::Objects;
 use super::opcodes::Instruction;
+use crate::error::unless_torn;
 use crate::target::Span;
 use crate::target::memory::Memory;
 use crate::{Error, Frame, Result};
@@ -45,7 +47,13 @@ impl Functions {
 
     pub fn frame(&self, location: Location) -> Frame {
         let [function, qualname, file] = (*self.names[location.function as usize]).clone();
-        Frame { function, qualname, file, line: Some(location.line).filter(|&line| line != Location::NO_LINE) }
+        Frame {
+            function,
+            qualname,
+            file,
+            line: Some(location.line).filter(|&line| line != Location::NO_LINE),
+            locals: None,
+        }
     }
 
     pub fn text_len(&self, location: Location) -> usize {
@@ -257,13 +265,17 @@ impl Codes {
         let texts = [objects.string(name)?, objects.string(qualname)?, objects.string(file)?];
         // From 3.11 an entry takes under 32 bytes and covers at least one code unit, so a wrong length costs nothing.
         let table = objects.bytes(table, if layout.minor >= 11 { units.saturating_mul(32) } else { u64::MAX })?;
-        let lines = Lines::decode(layout.minor, first_line, table.value);
+        let mut lines = Lines::decode(layout.minor, first_line, table.value);
+        let table_spans = table.from;
+        if layout.minor >= 11 && unless_torn(is_compiled(&mut objects, address))? == Some(true) {
+            lines = Lines::decode(layout.minor, first_line, &[]);
+        }
         let mut spans =
             vec![Span { address: address + at.first_line, len: (at.line_table + 8).saturating_sub(at.first_line) }];
         // A new code object can reuse the addresses of an old one and of all its strings. Only its number, which it
         // has from 3.12, or the contents themselves tell them apart.
         if !numbered {
-            spans.extend(texts.iter().flat_map(|text| text.from).chain(table.from));
+            spans.extend(texts.iter().flat_map(|text| text.from).chain(table_spans));
             spans.sort_unstable();
             spans.dedup();
         }

@@ -19,12 +19,12 @@ const IS_STR: u64 = 1 << 28;
 const IS_DICT: u64 = 1 << 29;
 
 /// A value, with the memory that it was decoded from.
-pub(super) struct Sourced<T> {
+pub(crate) struct Sourced<T> {
     pub value: T,
     pub from: [Span; 2],
 }
 
-pub(super) struct Objects<'a> {
+pub(crate) struct Objects<'a> {
     pub memory: &'a mut Memory,
     pub layout: &'a Layout,
 }
@@ -42,9 +42,9 @@ impl Objects<'_> {
     }
 
     /// Where an object's length lies, and its contents if they take `width` bytes an item and start at `data`.
-    fn extent(&mut self, address: u64, data: u64, width: u64) -> Result<[Span; 2]> {
+    fn extent(&mut self, address: u64, data: u64, width: u64, most: u64) -> Result<[Span; 2]> {
         let length = Span { address: address.wrapping_add(self.layout.object.header), len: 8 };
-        let len = self.word(length.address, 0)?.saturating_mul(width);
+        let len = self.word(length.address, 0)?.min(most).saturating_mul(width);
         if len > MAX_TEXT_BYTES {
             // If it is not really that long, this is a torn read and not a limit.
             self.word(data, len - 8)?;
@@ -56,12 +56,30 @@ impl Objects<'_> {
     /// No more than the first `most` of them.
     pub fn bytes(&mut self, address: u64, most: u64) -> Result<Sourced<&[u8]>> {
         self.expect(address, IS_BYTES, "bytes object")?;
-        let mut from = self.extent(address, address.wrapping_add(self.layout.object.bytes_data), 1)?;
+        let mut from = self.extent(address, address.wrapping_add(self.layout.object.bytes_data), 1, u64::MAX)?;
         from[1].len = from[1].len.min(most);
         Ok(Sourced { value: self.memory.peek_fields(from[1].address, from[1].len)?.0, from })
     }
 
+    /// The first `most` bytes of a bytes object of any length.
+    pub fn bytes_start(&mut self, address: u64, most: u64) -> Result<&[u8]> {
+        self.expect(address, IS_BYTES, "bytes object")?;
+        let len = self.word(address, self.layout.object.header)?.min(most);
+        Ok(self.memory.peek_fields(address.wrapping_add(self.layout.object.bytes_data), len)?.0)
+    }
+
+    /// Where a tuple's items start, which is at the end of its fixed part.
+    pub fn tuple_items(&mut self, address: u64) -> Result<u64> {
+        let class = self.word(address, self.layout.object.type_of)?;
+        Ok(address.wrapping_add(self.word(class, self.layout.object.basic_size)?))
+    }
+
     pub fn string(&mut self, address: u64) -> Result<Sourced<String>> {
+        self.string_start(address, u64::MAX)
+    }
+
+    /// The first `most` characters of a string.
+    pub fn string_start(&mut self, address: u64, most: u64) -> Result<Sourced<String>> {
         self.expect(address, IS_STR, "string")?;
         let object = &self.layout.object;
         let state = self.memory.peek_fields(address.wrapping_add(object.str_state), 4)?.int(0);
@@ -76,7 +94,7 @@ impl Objects<'_> {
             (true, false) => address.wrapping_add(object.compact_data),
             (false, _) => self.word(address, object.compact_data)?,
         };
-        let from = self.extent(address, data, width as u64)?;
+        let from = self.extent(address, data, width as u64, most)?;
         // A wrong length would pass the neighbouring objects off as text, and every frame would get a copy of it.
         // Such a text holds the NUL that ended the real one.
         if from[1].len > LONG_TEXT_BYTES {

@@ -19,6 +19,7 @@ const ACTIVE: i32 = 1 << 4;
 /// One `PyThreadState`, as one pass saw it.
 #[derive(Clone, Debug)]
 pub(crate) struct ThreadState {
+    pub address: u64,
     pub runtime: usize,
     pub interpreter: u64,
     pub ident: u64,
@@ -87,6 +88,10 @@ impl Walker {
 
     pub fn interpreter_id(&self, memory: &mut Memory, interpreter: u64) -> Result<i64> {
         Ok(memory.peek_word(interpreter, self.layout.interpreter.id)? as i64)
+    }
+
+    pub fn objects<'a>(&'a self, memory: &'a mut Memory) -> Objects<'a> {
+        Objects { memory, layout: &self.layout }
     }
 
     pub fn thread_names(&self, memory: &mut Memory, interpreter: u64) -> Result<FxHashMap<u64, String>> {
@@ -159,6 +164,7 @@ impl Walker {
                 // A state that no thread has taken yet has no identifier.
                 if ident != 0 || frames.out.len() > start {
                     threads.push(ThreadState {
+                        address,
                         runtime,
                         interpreter,
                         ident,

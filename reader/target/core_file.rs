@@ -1,6 +1,6 @@
 //! A Linux core file, written by the kernel or by gcore.
 
-use super::{OsThread, PAGE, Region, Target, open_regular, read_in_parts, region_at, tidy};
+use super::{Architecture, OsThread, PAGE, Region, Registers, Target, open_regular, read_in_parts, region_at, tidy};
 use crate::image::elf;
 use crate::target::memory::Fields;
 use crate::{Error, Result};
@@ -13,6 +13,7 @@ use std::path::Path;
 
 const MAX_NOTE_BYTES: u64 = 256 << 20;
 const PRSTATUS_TID: u64 = 32;
+const PRSTATUS_REGISTERS: usize = 112;
 const PRPSINFO_PID: u64 = 24;
 /// The size of that note on x86-64, and the place in it of the register that holds the thread's `pthread_t`.
 const PRSTATUS_LEN: usize = 336;
@@ -25,6 +26,9 @@ pub(super) struct Core {
     file: File,
     pid: u32,
     threads: Vec<OsThread>,
+    /// By thread id. The notes are decoded when they are asked for.
+    statuses: FxHashMap<u32, Vec<u8>>,
+    architecture: Option<Architecture>,
     regions: Vec<Region>,
     /// The segments that have contents, in address order.
     dumped: Vec<ProgramHeader>,
@@ -39,6 +43,7 @@ impl Core {
         segments.sort_by_key(|segment| segment.p_vaddr);
         let size = file.metadata().map_err(|error| Error::file(path, error))?.len();
         let (mut pid, mut threads, mut regions) = (0, Vec::new(), Vec::new());
+        let mut statuses = FxHashMap::default();
         // Each note segment may claim the whole file, so they share one allowance.
         let mut allowance = size.min(MAX_NOTE_BYTES);
         for segment in segments.iter().filter(|segment| segment.p_type == PT_NOTE) {
@@ -51,6 +56,7 @@ impl Core {
                     NT_PRSTATUS => {
                         let pthread = (note.0.len() == PRSTATUS_LEN).then(|| note.word(PRSTATUS_FS_BASE));
                         threads.push((note.int(PRSTATUS_TID) as u32, pthread));
+                        statuses.insert(note.int(PRSTATUS_TID) as u32, note.0.to_vec());
                     }
                     NT_FILE => regions = mapped_files(note),
                     _ => {}
@@ -71,8 +77,19 @@ impl Core {
             let problem = "the core file holds none of the heap; set bit 0 of the process's /proc/PID/coredump_filter";
             return Err(Error::file(path, problem));
         }
-        let mut core =
-            Self { file, pid, threads: Vec::new(), regions, dumped: segments, originals: FxHashMap::default() };
+        let mut start = [0; crate::image::HEADER_LEN];
+        file.read_exact_at(&mut start, 0).map_err(|_| damaged())?;
+        let architecture = elf::header(&start).and_then(|header| Architecture::of_elf_machine(header.e_machine));
+        let mut core = Self {
+            file,
+            pid,
+            threads: Vec::new(),
+            statuses,
+            architecture,
+            regions,
+            dumped: segments,
+            originals: FxHashMap::default(),
+        };
         core.originals = core.regions.iter().filter_map(|region| core.original(region)).collect();
         core.threads = threads.into_iter().map(|(tid, pthread)| core.thread(tid, pthread)).collect();
         Ok(core)
@@ -179,5 +196,9 @@ impl Target for Core {
 
     fn threads(&self) -> Result<Vec<OsThread>> {
         Ok(self.threads.clone())
+    }
+
+    fn registers(&self, tid: u32) -> Option<Registers> {
+        Registers::from_register_set(self.architecture?, Fields(self.statuses.get(&tid)?.get(PRSTATUS_REGISTERS..)?))
     }
 }

@@ -11,17 +11,20 @@ mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 pub(crate) mod memory;
+mod registers;
 mod snapshot;
 
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[cfg(target_os = "linux")]
 pub use linux::Process;
 #[cfg(target_os = "macos")]
 pub use macos::Process;
+pub(crate) use registers::Architecture;
+pub use registers::Registers;
 pub use snapshot::{Recorder, Snapshot};
 
 pub(crate) const PAGE: u64 = 4096;
@@ -117,6 +120,21 @@ pub trait Target: Send + Sync {
     /// Every thread.
     fn threads(&self) -> Result<Vec<OsThread>>;
 
+    /// A thread's registers. A live process gives all of them only during [`Target::paused`], or to its tracer.
+    fn registers(&self, _tid: u32) -> Option<Registers> {
+        None
+    }
+
+    /// A thread's name in the operating system.
+    fn thread_name(&self, _tid: u32) -> Option<String> {
+        None
+    }
+
+    /// Where to look for the file that the target knows by this path. What is found there may be another file.
+    fn locate(&self, path: &Path) -> Vec<PathBuf> {
+        vec![path.to_owned()]
+    }
+
     /// Reads `spans` back to back into `buffer`, as nearly at one instant as it can.
     /// Returns how many were read before the first that is unreadable.
     fn read_spans(&self, spans: &[Span], buffer: &mut [u8]) -> Result<usize> {
@@ -198,7 +216,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Target>> {
 }
 
 /// A core names files at will, and opening a FIFO or a device could block or have effects.
-fn open_regular(path: &Path) -> std::io::Result<std::fs::File> {
+pub(crate) fn open_regular(path: &Path) -> std::io::Result<std::fs::File> {
     if !std::fs::metadata(path)?.is_file() {
         return Err(std::io::Error::other("it is not a regular file"));
     }

@@ -5,10 +5,12 @@
 
 mod binaries;
 mod corruption;
+mod details;
 mod discovery;
 mod foreign;
 mod headers;
 mod lifecycle;
+mod native;
 mod pausing;
 mod refusals;
 mod sampling;
@@ -22,10 +24,13 @@ fn main() -> std::process::ExitCode {
     support::run(&[
         binaries::CASES,
         corruption::CASES,
+        details::CASES,
         discovery::CASES,
         foreign::CASES,
         headers::CASES,
         lifecycle::CASES,
+        native::CASES,
+        native::damage::CASES,
         pausing::CASES,
         refusals::CASES,
         sandboxes::CASES,

@@ -1,9 +1,11 @@
 //! 64-bit little-endian ELF, read piece by piece: goblin's whole-file parser wants more than memory holds.
 
 mod file;
+mod module;
 mod symbols;
 
 pub(crate) use file::{file_segments, plan};
+pub(crate) use module::Module;
 pub(super) use symbols::Symbols;
 
 use super::{Exports, Image, MAX_SEGMENTS, read_vec};
@@ -38,13 +40,13 @@ fn dynamic_values(dynamic: &[u8], tag: u64) -> impl Iterator<Item = u64> {
     entries.take_while(|entry| entry.d_tag != DT_NULL).filter(move |entry| entry.d_tag == tag).map(|entry| entry.d_val)
 }
 
-/// The image whose header `first` maps, if its segments really lie where that header says.
-pub(super) fn loaded_at<'a>(
+/// The program headers of the image whose header `first` maps, and what the loader added to their addresses.
+fn loaded_segments(
     target: &dyn Target,
     regions: &[Region],
-    first: &'a Region,
+    first: &Region,
     header: &Header,
-) -> Result<Option<Image<'a>>> {
+) -> Result<Option<(Vec<ProgramHeader>, u64)>> {
     if !matches!(header.e_type, ET_EXEC | ET_DYN) {
         return Ok(None);
     }
@@ -59,9 +61,31 @@ pub(super) fn loaded_at<'a>(
     };
     let table = holder.start + (header.e_phoff - holder.offset);
     let segments = segments(&read_vec(target, table, usize::from(header.e_phnum.min(1024)) * SIZEOF_PHDR)?);
-    let loads = || segments.iter().filter(|segment| segment.p_type == PT_LOAD);
-    let Some(lowest) = loads().next() else { return Ok(None) };
+    let Some(lowest) = segments.iter().find(|segment| segment.p_type == PT_LOAD) else { return Ok(None) };
     let bias = first.start.wrapping_sub(lowest.p_vaddr / PAGE * PAGE);
+    Ok(Some((segments, bias)))
+}
+
+fn locate_symbols(
+    target: &dyn Target,
+    segments: &[ProgramHeader],
+    bias: u64,
+    image: std::ops::Range<u64>,
+) -> Result<Option<Symbols>> {
+    let Some(dynamic) = segments.iter().find(|segment| segment.p_type == PT_DYNAMIC) else { return Ok(None) };
+    let table = read_vec(target, bias.wrapping_add(dynamic.p_vaddr), dynamic.p_filesz.min(MAX_DYNAMIC_BYTES) as usize);
+    Ok(crate::error::unless_torn(table)?.and_then(|table| Symbols::locate(&table, bias, image)))
+}
+
+/// The image whose header `first` maps, if its segments really lie where that header says.
+pub(super) fn loaded_at<'a>(
+    target: &dyn Target,
+    regions: &[Region],
+    first: &'a Region,
+    header: &Header,
+) -> Result<Option<Image<'a>>> {
+    let Some((segments, bias)) = loaded_segments(target, regions, first, header)? else { return Ok(None) };
+    let loads = || segments.iter().filter(|segment| segment.p_type == PT_LOAD);
     let start = |segment: &ProgramHeader| bias.wrapping_add(segment.p_vaddr);
 
     let writable = || loads().filter(|segment| segment.p_flags & PF_W != 0).take(MAX_SEGMENTS);
@@ -76,13 +100,7 @@ pub(super) fn loaded_at<'a>(
         return Ok(None);
     }
     let end = loads().map(|segment| start(segment).saturating_add(segment.p_memsz)).max().unwrap_or(first.end);
-    let symbols = match segments.iter().find(|segment| segment.p_type == PT_DYNAMIC) {
-        Some(dynamic) => {
-            let table = read_vec(target, start(dynamic), dynamic.p_filesz.min(MAX_DYNAMIC_BYTES) as usize);
-            crate::error::unless_torn(table)?.and_then(|table| Symbols::locate(&table, bias, first.start..end))
-        }
-        None => None,
-    };
+    let symbols = locate_symbols(target, &segments, bias, first.start..end)?;
     let tail = |segment: &ProgramHeader| Span {
         address: start(segment).saturating_add(segment.p_filesz),
         len: segment.p_memsz.saturating_sub(segment.p_filesz),

@@ -4,17 +4,19 @@ use crate::Result;
 use crate::image::{read, read_vec};
 use crate::target::Target;
 use crate::target::memory::Fields;
-use goblin::elf::dynamic::{DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB};
+use goblin::elf::dynamic::{DT_GNU_HASH, DT_HASH, DT_STRSZ, DT_STRTAB, DT_SYMTAB};
 use goblin::elf64::sym::{SIZEOF_SYM, Sym};
 use scroll::{LE, Pread};
 
 const MAX_HASH_CHAIN: usize = 4096;
+const MAX_TABLE_BYTES: u64 = 64 << 20;
 
 /// The dynamic symbol table, which survives stripping because the loader needs it.
 pub(in crate::image) struct Symbols {
     bias: u64,
     table: u64,
     names: u64,
+    names_len: u64,
     hash: Hash,
 }
 
@@ -31,7 +33,38 @@ impl Symbols {
             Some(if image.contains(&value) { value } else { value.wrapping_add(bias) })
         };
         let hash = entry(DT_GNU_HASH).map(Hash::Gnu).or_else(|| entry(DT_HASH).map(Hash::Classic))?;
-        Some(Self { bias, table: entry(DT_SYMTAB)?, names: entry(DT_STRTAB)?, hash })
+        let names_len = super::dynamic_values(dynamic, DT_STRSZ).next().unwrap_or(0);
+        Some(Self { bias, table: entry(DT_SYMTAB)?, names: entry(DT_STRTAB)?, names_len, hash })
+    }
+
+    /// The bytes of the whole table, and those of its names.
+    pub(super) fn tables(&self, target: &dyn Target) -> Result<(Vec<u8>, Vec<u8>)> {
+        let len = self.count(target)? * SIZEOF_SYM as u64;
+        let table = read_vec(target, self.table, len.min(MAX_TABLE_BYTES) as usize)?;
+        Ok((table, read_vec(target, self.names, self.names_len.min(MAX_TABLE_BYTES) as usize)?))
+    }
+
+    /// Only the hash table tells how many symbols there are. In GNU's, the last one ends the last chain.
+    fn count(&self, target: &dyn Target) -> Result<u64> {
+        let entry = |table: u64, index: u64| {
+            read(target, table.wrapping_add(4 * index)).map(|bytes| u64::from(u32::from_le_bytes(bytes)))
+        };
+        let table = match self.hash {
+            Hash::Classic(table) => return entry(table, 1),
+            Hash::Gnu(table) => table,
+        };
+        let (buckets, first_hashed, bloom_words) = (entry(table, 0)?, entry(table, 1)?, entry(table, 2)?);
+        let bucket_table = table.wrapping_add(16 + 8 * bloom_words);
+        let starts = read_vec(target, bucket_table, (4 * buckets).min(MAX_TABLE_BYTES) as usize)?;
+        let last_start = starts.as_chunks().0.iter().map(|start| u64::from(u32::from_le_bytes(*start))).max();
+        let Some(last_start) = last_start.filter(|&start| start >= first_hashed) else { return Ok(first_hashed) };
+        let chain = bucket_table.wrapping_add(4 * buckets);
+        for index in (last_start..).take(MAX_HASH_CHAIN) {
+            if entry(chain, index - first_hashed)? & 1 == 1 {
+                return Ok(index + 1);
+            }
+        }
+        Ok(last_start)
     }
 
     pub fn find(&self, target: &dyn Target, name: &str) -> Result<Option<u64>> {

@@ -6,8 +6,9 @@ mod maps;
 mod pause;
 mod procfs;
 mod query;
+mod registers;
 
-use super::{OsThread, Region, Span, Target, read_each};
+use super::{OsThread, Region, Registers, Span, Target, read_each};
 use crate::{Error, Result};
 use nix::errno::Errno;
 use nix::libc;
@@ -15,6 +16,7 @@ use pause::Pauser;
 use procfs::Procfs;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
@@ -166,6 +168,25 @@ impl Target for Process {
 
     fn threads(&self) -> Result<Vec<OsThread>> {
         self.procfs.threads()
+    }
+
+    fn registers(&self, tid: u32) -> Option<Registers> {
+        registers::read(&self.procfs, tid)
+    }
+
+    fn thread_name(&self, tid: u32) -> Option<String> {
+        let name = std::fs::read(format!("/proc/{}/task/{tid}/comm", self.pid())).ok()?;
+        Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+    }
+
+    /// The process may have a root or mounts of its own, and `/proc` still has its executable once that is deleted.
+    fn locate(&self, path: &Path) -> Vec<PathBuf> {
+        let Ok(tid) = self.procfs.living_thread() else { return vec![path.to_owned()] };
+        let folder = PathBuf::from(format!("/proc/{}/task/{tid}", self.pid()));
+        if std::fs::read_link(folder.join("exe")).is_ok_and(|executable| executable == path) {
+            return vec![folder.join("exe")];
+        }
+        vec![folder.join("root").join(path.strip_prefix("/").unwrap_or(path)), path.to_owned()]
     }
 
     fn reads_ahead(&self) -> bool {

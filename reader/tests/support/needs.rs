@@ -32,6 +32,10 @@ pub fn gdb(_: &Python) -> Met {
     require(which::which("gdb").is_ok(), "gdb")
 }
 
+pub fn eu_stack(_: &Python) -> Met {
+    require(which::which("eu-stack").is_ok(), "eu-stack, from elfutils")
+}
+
 pub fn zig(_: &Python) -> Met {
     require(which::which("zig").is_ok(), "zig, which ci/cross.d/toolchain installs")
 }
@@ -42,6 +46,10 @@ pub fn foreign_pythons(_: &Python) -> Met {
 
 pub fn headers(python: &Python) -> Met {
     require(python.facts().includes[0].join("internal").is_dir(), "the interpreter's headers")
+}
+
+pub fn interpreter_frames(python: &Python) -> Met {
+    require(python.facts().minor >= 11, "Python 3.11 or later")
 }
 
 pub fn offsets_table(python: &Python) -> Met {

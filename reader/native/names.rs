@@ -1,0 +1,150 @@
+//! Gives each place in machine code its function, file and line, and the calls that were inlined there.
+
+use super::files::{Elf, ModuleFiles, has_dwarf, section, supplement};
+use super::report::NativeFrame;
+use super::rules::Bytes;
+use super::space::Space;
+use super::symbols::{self, MAX_NAME_BYTES, Query, demangle};
+use super::unwind::{RawFrame, Site, SiteKind};
+use crate::image::elf::Module;
+use crate::target::Target;
+use gimli::{DwarfSections, LittleEndian, SectionId};
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+const MAX_INLINE_DEPTH: usize = 64;
+
+/// The calls at each site, innermost first. All but the last were inlined.
+pub(super) struct Names(FxHashMap<Site, Vec<Arc<NativeFrame>>>);
+
+/// One call, as the debug information has it.
+#[derive(Default)]
+struct SourceCall {
+    function: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+}
+
+impl Names {
+    /// Each module's files are read once, for all the frames that lie in it.
+    pub fn resolve<'a>(space: &Space, frames: impl Iterator<Item = &'a RawFrame>) -> Self {
+        let distinct: FxHashMap<Site, &RawFrame> = frames.map(|frame| (frame.site, frame)).collect();
+        let mut by_module: BTreeMap<Option<usize>, Vec<&RawFrame>> = BTreeMap::new();
+        for frame in distinct.into_values() {
+            by_module.entry(frame.module).or_default().push(frame);
+        }
+        let mut names = FxHashMap::default();
+        for (module, mut frames) in by_module {
+            let module = module.map(|index| &space.modules[index]);
+            let calls = match module {
+                Some(module) => calls_in_module(&*space.target, module, &mut frames),
+                None => frames.iter().map(|_| vec![SourceCall::default()]).collect(),
+            };
+            for (frame, calls) in frames.into_iter().zip(calls) {
+                names.insert(frame.site, native_frames(space, module, frame.site, calls));
+            }
+        }
+        Self(names)
+    }
+
+    pub fn at(&self, site: Site) -> &[Arc<NativeFrame>] {
+        self.0.get(&site).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn native_frames(space: &Space, module: Option<&Module>, site: Site, calls: Vec<SourceCall>) -> Vec<Arc<NativeFrame>> {
+    let library = module.map(Module::path).or_else(|| space.file_at(site.address));
+    let count = calls.len();
+    let frame = |(index, call): (usize, SourceCall)| NativeFrame {
+        native: true,
+        function: call.function.unwrap_or_else(|| NativeFrame::UNKNOWN.to_owned()),
+        library: library.map(str::to_owned),
+        file: call.file,
+        line: call.line,
+        address: site.address,
+        offset: module.map(|module| site.address.wrapping_sub(module.bias)),
+        inlined: index + 1 < count,
+        signal: site.kind == SiteKind::SignalReturn,
+    };
+    calls.into_iter().enumerate().map(frame).map(Arc::new).collect()
+}
+
+/// Sorts `frames`, and gives at least one call for each.
+fn calls_in_module(target: &dyn Target, module: &Module, frames: &mut [&RawFrame]) -> Vec<Vec<SourceCall>> {
+    let query = |frame: &RawFrame| Query {
+        address: frame.site.instruction().wrapping_sub(module.bias),
+        function: frame.function.map(|start| start.wrapping_sub(module.bias)),
+    };
+    frames.sort_by_key(|frame| query(frame));
+    let queries: Vec<_> = frames.iter().map(|frame| query(frame)).collect();
+    let files = ModuleFiles::open(target, module);
+    let elves = files.parsed();
+    let from_dwarf = elves.iter().find(|elf| has_dwarf(elf)).and_then(|elf| source_calls(target, elf, &queries));
+    let mut calls = from_dwarf.unwrap_or_else(|| queries.iter().map(|_| Vec::new()).collect());
+    for (calls, symbol) in calls.iter_mut().zip(symbol_names(target, module, &elves, &queries)) {
+        if calls.is_empty() {
+            calls.push(SourceCall::default());
+        }
+        // The symbol has the name that a function is known by, where the debug information may have an inner alias.
+        if let (Some(outermost), Some(symbol)) = (calls.last_mut(), symbol) {
+            outermost.function = Some(demangle(&symbol));
+        }
+    }
+    calls
+}
+
+/// From the full symbol table if a file has one, or else from the exports, which even a deleted binary has in memory.
+fn symbol_names(target: &dyn Target, module: &Module, elves: &[Elf], queries: &[Query]) -> Vec<Option<String>> {
+    let mut tables = elves.iter().map(|elf| (section(elf, ".symtab"), section(elf, ".strtab")));
+    let (table, names) = tables.find(|(table, _)| !table.is_empty()).unwrap_or_else(|| {
+        let (table, names) = module.exported_symbols(target).unwrap_or_default();
+        (Cow::Owned(table), Cow::Owned(names))
+    });
+    symbols::look_up(&table, &names, queries)
+}
+
+fn source_calls(target: &dyn Target, elf: &Elf, queries: &[Query]) -> Option<Vec<Vec<SourceCall>>> {
+    let supplement = supplement(target, elf);
+    let supplement = supplement.as_ref().and_then(|contents| Elf::parse(contents).ok());
+    let (own_sections, shared_sections) = (dwarf_sections(elf), supplement.as_ref().map(dwarf_sections));
+    let dwarf = own_sections.borrow_with_sup(shared_sections.as_ref(), |bytes| Bytes::new(bytes, LittleEndian));
+    let context = addr2line::Context::from_dwarf(dwarf).ok()?;
+    Some(queries.iter().map(|query| calls_at(&context, query.address).unwrap_or_default()).collect())
+}
+
+fn dwarf_sections<'a>(elf: &Elf<'a>) -> DwarfSections<Cow<'a, [u8]>> {
+    let load = |id: SectionId| {
+        // These describe variables, macros and types, and are among the largest.
+        let is_unused = matches!(
+            id,
+            SectionId::DebugLoc
+                | SectionId::DebugLocLists
+                | SectionId::DebugMacinfo
+                | SectionId::DebugMacro
+                | SectionId::DebugNames
+                | SectionId::DebugTypes
+        );
+        Ok::<_, Infallible>(if is_unused { Cow::default() } else { section(elf, id.name()) })
+    };
+    let Ok(sections) = DwarfSections::load(load);
+    sections
+}
+
+fn calls_at(context: &addr2line::Context<Bytes>, address: u64) -> gimli::Result<Vec<SourceCall>> {
+    let mut frames = context.find_frames(address).skip_all_loads()?;
+    let mut calls = Vec::new();
+    while let Some(frame) = frames.next()? {
+        // The last place is kept for the outermost call.
+        calls.truncate(MAX_INLINE_DEPTH - 1);
+        let file = frame.location.as_ref().and_then(|location| location.file);
+        calls.push(SourceCall {
+            function: frame.function.and_then(|function| Some(demangle(&function.raw_name().ok()?))),
+            file: file.map(|file| file[..file.floor_char_boundary(MAX_NAME_BYTES)].to_owned()),
+            line: frame.location.and_then(|location| location.line),
+        });
+    }
+    Ok(calls)
+}

@@ -1,0 +1,78 @@
+//! The address space that is being unwound: its mappings, its images, and the pages that have been read.
+
+use crate::Result;
+use crate::image::elf::Module;
+use crate::target::{PAGE, Region, Target, region_at};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// 64 MiB. A stack is read from one end to the other, so the pages that are dropped are seldom needed again.
+const MAX_CACHED_PAGES: usize = 1 << 14;
+
+pub(super) struct Space {
+    pub target: Arc<dyn Target>,
+    regions: Vec<Region>,
+    /// Those that some frame lies in.
+    pub modules: Vec<Module>,
+    /// By page number. `None` if it cannot be read.
+    pages: FxHashMap<u64, Option<Box<[u8]>>>,
+}
+
+impl Space {
+    pub fn new(target: Arc<dyn Target>) -> Result<Self> {
+        Ok(Self { regions: target.regions()?, target, modules: Vec::new(), pages: FxHashMap::default() })
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        region_at(&self.regions, address).is_some_and(|region| region.executable)
+    }
+
+    /// The path of the file that is mapped at `address`.
+    pub fn file_at(&self, address: u64) -> Option<&str> {
+        region_at(&self.regions, address).filter(|region| region.file_id != 0).map(|region| region.path.as_str())
+    }
+
+    /// An index into `modules`.
+    pub fn module_at(&mut self, address: u64) -> Option<usize> {
+        if let Some(index) = self.modules.iter().position(|module| module.contains(address)) {
+            return Some(index);
+        }
+        self.modules.push(Module::at(&*self.target, &self.regions, address)?);
+        Some(self.modules.len() - 1)
+    }
+
+    /// Stacks and code are read a few bytes at a time, so whole pages are kept.
+    pub fn bytes<const N: usize>(&mut self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        let mut done = 0;
+        while done < N {
+            let next = address.checked_add(done as u64)?;
+            let rest_of_page = &self.page(next / PAGE)?[(next % PAGE) as usize..];
+            let len = rest_of_page.len().min(N - done);
+            bytes[done..done + len].copy_from_slice(&rest_of_page[..len]);
+            done += len;
+        }
+        Some(bytes)
+    }
+
+    pub fn word(&mut self, address: u64) -> Option<u64> {
+        self.bytes(address).map(u64::from_le_bytes)
+    }
+
+    /// For a target that runs, whose stacks may have changed since they were read.
+    pub fn forget_pages(&mut self) {
+        self.pages.clear();
+    }
+
+    fn page(&mut self, number: u64) -> Option<&[u8]> {
+        if self.pages.len() >= MAX_CACHED_PAGES {
+            self.forget_pages();
+        }
+        let read = || {
+            let mut page = vec![0; PAGE as usize];
+            self.target.read(number * PAGE, &mut page).ok()?;
+            Some(page.into_boxed_slice())
+        };
+        self.pages.entry(number).or_insert_with(read).as_deref()
+    }
+}

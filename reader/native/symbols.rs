@@ -1,0 +1,113 @@
+//! Looks addresses up in an ELF symbol table, and demangles names.
+
+use goblin::elf::sym::{STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, st_bind, st_type};
+use goblin::elf64::sym::{SIZEOF_SYM, Sym};
+use scroll::{LE, Pread};
+use std::fmt::{self, Write};
+
+/// Longer names are cut. A short mangled name can expand without bound.
+pub(super) const MAX_NAME_BYTES: usize = 4096;
+
+/// An address to name, as the file numbers it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Query {
+    pub address: u64,
+    /// Where its function starts, by the unwind table.
+    pub function: Option<u64>,
+}
+
+/// The name of the symbol that covers each query. The queries are sorted.
+///
+/// The nearest symbol before an address will not do: in a stripped file, it is mostly another function's.
+pub(super) fn look_up(table: &[u8], names: &[u8], queries: &[Query]) -> Vec<Option<String>> {
+    let mut best: Vec<Option<Sym>> = vec![None; queries.len()];
+    let symbols = table.chunks_exact(SIZEOF_SYM).filter_map(|entry| entry.pread_with::<Sym>(0, LE).ok());
+    for symbol in symbols.filter(|symbol| is_function(symbol, names)) {
+        let first = queries.partition_point(|query| query.address < symbol.st_value);
+        for (query, best) in queries[first..].iter().zip(&mut best[first..]) {
+            // Assembly often leaves the size out.
+            let starts_function = symbol.st_size == 0 && query.function == Some(symbol.st_value);
+            if query.address - symbol.st_value >= symbol.st_size && !starts_function {
+                break;
+            }
+            if best.is_none_or(|best| rank(&symbol) > rank(&best)) {
+                *best = Some(symbol);
+            }
+        }
+    }
+    best.into_iter().map(|symbol| name_at(names, symbol?.st_name)).collect()
+}
+
+/// arm64 marks runs of code and data with symbols such as `$x`.
+fn is_function(symbol: &Sym, names: &[u8]) -> bool {
+    symbol.st_shndx != 0
+        && matches!(st_type(symbol.st_info), STT_FUNC | STT_GNU_IFUNC | STT_NOTYPE)
+        && !matches!(names.get(symbol.st_name as usize), None | Some(0 | b'$'))
+}
+
+/// Among aliases, the exported one is the name that people know.
+fn rank(symbol: &Sym) -> (bool, u64, u8) {
+    let visibility = match st_bind(symbol.st_info) {
+        STB_GLOBAL => 2,
+        STB_WEAK => 1,
+        _ => 0,
+    };
+    (symbol.st_size > 0, symbol.st_value, visibility)
+}
+
+/// Without its version, as in `pthread_cond_wait@@GLIBC_2.3.2`.
+fn name_at(names: &[u8], offset: u32) -> Option<String> {
+    let rest = names.get(offset as usize..)?;
+    let name = &rest[..memchr::memchr2(0, b'@', rest)?.min(MAX_NAME_BYTES)];
+    Some(String::from_utf8_lossy(name).into_owned())
+}
+
+/// The name as the source has it, for C++ and Rust. Any other is left as it is.
+pub(super) fn demangle(name: &str) -> String {
+    let mut text = BoundedText::default();
+    // Rust's older names are also valid C++ ones, so it goes first.
+    let outcome = if let Ok(symbol) = rustc_demangle::try_demangle(name) {
+        write!(text, "{symbol:#}")
+    } else if name.starts_with("_Z")
+        && let Ok(symbol) = cpp_demangle::Symbol::new(name)
+    {
+        symbol.structured_demangle(&mut text, &cpp_demangle::DemangleOptions::new())
+    } else {
+        // GCC marks the parts and copies of a C function with suffixes such as `.cold` and `.lto_priv.0`.
+        let suffixes = [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".localalias", ".llvm."];
+        let end = suffixes.iter().filter_map(|suffix| name.find(suffix)).min().unwrap_or(name.len());
+        text.write_str(&name[..end])
+    };
+    if outcome.is_ok() { text.0 } else { name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned() }
+}
+
+#[derive(Default)]
+struct BoundedText(String);
+
+impl Write for BoundedText {
+    fn write_str(&mut self, part: &str) -> fmt::Result {
+        if self.0.len() + part.len() > MAX_NAME_BYTES {
+            return Err(fmt::Error);
+        }
+        self.0.push_str(part);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case("_ZN5space3Box4waitEi", "space::Box::wait(int)")]
+    #[case("_ZN4core3ptr13drop_in_place17h0123456789abcdefE", "core::ptr::drop_in_place")]
+    #[case("_RNvCs1234_7mycrate3foo", "mycrate::foo")]
+    #[case("take_gil.lto_priv.0.cold", "take_gil")]
+    #[case("runtime.futex", "runtime.futex")]
+    #[case("f", "f")]
+    #[case("_Znonsense", "_Znonsense")]
+    fn names_are_demangled(#[case] name: &str, #[case] expected: &str) {
+        assert_eq!(demangle(name), expected);
+    }
+}
