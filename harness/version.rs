@@ -1,36 +1,42 @@
 //! Versions of interpreters and tools, and ranges of them.
 
 use crate::yaml::stored_as_text;
+use pep440_rs::Operator;
 use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
-/// Such as `3.14`, `0.4.2` or `3.15.0rc1`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A PEP 440 version, such as `3.14`, `0.4.2` or `3.15.0rc1`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
-    numbers: Vec<u32>,
-    /// `a`, `b` or `rc`, and its number.
-    pre_release: Option<(String, u32)>,
+    inner: pep440_rs::Version,
+    /// How many numbers were written. PEP 440 takes 3.14 for 3.14.0, but here the first names a whole series.
+    precision: usize,
 }
 
 impl Version {
+    fn new(inner: pep440_rs::Version) -> Self {
+        Self { precision: inner.release().len(), inner }
+    }
+
     /// Its first two numbers.
     pub fn series(&self) -> Self {
-        Self { numbers: self.numbers.iter().copied().take(2).collect(), pre_release: None }
+        Self::new(pep440_rs::Version::new(self.inner.release().iter().take(2)))
     }
 
     /// The first version in a program's answer to `--version`.
     pub fn find_in(text: &str) -> Option<Self> {
         let words = text.split(|c: char| !(c.is_ascii_alphanumeric() || c == '.'));
-        words.filter(|word| word.contains('.')).find_map(|word| word.trim_start_matches('v').parse().ok())
+        words.filter(|word| word.contains('.')).find_map(|word| word.parse().ok())
     }
 
     /// Compares only as many numbers as `bound` has, so that 3.14.7 is equal to 3.14.
+    /// A bound with a suffix, such as `rc1`, names one release and is compared whole.
     fn against(&self, bound: &Self) -> Ordering {
-        if bound.pre_release.is_some() {
-            return self.cmp(bound);
+        if bound.inner != bound.inner.only_release() {
+            return self.inner.cmp(&bound.inner);
         }
-        self.numbers.iter().chain(std::iter::repeat(&0)).take(bound.numbers.len()).cmp(&bound.numbers)
+        pep440_rs::Version::new(self.inner.release().iter().take(bound.precision)).cmp(&bound.inner)
     }
 
     pub fn is_within(&self, prefix: &Self) -> bool {
@@ -38,68 +44,74 @@ impl Version {
     }
 }
 
-impl Ord for Version {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let key =
-            |version: &'_ Self| (version.numbers.clone(), version.pre_release.is_none(), version.pre_release.clone());
-        key(self).cmp(&key(other))
-    }
-}
-
-impl PartialOrd for Version {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
 impl FromStr for Version {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parse = || {
-            let (release, rest) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-            let numbers = release.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
-            let stage = |stage: &str| Some((stage.to_owned(), rest.strip_prefix(stage)?.parse().ok()?));
-            let pre_release = if rest.is_empty() { None } else { Some(["a", "b", "rc"].into_iter().find_map(stage)?) };
-            Some(Self { numbers, pre_release })
-        };
-        parse().ok_or_else(|| format!("`{text}` is not a version; help: write it like 3.14 or 3.14.7"))
+        text.parse()
+            .map(Self::new)
+            .map_err(|_| format!("`{text}` is not a version; help: write it like 3.14 or 3.14.7"))
     }
 }
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let numbers: Vec<_> = self.numbers.iter().map(u32::to_string).collect();
-        let suffix = self.pre_release.as_ref().map(|(stage, number)| format!("{stage}{number}"));
-        f.pad(&(numbers.join(".") + &suffix.unwrap_or_default()))
+        f.pad(&self.inner.to_string())
     }
 }
 
 stored_as_text!(Version);
 
-/// Such as `>=3.9,<3.14`. A bare `3.14` means every 3.14 release.
+/// Such as `>=3.9,<3.14`. Unlike in PEP 440, `3.14` stands for every 3.14 release, so `<=3.14` includes 3.14.7.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Range(Vec<(&'static str, Version)>);
+pub struct Range(Vec<Clause>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Clause {
+    /// `None` for a bare version, which means the same as `==`.
+    operator: Option<Operator>,
+    bound: Version,
+}
+
+impl Clause {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let (symbols, bound) = text.split_at(text.find(|c| !"<>=!".contains(c))?);
+        let operator = if symbols.is_empty() { None } else { Some(symbols.parse().ok()?) };
+        Some(Self { operator, bound: bound.trim_end_matches(".*").parse().ok()? })
+    }
+
+    fn contains(&self, version: &Version) -> bool {
+        let order = version.against(&self.bound);
+        match self.operator {
+            Some(Operator::GreaterThanEqual) => order.is_ge(),
+            Some(Operator::LessThanEqual) => order.is_le(),
+            Some(Operator::GreaterThan) => order.is_gt(),
+            Some(Operator::LessThan) => order.is_lt(),
+            Some(Operator::NotEqual) => order.is_ne(),
+            _ => order.is_eq(),
+        }
+    }
+}
+
+impl fmt::Display for Clause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.operator {
+            Some(operator) => write!(f, "{operator}{}", self.bound),
+            None => write!(f, "{}", self.bound),
+        }
+    }
+}
 
 impl Range {
     pub fn contains(&self, version: &Version) -> bool {
-        self.0.iter().all(|(operator, bound)| {
-            let order = version.against(bound);
-            match *operator {
-                ">=" => order.is_ge(),
-                "<=" => order.is_le(),
-                ">" => order.is_gt(),
-                "<" => order.is_lt(),
-                "!=" => order.is_ne(),
-                _ => order.is_eq(),
-            }
-        })
+        self.0.iter().all(|clause| clause.contains(version))
     }
 }
 
 impl From<Version> for Range {
-    fn from(version: Version) -> Self {
-        Self(vec![("", version)])
+    fn from(bound: Version) -> Self {
+        Self(vec![Clause { operator: None, bound }])
     }
 }
 
@@ -107,20 +119,15 @@ impl FromStr for Range {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let bound = |clause: &str| {
-            let operators = [">=", "<=", "==", "!=", ">", "<", ""].into_iter();
-            let (operator, rest) = operators.into_iter().find_map(|op| Some((op, clause.trim().strip_prefix(op)?)))?;
-            Some((operator, rest.trim().trim_end_matches(".*").parse().ok()?))
-        };
         let problem =
             || format!("`{text}` is not a range of versions; help: write it like \">=3.9,<3.14\" or \"3.14\"");
-        text.split(',').map(bound).collect::<Option<_>>().map(Self).ok_or_else(problem)
+        text.split(',').map(Clause::parse).collect::<Option<_>>().map(Self).ok_or_else(problem)
     }
 }
 
 impl fmt::Display for Range {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let clauses: Vec<_> = self.0.iter().map(|(operator, bound)| format!("{operator}{bound}")).collect();
+        let clauses: Vec<_> = self.0.iter().map(Clause::to_string).collect();
         f.pad(&clauses.join(","))
     }
 }
@@ -143,13 +150,26 @@ mod tests {
     #[case(">=3.15.0rc2", "3.15.0b4", false)]
     #[case("!=3.14.3", "3.14.3", false)]
     #[case("==3.14.*", "3.14.3", true)]
+    #[case(">= 3.14.*", "3.14.3", true)]
+    #[case("3.14.0", "3.14.3", false)]
+    #[case("3.14.0", "3.14", true)]
+    #[case("<=1.2", "1.2.0.post1", true)]
+    #[case(">=1.2.post2", "1.2.post1", false)]
     fn a_range_compares_the_numbers_that_it_names(#[case] range: Range, #[case] version: Version, #[case] held: bool) {
         assert_eq!(range.contains(&version), held);
+    }
+
+    #[test]
+    fn a_series_is_not_its_first_release() {
+        let first: Version = "3.14.0".parse().unwrap();
+        assert_ne!(first, first.series());
+        assert_eq!(Range::from(first.series()).to_string(), "3.14");
     }
 
     #[rstest]
     #[case("py-spy 0.4.4\n", Some("0.4.4"))]
     #[case("tool (build 7) v1.2", Some("1.2"))]
+    #[case("tool 0.5.0.dev3", Some("0.5.0.dev3"))]
     #[case("no number here.", None)]
     fn a_version_is_found_in_a_banner(#[case] banner: &str, #[case] version: Option<&str>) {
         assert_eq!(Version::find_in(banner).map(|found| found.to_string()).as_deref(), version);

@@ -1,44 +1,18 @@
 //! Kinds of build that we make from an ordinary interpreter. Each recipe is a program in `fixtures/builds`.
 
 use super::install::{conda_pin, executable_in, micromamba, run};
-use super::{Interpreter, Origin, Supplier, Trait, probe::probe};
+use super::{Build, Interpreter, Origin, Supplier, Trait, probe::probe};
 use crate::cache::{self, Entry};
 use crate::embedded;
 use crate::error::{Error, Result};
 use crate::os::{OS, Os};
 use crate::values::word;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
 const BUILDS: &str = "builds";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Build {
-    /// A launcher linked against libpython.
-    Shared,
-    /// A host that loads libpython at run time. Neither has `python` in its name.
-    Embedded,
-    /// Linked with `-static`, and stripped.
-    FullyStatic,
-    /// One file made by PyInstaller.
-    Pyinstaller,
-    /// A libpython with libffi linked into it, as uv's builds have.
-    Libffi,
-    /// Installed by uv, from an archive of the interpreter.
-    Uv,
-}
-
-impl fmt::Display for Build {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(&word(self))
-    }
-}
 
 impl Build {
     pub fn make(self, python: &Arc<Interpreter>, supplier: &Supplier) -> Result<Arc<Interpreter>> {

@@ -7,6 +7,10 @@ use crate::os::{OS, Os, interrupt};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use walkdir::{DirEntry, WalkDir};
+
+/// The section of the cache that holds installed interpreters.
+pub(super) const PYTHONS: &str = "pythons";
 
 /// Newest first. Anything that is not a working CPython from 3.8 on is passed over.
 pub fn on_machine() -> Result<&'static [Arc<Interpreter>]> {
@@ -43,10 +47,10 @@ fn distinct<T>(items: impl Iterator<Item = T>, path: impl Fn(&T) -> &Path) -> Ve
     items.filter(|item| path(item).metadata().is_ok_and(|file| seen.insert((file.dev(), file.ino())))).collect()
 }
 
-fn listing(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
+/// What is in a folder, in order of name. A folder that cannot be read holds nothing.
+pub(super) fn listing(folder: &Path) -> Vec<PathBuf> {
+    let entries = WalkDir::new(folder).min_depth(1).max_depth(1).sort_by_file_name();
+    entries.into_iter().flatten().map(DirEntry::into_path).collect()
 }
 
 fn folders() -> Vec<PathBuf> {
@@ -60,9 +64,7 @@ fn folders() -> Vec<PathBuf> {
     prefixes.extend(set("CONDA_PREFIX").into_iter().chain(registered.lines().map(PathBuf::from)));
     prefixes.extend(listing(&set("MAMBA_ROOT_PREFIX").unwrap_or(home.join("micromamba")).join("envs")));
     // uv puts a folder of its own inside the one that it is given.
-    prefixes.extend(
-        cache::entries(super::install::PYTHONS).into_iter().flat_map(|entry| [listing(&entry), vec![entry]].concat()),
-    );
+    prefixes.extend(cache::entries(PYTHONS).into_iter().flat_map(|entry| [listing(&entry), vec![entry]].concat()));
 
     // A shim stands for whichever version its manager picks, and those are found in their own folders.
     let path = std::env::var_os("PATH").unwrap_or_default();

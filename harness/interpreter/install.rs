@@ -1,7 +1,7 @@
 //! Installs with the real `uv` and `micromamba`, into the cache and nowhere else.
 
-use super::spec::Release;
-use super::{Interpreter, Origin, Trait, on_machine, probe::probe};
+use super::discover::PYTHONS;
+use super::{Interpreter, Origin, Release, Trait, on_machine, probe::probe};
 use crate::cache::{self, Entry};
 use crate::error::{Cause, Context, Error, Result};
 use crate::os::{Finished, Launcher};
@@ -14,7 +14,6 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-pub(super) const PYTHONS: &str = "pythons";
 const TOOLS: &str = "tools";
 const PATIENCE: Duration = Duration::from_secs(3600);
 
@@ -58,7 +57,7 @@ impl Supplier {
         if self.may_download { Ok(()) } else { Err(Error::not_installed(what)) }
     }
 
-    /// For a `uv:` or `conda:` spec. Naming it is leave enough to download it.
+    /// For a `uv:` or `conda:` spec. Naming one is enough permission to download it.
     pub(super) fn with_downloads(&self) -> Self {
         Self { may_download: true, ..self.clone() }
     }
@@ -98,7 +97,8 @@ impl Supplier {
             Some(other) => other.clone(),
             None if self.may_download => {
                 let series = if python.version.series().to_string() == "3.12" { "3.11" } else { "3.12" };
-                format!("conda:{series}").parse::<super::Spec>().map_err(Error::unable)?.resolve(self)?
+                let version = series.parse().map_err(Error::unable)?;
+                self.python(&Release { origin: Some(Origin::Conda), version, flags: String::new() })?
             }
             None => return Err(Error::not_installed("a libpython of another version")),
         };

@@ -1,5 +1,6 @@
 //! The packages that a scenario needs.
 
+use super::discover::listing;
 use super::install::run;
 use super::{Interpreter, Supplier};
 use crate::cache::{self, Entry};
@@ -79,10 +80,6 @@ fn own_versions(python: &Interpreter, names: &[&str]) -> Result<Option<Vec<Strin
 }
 
 fn versions_in(folder: &Path) -> Vec<String> {
-    let names =
-        folder.read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
-    let mut versions: Vec<_> =
-        names.filter_map(|name| Some(name.strip_suffix(".dist-info")?.replacen('-', "==", 1))).collect();
-    versions.sort();
-    versions
+    let version = |path: &PathBuf| Some(path.file_name()?.to_str()?.strip_suffix(".dist-info")?.replacen('-', "==", 1));
+    listing(folder).iter().filter_map(version).collect()
 }

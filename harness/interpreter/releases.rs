@@ -70,12 +70,8 @@ fn conda_packages(query: &str) -> Result<Vec<CondaPackage>> {
 }
 
 fn from_uv(text: &str, flags: &str) -> Result<BTreeSet<Version>> {
-    let variant = match flags {
-        "" => "default",
-        "t" => "freethreaded",
-        "d" => "debug",
-        _ => "freethreaded+debug",
-    };
+    // uv never lists a debug build. Each is made beside an ordinary one, so that stands for it.
+    let variant = if flags.contains('t') { "freethreaded" } else { "default" };
     let downloads: Vec<UvDownload> = serde_json::from_str(text).doing("read uv's list")?;
     let wanted = downloads.iter().filter(|one| one.implementation == "cpython" && one.variant == variant);
     Ok(wanted.filter_map(|one| one.version.parse().ok()).collect())
@@ -89,4 +85,24 @@ fn listing(command: Command, of: &str) -> Result<String> {
     let cause = complaint(&finished.stderr).unwrap_or("the registry's client failed".into());
     Err(Error::unable(format!("cannot list the releases of {of}: {cause}"))
         .help("name the builds between the ends with `--via`".to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case("", "3.13.0")]
+    #[case("d", "3.13.0")]
+    #[case("t", "3.13.1")]
+    #[case("td", "3.13.1")]
+    fn a_debug_build_is_offered_wherever_uv_lists_the_ordinary_one(#[case] flags: &str, #[case] offered: Version) {
+        let listed = r#"[
+            {"version": "3.13.0", "implementation": "cpython", "variant": "default"},
+            {"version": "3.13.1", "implementation": "cpython", "variant": "freethreaded"},
+            {"version": "3.11.9", "implementation": "pypy", "variant": "default"}
+        ]"#;
+        assert_eq!(from_uv(listed, flags).unwrap(), BTreeSet::from([offered]));
+    }
 }

@@ -1,8 +1,8 @@
 //! What `--python` takes.
 
-use super::{Build, Interpreter, Origin, Supplier, on_machine, probe::probe};
+use super::{Build, Interpreter, Origin, Release, Supplier, on_machine, probe::probe};
 use crate::error::{Error, Result};
-use crate::values::{from_word, word};
+use crate::values::from_word;
 use crate::version::Version;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -20,14 +20,6 @@ pub enum Source {
     /// A file, a folder with a `bin/python3`, or a name on the PATH.
     Path(PathBuf),
     Release(Release),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Release {
-    /// `uv` and `conda` install. The others, and none, look on the machine.
-    pub origin: Option<Origin>,
-    pub version: Version,
-    pub flags: String,
 }
 
 impl FromStr for Spec {
@@ -58,13 +50,6 @@ impl FromStr for Spec {
     }
 }
 
-impl fmt::Display for Release {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let origin = self.origin.map(|origin| word(&origin) + ":").unwrap_or_default();
-        write!(f, "{origin}{}{}", self.version, self.flags)
-    }
-}
-
 impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.source {
@@ -82,7 +67,7 @@ impl Spec {
             Source::Release(release @ Release { origin: Some(Origin::Uv | Origin::Conda), .. }) => {
                 supplier.python(release)?
             }
-            Source::Release(release) => release.find()?,
+            Source::Release(release) => find_on_machine(release)?,
         };
         self.build.map_or_else(|| Ok(plain.clone()), |build| build.make(&plain, supplier))
     }
@@ -96,21 +81,12 @@ fn locate(path: &Path) -> Result<PathBuf> {
     })
 }
 
-impl Release {
-    pub fn describes(&self, interpreter: &Interpreter) -> bool {
-        self.origin.is_none_or(|origin| origin == interpreter.origin)
-            && interpreter.version.is_within(&self.version)
-            && interpreter.flags() == self.flags
-    }
-
-    fn find(&self) -> Result<Arc<Interpreter>> {
-        on_machine()?.iter().find(|interpreter| self.describes(interpreter)).cloned().ok_or_else(|| {
-            let wanted = format!("{}{}", self.version, self.flags);
-            let help =
-                format!("`--python uv:{wanted}` or `--python conda:{wanted}` installs one into latchrig's cache");
-            Error::unable(format!("there is no Python {self} on this machine")).help(help)
-        })
-    }
+fn find_on_machine(release: &Release) -> Result<Arc<Interpreter>> {
+    on_machine()?.iter().find(|interpreter| release.describes(interpreter)).cloned().ok_or_else(|| {
+        let wanted = format!("{}{}", release.version, release.flags);
+        let help = format!("`--python uv:{wanted}` or `--python conda:{wanted}` installs one into latchrig's cache");
+        Error::unable(format!("there is no Python {release} on this machine")).help(help)
+    })
 }
 
 #[cfg(test)]
