@@ -32,7 +32,11 @@ runs:
   steps:
     - name: Install latchrig
       shell: bash
+      # The user's project may pin an older Rust, by a file in the workspace or as rustup's default.
+      env:
+        RUSTUP_TOOLCHAIN: stable
       run: |
+        cd "$RUNNER_TEMP"
         cargo install --locked --quiet --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/latchrig"
         echo "$RUNNER_TEMP/latchrig/bin" >> "$GITHUB_PATH"
     - name: Run the gate

@@ -1,43 +1,133 @@
 //! Writing files so that a kill or a full disk leaves the old contents or the new, never a part.
 
 use crate::error::{Context, Result};
-use std::fs::{File, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{File, Metadata, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
+/// As many as Linux follows.
+const MAX_SYMLINKS: usize = 40;
+
 /// A file whose place is claimed before the work that fills it, so that a bad path costs no work.
-pub enum PendingFile {
-    Replacing(NamedTempFile, PathBuf),
-    /// A pipe or a device, which cannot be replaced.
-    Direct(File, PathBuf),
+pub struct PendingFile {
+    path: PathBuf,
+    method: Method,
+}
+
+enum Method {
+    /// A draft is renamed over the destination. `existing` is for one that turns out not to allow that.
+    Replace { draft: NamedTempFile, destination: PathBuf, existing: Option<File> },
+    /// For a file that has other names, or is in a folder that we cannot write to.
+    Overwrite(File),
+    /// For a pipe, a device, or a descriptor that our caller opened.
+    Append(File),
 }
 
 impl PendingFile {
     pub fn create(path: &Path) -> Result<Self> {
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
-            return Ok(Self::Direct(File::options().write(true).open(path).on("write", path)?, path.into()));
-        }
-        let destination = path.canonicalize().unwrap_or_else(|_| path.into());
-        let folder = destination.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        folder.metadata().on("write", path)?;
-        let mut builder = tempfile::Builder::new();
-        let file = builder.prefix(".latchrig-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-        Ok(Self::Replacing(file.map_err(|error| error.kind()).on("write", path)?, destination))
+        Ok(Self { method: Method::choose(path).on("write", path)?, path: path.into() })
     }
 
     pub fn finish(self, contents: &[u8]) -> Result<()> {
+        self.method.write(contents).on("write", &self.path)
+    }
+}
+
+impl Method {
+    fn choose(path: &Path) -> io::Result<Self> {
+        let destination = follow_symlinks(path);
+        let Ok(found) = path.metadata() else {
+            return Ok(Self::Replace { draft: draft_beside(&destination, None)?, destination, existing: None });
+        };
+        if let Some(stream) = own_stream(&found) {
+            return Ok(Self::Append(stream));
+        }
+        if !found.is_file() || is_descriptor(&destination) {
+            return File::options().append(true).open(path).map(Self::Append);
+        }
+        let existing = match File::options().write(true).open(path) {
+            Ok(file) if found.nlink() > 1 => return Ok(Self::Overwrite(file)),
+            Ok(file) => Some(file),
+            // A file without write permission can still be replaced, but not one on a read-only mount.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => None,
+            Err(error) => return Err(error),
+        };
+        match draft_beside(&destination, Some(&found)) {
+            Ok(draft) => Ok(Self::Replace { draft, destination, existing }),
+            Err(error) if error.kind() == ErrorKind::StorageFull => Err(error),
+            Err(error) => existing.map(Self::Overwrite).ok_or(error),
+        }
+    }
+
+    fn write(self, contents: &[u8]) -> io::Result<()> {
         match self {
-            Self::Direct(mut file, path) => file.write_all(contents).on("write", &path),
-            Self::Replacing(mut file, path) => {
-                file.as_file_mut().write_all(contents).on("write", &path)?;
-                file.persist(&path).map(drop).map_err(|failure| failure.error).on("write", &path)
+            Self::Append(mut file) => file.write_all(contents),
+            Self::Overwrite(mut file) => {
+                file.set_len(0)?;
+                file.write_all(contents)
+            }
+            Self::Replace { mut draft, destination, existing } => {
+                draft.as_file_mut().write_all(contents)?;
+                match (draft.persist(destination), existing) {
+                    (Ok(_), _) => Ok(()),
+                    // A file that is mounted on its own, as into a container, cannot be renamed over.
+                    (Err(_), Some(file)) => Self::Overwrite(file).write(contents),
+                    (Err(failure), None) => Err(failure.error),
+                }
             }
         }
     }
 }
 
+/// Our standard output or error, if that is this very file. To open it again would lose its offset.
+fn own_stream(file: &Metadata) -> Option<File> {
+    let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+    let is_same = |stream: &File| stream.metadata().is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()));
+    streams.into_iter().flatten().map(File::from).find(is_same)
+}
+
+/// Whether it names an open descriptor, as `/dev/fd/3` does.
+fn is_descriptor(path: &Path) -> bool {
+    (path.starts_with("/dev") || path.starts_with("/proc")) && folder_of(path).ends_with("fd")
+}
+
+/// What a symbolic link leads to, even if that does not exist yet.
+fn follow_symlinks(path: &Path) -> PathBuf {
+    let next = |path: &PathBuf| Some(folder_of(path).join(path.read_link().ok().filter(|_| !is_descriptor(path))?));
+    std::iter::successors(Some(path.to_owned()), next).take(MAX_SYMLINKS).last().unwrap_or_default()
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A temporary file in the destination's folder, with the mode and owner of the file that it will replace.
+fn draft_beside(destination: &Path, replaced: Option<&Metadata>) -> io::Result<NamedTempFile> {
+    let folder = folder_of(destination);
+    folder.metadata()?;
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".latchrig-").permissions(Permissions::from_mode(0o666));
+    // The error's own text names the temporary file, which means nothing to the user.
+    let draft = builder.tempfile_in(folder).map_err(|error| error.kind())?;
+    if let Some(replaced) = replaced {
+        // Only root may give a file away, and some file systems have no modes.
+        let _ = fchown(&draft, Some(replaced.uid()), Some(replaced.gid()));
+        let _ = draft.as_file().set_permissions(replaced.permissions());
+    }
+    Ok(draft)
+}
+
 pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
     PendingFile::create(path)?.finish(contents)
+}
+
+/// Waits until no other latchrig is changing this file. The lock lasts as long as the result is kept.
+/// It is on the folder, since the file itself is replaced.
+pub fn lock_for_update(path: &Path) -> Result<File> {
+    let folder = File::open(folder_of(&follow_symlinks(path))).on("lock the folder of", path)?;
+    folder.lock().on("lock the folder of", path)?;
+    Ok(folder)
 }

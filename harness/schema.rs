@@ -21,7 +21,7 @@ impl Of {
         let schema = match self {
             Self::Scenario => generator.into_root_schema_for::<Scenario>(),
             Self::Manifest => generator.into_root_schema_for::<Manifest>(),
-            Self::Expectations => generator.into_root_schema_for::<expectations::File>(),
+            Self::Expectations => generator.into_root_schema_for::<expectations::Expectations>(),
         };
         format!("{:#}\n", schema.as_value())
     }

@@ -4,7 +4,7 @@ use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use serde::Deserialize;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::process::{Command, ExitCode, Output};
+use std::process::{ExitCode, Output};
 
 /// Each case runs in a process of its own, and so does our reader. Both are the test binary again, with this set.
 const AS_COMMAND: &str = "LATCHRIG_SUITE_COMMAND";
@@ -20,11 +20,14 @@ const AS_COMMAND: &str = "LATCHRIG_SUITE_COMMAND";
 /// ```
 ///
 /// Each method is the option of `latchrig run` that has its name, and has the same default. A case that cannot run
-/// here is an ignored test.
+/// here is an ignored test. It is a failed one if the subject's program is missing, or if the expectations record
+/// that the case ran.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Suite {
     selection: Vec<OsString>,
+    /// The option that names the expectations, which both the listing and each run take.
+    gate: Vec<OsString>,
     options: Vec<OsString>,
 }
 
@@ -38,6 +41,8 @@ struct Case {
     test: String,
     arguments: Vec<String>,
     skip: Option<String>,
+    /// Why this skip is a failure, if it is.
+    fails_gate: Option<String>,
 }
 
 impl Suite {
@@ -78,7 +83,7 @@ impl Suite {
 
     /// Names the file of known failures.
     pub fn expectations(mut self, file: impl AsRef<Path>) -> Self {
-        self.options.extend(["--expectations".into(), file.as_ref().into()]);
+        self.gate.extend(["--expectations".into(), file.as_ref().into()]);
         self
     }
 
@@ -96,7 +101,8 @@ impl Suite {
         let arguments = Arguments::from_args();
         match self.cases(&arguments) {
             Ok(cases) => {
-                let trials = cases.into_iter().map(|case| case.trial(&self.options, arguments.list)).collect();
+                let options = [self.gate, self.options].concat();
+                let trials = cases.into_iter().map(|case| case.trial(&options, arguments.list)).collect();
                 libtest_mimic::run(&arguments, trials).exit_code()
             }
             Err(problem) => {
@@ -111,19 +117,24 @@ impl Suite {
         // nextest starts a process for each test, and that need not prepare every other case.
         let only = arguments.filter.as_deref().filter(|_| arguments.exact);
         words.extend(only.into_iter().flat_map(|name| ["--test".into(), name.into()]));
-        let output = latchrig(words.iter().chain(&self.selection))?;
+        let output = latchrig(words.iter().chain(&self.selection).chain(&self.gate))?;
         let listing = serde_json::from_slice::<Listing>(&output.stdout);
         listing.map(|listing| listing.cases).map_err(|_| String::from_utf8_lossy(&output.stderr).into_owned())
     }
 }
 
-fn latchrig(words: impl Iterator<Item = impl AsRef<OsStr>>) -> Result<Output, String> {
-    let output = std::env::current_exe().and_then(|this| Command::new(this).args(words).env(AS_COMMAND, "1").output());
-    output.map_err(|error| format!("cannot start the test binary again: {error}"))
+fn latchrig<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Output, String> {
+    let run = |this| {
+        duct::cmd(this, words).env(AS_COMMAND, "1").stdin_null().stdout_capture().stderr_capture().unchecked().run()
+    };
+    std::env::current_exe().and_then(run).map_err(|error| format!("cannot start the test binary again: {error}"))
 }
 
 impl Case {
     fn trial(self, options: &[OsString], is_listing: bool) -> Trial {
+        if let Some(problem) = self.fails_gate {
+            return Trial::test(self.test, move || Err(Failed::from(problem)));
+        }
         // nextest takes a test that ignores itself as it runs for one that passed.
         let may_ignore_itself = !is_listing && std::env::var_os("NEXTEST").is_none();
         let words: Vec<OsString> =

@@ -2,14 +2,16 @@
 
 use std::fmt::Write;
 
-fn steers_the_terminal(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// A control character, one that reorders text, or one that XML cannot hold.
+fn is_unsafe_to_show(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
 fn escape(text: &str, kept: impl Fn(char) -> bool) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        if steers_the_terminal(character) && !kept(character) {
+        if is_unsafe_to_show(character) && !kept(character) {
             let _ = write!(safe, "{}", character.escape_default());
         } else {
             safe.push(character);
@@ -61,11 +63,9 @@ pub fn file_name(text: &str) -> String {
 
 /// A command line that a POSIX shell reads back as these words.
 pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> String {
-    let quote = |word: &str| {
-        let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:@+=,".contains(c));
-        if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    };
-    words.into_iter().map(|word| quote(&word.as_ref().to_string_lossy())).collect::<Vec<_>>().join(" ")
+    let words: Vec<_> = words.into_iter().map(|word| word.as_ref().to_string_lossy().into_owned()).collect();
+    // Quoting fails only on a NUL, and that is allowed here.
+    shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default()
 }
 
 /// A Markdown code block that no text can break out of.
@@ -147,12 +147,8 @@ pub fn complaint(output: &str) -> Option<String> {
 
 /// Drops the escape sequences with which a tool colours its output, even into a pipe.
 pub fn without_colours(text: &str) -> String {
-    let mut pieces = text.split("\x1b[");
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |plain, piece| {
-        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || matches!(c, ';' | '?'));
-        plain + rest.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(rest)
-    })
+    // Stripping also drops other control characters, which a name in uncoloured output may rightly hold.
+    if text.contains("\x1b[") { anstream::adapter::strip_str(text).to_string() } else { text.to_owned() }
 }
 
 #[cfg(test)]

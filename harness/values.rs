@@ -1,7 +1,7 @@
 //! Small values that files and options share.
 
 use crate::yaml::stored_as_text;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -127,6 +127,11 @@ impl From<Format> for u64 {
     fn from(_: Format) -> Self {
         1
     }
+}
+
+/// A key with nothing after it is an empty list.
+pub fn list_or_nothing<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

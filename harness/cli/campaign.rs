@@ -1,17 +1,19 @@
 //! What `run` and `stress` share: their options, and the way from those to results.
 
-use super::report::Files;
+use super::report_files::Files;
 use super::selection::{Selection, supplier};
 use super::{Exit, Output};
 use crate::campaign::Campaign;
 use crate::error::{Context, Error, Result};
-use crate::expectations::Expectations;
+use crate::expectations::{self, Attempt, Expectations};
 use crate::files::PendingFile;
 use crate::interpreter::Supplier;
 use crate::os::interrupt;
 use crate::outcome::{Outcome, Phase};
 use crate::report::Progress;
+use crate::report::shards::Shard;
 use crate::results::{CaseResult, Results};
+use crate::text::count;
 use crate::trial::{Case, Settings};
 use crate::values;
 use clap::value_parser;
@@ -37,10 +39,10 @@ pub struct Common {
     /// Seeds the first launch; each later one takes the next number [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Launches at a time [default: the number of processors]
+    /// Launches at a time [default: the number of processors, but 1 for a command after `stress --`]
     #[arg(long, short, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub jobs: Option<u16>,
-    /// A file of known failures; any departure from it fails the run
+    /// A file of known failures; a new failure, an unexpected pass or a case that no longer runs fails the run
     #[arg(long, value_name = "FILE")]
     expectations: Option<PathBuf>,
     /// Make that file agree with this run
@@ -55,7 +57,8 @@ pub struct Common {
 
 /// What is one command's own.
 #[derive(Default)]
-pub struct Request {
+pub struct Request<'a> {
+    pub shard: Option<&'a mut Shard>,
     pub launches: Option<u64>,
     pub duration: Option<Duration>,
     pub until_fail: bool,
@@ -65,16 +68,23 @@ pub struct Request {
     pub settings: Settings,
 }
 
+/// What a campaign found, and why the expectations could not be updated with it, if so.
+pub struct Finished {
+    pub results: Results,
+    pub unwritten: Vec<Error>,
+}
+
 pub fn default_jobs() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 pub fn exit(results: &Results, output: Output) -> Exit {
-    if !results.is_as_expected() {
+    let has_tried = results.tried().next().is_some();
+    if has_tried && !results.is_as_expected() {
         Exit::Unexpected
     } else if results.interrupted {
         Exit::Interrupted
-    } else if results.tried().next().is_none() {
+    } else if !has_tried {
         output.note("error: every case was skipped, so nothing was tested");
         Exit::CouldNotRun
     } else {
@@ -88,13 +98,14 @@ impl Common {
         request: Request,
         cases: impl FnOnce(&Supplier) -> Result<Vec<Case>>,
         output: Output,
-    ) -> Result<Results> {
+    ) -> Result<Finished> {
         interrupt::install();
-        let expectations = match &self.expectations {
-            Some(path) if path.exists() || !self.update_expectations => Expectations::read(path)?,
-            _ => Expectations::default(),
-        };
         let to_update = self.expectations.as_deref().filter(|_| self.update_expectations);
+        let expectations = match &self.expectations {
+            Some(path) if self.update_expectations => Expectations::read_or_start(path)?,
+            Some(path) => Expectations::read(path)?,
+            None => Expectations::default(),
+        };
         to_update.map(PendingFile::create).transpose()?;
         check_writable(&self.out)?;
         self.files.check()?;
@@ -103,7 +114,14 @@ impl Common {
             // A commit that builds no working interpreter is one to skip, and no mistake of the user's.
             self.selection.pythons(&supplier).map_err(Error::into_unable)?;
         }
-        let (cases, progress) = (cases(&supplier)?, Progress::new(request.launches));
+        let mut cases = cases(&supplier)?;
+        if self.expectations.is_some() && !self.update_expectations {
+            self.check_selection(&expectations, &cases, output)?;
+        }
+        if let Some(shard) = request.shard {
+            cases = shard.select(cases);
+        }
+        let progress = Progress::new(request.launches);
         let mut settings = request.settings;
         settings.seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
         (settings.timeout, settings.attaches) = (self.timeout, self.attaches);
@@ -121,18 +139,43 @@ impl Common {
         };
         let mut results = campaign.run()?;
         drop(progress);
-        if let Some(path) = to_update.filter(|_| !results.interrupted) {
-            update(path, &expectations, &cases, &mut results)?;
-            output.note(&format!("updated {}", path.display()));
+
+        let is_cut_short = results.interrupted || (request.until_fail && !results.is_as_expected());
+        let mut unwritten = Vec::new();
+        let mut updated = None;
+        if let Some(path) = to_update {
+            // A case that never had its turn is a skip too, and that is no reason to stop requiring it.
+            let skips_are_final = !is_cut_short && request.duration.is_none();
+            match update(path, &cases, &mut results, skips_are_final, &supplier, output) {
+                Ok(new) => updated = Some(new),
+                Err(error) => unwritten.push(error),
+            }
         }
-        Ok(results)
+        if self.expectations.is_some() && !is_cut_short {
+            let expectations = updated.as_ref().unwrap_or(&expectations);
+            for (case, result) in cases.iter().zip(&mut results.cases) {
+                expectations.judge_extent(case, result, &supplier);
+            }
+        }
+        Ok(Finished { results, unwritten })
+    }
+
+    /// Says where this run and the one that wrote the expectations are not of the same cases.
+    fn check_selection(&self, expectations: &Expectations, cases: &[Case], output: Output) -> Result<()> {
+        if self.selection.pythons.is_empty() {
+            expectations.check_interpreters(cases)?;
+        }
+        for remark in expectations.remarks_on_selection(cases) {
+            output.note(&format!("note: {remark}"));
+        }
+        Ok(())
     }
 
     pub fn exit(&self, results: &Results, output: Output) -> Exit {
         let never_got_going = |case: &CaseResult| {
             let mut signatures = case.failures.iter().map(|finding| &finding.failure.signature);
-            !case.failures.is_empty()
-                && signatures.all(|one| one.outcome == Outcome::Unmet || one.phase == Phase::Start)
+            let never_started = signatures.all(|one| one.outcome == Outcome::Unmet || one.phase == Phase::Start);
+            case.outcome == Outcome::Skip || (!case.failures.is_empty() && never_started)
         };
         match exit(results, output) {
             Exit::Unexpected
@@ -146,8 +189,11 @@ impl Common {
 }
 
 /// For after the answer has been given: a file that cannot be written does not cost the results.
-pub fn unless_unwritten(written: Result<()>, exit: impl FnOnce() -> Exit, output: Output) -> Exit {
-    written.inspect_err(|error| output.note(&format!("error: {error}"))).map_or(Exit::CouldNotRun, |()| exit())
+pub fn unless_unwritten(unwritten: &[Error], exit: impl FnOnce() -> Exit, output: Output) -> Exit {
+    for error in unwritten {
+        output.note(&format!("error: {}", error.with_remedy()));
+    }
+    if unwritten.is_empty() { exit() } else { Exit::CouldNotRun }
 }
 
 /// A failure that took an hour to catch must not be lost to a mistyped `--out`. The folder is made only when needed.
@@ -157,11 +203,28 @@ fn check_writable(out: &Path) -> Result<()> {
     probe.map(drop).map_err(|error| Error::input(error.message).help("choose another folder with `--out`".to_owned()))
 }
 
-fn update(path: &Path, old: &Expectations, cases: &[Case], results: &mut Results) -> Result<()> {
-    let own = || cases.iter().map(|case| case.scenario.expect.as_ref());
-    let tried: Vec<_> = results.cases.iter().zip(own()).filter(|(result, _)| result.outcome != Outcome::Skip).collect();
-    let (new, text) = old.updated(&tried)?;
-    crate::files::write_atomically(path, text.as_bytes())?;
-    results.cases.iter_mut().zip(own()).for_each(|(result, own)| new.judge(result, own));
-    Ok(())
+/// Stores what the run learned, and judges its results again by the new expectations.
+fn update(
+    path: &Path,
+    cases: &[Case],
+    results: &mut Results,
+    skips_are_final: bool,
+    supplier: &Supplier,
+    output: Output,
+) -> Result<Expectations> {
+    let is_telling = |attempt: &Attempt| {
+        attempt.result.outcome != Outcome::Skip
+            || (skips_are_final && expectations::subject_problem(attempt.case, supplier).is_none())
+    };
+    let attempts = cases.iter().zip(&results.cases).map(|(case, result)| Attempt { case, result });
+    let (new, waived) = expectations::update(path, &attempts.filter(is_telling).collect::<Vec<_>>())?;
+    output.note(&format!("updated {}", path.display()));
+    if !waived.is_empty() {
+        let number = count(waived.len() as u64, "case");
+        output.note(&format!("warning: the gate now asks less of {number} than before: {}", waived.join(", ")));
+    }
+    for (case, result) in cases.iter().zip(&mut results.cases).filter(|(_, result)| result.outcome != Outcome::Skip) {
+        new.judge(result, case.scenario.expect.as_ref());
+    }
+    Ok(new)
 }

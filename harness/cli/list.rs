@@ -2,14 +2,16 @@
 
 use super::selection::{Selection, supplier};
 use super::{Exit, Output, campaign};
-use crate::campaign::in_parallel;
+use crate::campaign::{in_parallel, untried};
 use crate::error::Result;
+use crate::expectations::Expectations;
 use crate::interpreter::{Interpreter, Supplier, on_machine};
 use crate::scenario::{KINDS, Otherwise, Type};
 use crate::subject;
 use crate::text::table;
 use crate::trial::Case;
 use serde_json::{Value, json};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(clap::Args)]
@@ -29,6 +31,9 @@ pub struct Args {
     /// Only the case that has this name as a test
     #[arg(long, requires = "cases", hide = true)]
     test: Option<String>,
+    /// With --cases, also show which skips would fail a gate with this file of known failures
+    #[arg(long, value_name = "FILE", requires = "cases")]
+    expectations: Option<PathBuf>,
 }
 
 type Listing = (Value, Vec<Vec<String>>);
@@ -39,7 +44,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         () if args.pythons && selection.pythons.is_empty() => pythons(on_machine()?),
         () if args.pythons => pythons(&selection.pythons(&supplier)?),
         () if args.steps => steps(),
-        () if args.cases => cases(selection, args.test.as_deref(), &supplier)?,
+        () if args.cases => cases(args, &supplier)?,
         () => scenarios(selection)?,
     };
     output.answer(&document, || table(&rows)).map(|()| Exit::AsExpected)
@@ -92,22 +97,33 @@ fn test_name(Case { scenario, python, subject }: &Case) -> String {
     format!("{}::{}::{}::{}", scenario.origin.family, scenario.name, python.label, subject.label)
 }
 
-fn cases(selection: &Selection, only: Option<&str>, supplier: &Supplier) -> Result<Listing> {
-    let (mut cases, mut listed, mut rows) = (selection.cases(supplier)?, Vec::new(), Vec::new());
-    cases.retain(|case| only.is_none_or(|only| only == test_name(case)));
+fn cases(args: &Args, supplier: &Supplier) -> Result<Listing> {
+    let (mut cases, mut listed, mut rows) = (args.selection.cases(supplier)?, Vec::new(), Vec::new());
+    let expectations = args.expectations.as_deref().map(Expectations::read).transpose()?.unwrap_or_default();
+    if args.selection.pythons.is_empty() {
+        expectations.check_interpreters(&cases)?;
+    }
+    cases.retain(|case| args.test.as_ref().is_none_or(|only| *only == test_name(case)));
     for (case, prepared) in
         cases.iter().zip(in_parallel(&cases, campaign::default_jobs(), |case| case.prepare(supplier)))
     {
-        let skip = prepared?.err().map(|lack| lack.with_remedy());
+        let prepared = prepared?;
+        let mut result = untried(case, &prepared);
+        let skip = prepared.err().map(|lack| lack.with_remedy());
+        if skip.is_some() {
+            expectations.judge_extent(case, &mut result, supplier);
+        }
+        let label = if result.expected || args.expectations.is_none() { "skip" } else { "SKIP" };
         let (scenario, python, subject) = (&case.scenario, &case.python.label, &case.subject.label);
         rows.push(vec![
             scenario.name.to_string(),
             python.clone(),
             subject.clone(),
-            skip.iter().map(|why| format!("skip: {why}")).collect(),
+            skip.iter().map(|why| format!("{label}: {why}")).collect(),
         ]);
         listed.push(json!({"scenario": scenario.name, "family": scenario.origin.family, "tags": scenario.tags,
-            "python": python, "subject": subject, "arguments": case.arguments(), "test": test_name(case), "skip": skip}));
+            "python": python, "subject": subject, "arguments": case.arguments(), "test": test_name(case), "skip": skip,
+            "fails_gate": result.surprise}));
     }
     Ok((json!({"cases": listed}), rows))
 }

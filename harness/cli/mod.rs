@@ -12,6 +12,7 @@ mod minimize;
 mod output;
 mod replay;
 mod report;
+mod report_files;
 mod run;
 mod sample;
 mod schema;

@@ -5,8 +5,9 @@ use crate::outcome::Outcome;
 use crate::report::github;
 use crate::text::printable;
 use crate::values::from_word;
+use anstream::{AutoStream, ColorChoice};
 use serde::Serialize;
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, Write};
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -56,8 +57,7 @@ fn shown(text: &str) -> String {
 
 /// Colour only repeats what capitals already say: that an outcome is unexpected.
 fn painted(text: String) -> String {
-    let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    if declined || !std::io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+    if AutoStream::choice(&std::io::stdout()) == ColorChoice::Never {
         return text;
     }
     let paint = |piece: &str| match piece.trim_end() {

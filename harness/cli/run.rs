@@ -1,6 +1,6 @@
 //! `latchrig run`
 
-use super::campaign::{Common, Request, unless_unwritten};
+use super::campaign::{Common, Finished, Request, unless_unwritten};
 use super::{Exit, Output};
 use crate::error::Result;
 use crate::report::shards::{Shard, Stored};
@@ -17,19 +17,16 @@ pub struct Args {
 }
 
 pub fn execute(Args { common, shard }: &Args, output: Output) -> Result<Exit> {
-    let (request, mut shard) =
-        (Request { launches: Some(common.launches.unwrap_or(1)), ..Request::default() }, shard.clone());
-    let cases = |supplier: &_| {
-        let cases = common.selection.cases(supplier)?;
-        Ok(if let Some(shard) = &mut shard { shard.select(cases) } else { cases })
-    };
-    let results = common.campaign(request, cases, output)?;
-    let stored = Stored { results, shard };
-    let written = common.files.write(&stored.results, stored.shard.as_ref(), None, output);
+    let mut shard = shard.clone();
+    let request = Request { shard: shard.as_mut(), launches: Some(common.launches.unwrap_or(1)), ..Request::default() };
+    let Finished { results, mut unwritten } =
+        common.campaign(request, |supplier| common.selection.cases(supplier), output)?;
+    unwritten.extend(common.files.write(&results, shard.as_ref(), None, output));
     // A shard may well have nothing to try. Whether the whole run had is for `report` to say.
     let is_idle_shard =
-        stored.shard.is_some() && !stored.results.interrupted && stored.results.tried().next().is_none();
+        shard.is_some() && !results.interrupted && results.is_as_expected() && results.tried().next().is_none();
+    let stored = Stored { results, shard };
     output.answer(&stored, || terminal::render(&stored.results))?;
     let exit = || if is_idle_shard { Exit::AsExpected } else { common.exit(&stored.results, output) };
-    Ok(unless_unwritten(written, exit, output))
+    Ok(unless_unwritten(&unwritten, exit, output))
 }

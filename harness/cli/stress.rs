@@ -1,6 +1,6 @@
 //! `latchrig stress`
 
-use super::campaign::{Common, Request, unless_unwritten};
+use super::campaign::{Common, Finished, Request, unless_unwritten};
 use super::{Exit, Output, minimize};
 use crate::error::{Context, Error, Result};
 use crate::interpreter::{Interpreter, Supplier};
@@ -39,7 +39,8 @@ pub struct Args {
     /// A line of the command's output that matches this regular expression is a failure
     #[arg(long, value_name = "REGEX", requires = "command")]
     fail_on: Option<Pattern>,
-    /// Your own command, run one launch at a time in this folder and environment; only a --subject attaches to it
+    /// Your own command, in place of scenarios. It runs in this folder and environment, and nothing attaches to it
+    /// unless you give --subject
     #[arg(last = true, conflicts_with_all = ["scenarios", "tags"])]
     command: Vec<String>,
 }
@@ -59,9 +60,10 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let launches = common.launches.or((!until_fail && duration.is_none()).then_some(DEFAULT_LAUNCHES));
     // Two launches of a command at once may fight over a port or a file.
     let (jobs, settings) = ((!args.command.is_empty()).then_some(1), Settings { hold: *hold, ..Settings::default() });
-    let request = Request { launches, duration: *duration, until_fail, jobs, settings };
-    let results = common.campaign(request, |supplier| cases(args, supplier, output), output)?;
-    let written = common.files.write(&results, None, None, output);
+    let request = Request { shard: None, launches, duration: *duration, until_fail, jobs, settings };
+    let Finished { results, mut unwritten } =
+        common.campaign(request, |supplier| cases(args, supplier, output), output)?;
+    unwritten.extend(common.files.write(&results, None, None, output));
     let was_never_attached = results.tried().any(|case| case.attaches == 0 && case.subject != NOBODY);
     if !args.command.is_empty() && was_never_attached {
         output.note("warning: nothing was attached to: no Python that the subject claims ran for long enough");
@@ -83,7 +85,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     text.extend(held.map(holding));
     output.answer(&Answer { results: &results, minimized, held: held.map(Held::pids) }, || text)?;
     held.into_iter().for_each(Held::wait);
-    Ok(unless_unwritten(written, || common.exit(&results, output), output))
+    Ok(unless_unwritten(&unwritten, || common.exit(&results, output), output))
 }
 
 fn holding(held: &Held) -> String {

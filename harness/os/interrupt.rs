@@ -1,4 +1,5 @@
-//! Ctrl-C as a flag, so that work can stop at a clean point. A second Ctrl-C ends the process at once.
+//! Ctrl-C, SIGTERM and SIGHUP as a flag, so that work can stop at a clean point.
+//! A second Ctrl-C ends the process at once.
 
 use crate::error::{Error, Result};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
@@ -20,6 +21,17 @@ pub fn install() {
     for signal in [Signal::SIGINT, Signal::SIGTERM] {
         // SAFETY: the handler only stores to an atomic. These two signals can always be caught.
         let _ = unsafe { sigaction(signal, &action) };
+    }
+    // A closing terminal may send SIGHUP twice, so this handler stays in place.
+    let action = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
+    // SAFETY: as above. The second call puts back the action that the first one returned.
+    unsafe {
+        // Under `nohup` the run is meant to go on.
+        if let Ok(before) = sigaction(Signal::SIGHUP, &action)
+            && matches!(before.handler(), SigHandler::SigIgn)
+        {
+            let _ = sigaction(Signal::SIGHUP, &before);
+        }
     }
 }
 

@@ -1,11 +1,13 @@
 //! What changed between two runs.
 
-use super::title;
+use super::wording::title;
 use crate::outcome::Outcome;
 use crate::results::{CaseResult, Results};
 use crate::stats::Rate;
-use crate::text::{fenced, one_line};
+use crate::text::{count, one_line};
+use crate::version::Version;
 use serde::Serialize;
+use std::collections::HashMap;
 
 #[derive(Serialize)]
 pub struct Change {
@@ -26,15 +28,51 @@ pub struct Comparison {
     lower_rates: Vec<Change>,
     fixes: Vec<Change>,
     no_longer_tried: Vec<Change>,
+    /// Those that the run selected but skipped, or made no attach in. To select fewer cases is no regression.
+    doing_less: Vec<Change>,
 }
 
-/// The same case in another run. Its subject or its interpreter may have been upgraded since: that is why one compares.
-fn counterpart<'a>(case: &CaseResult, run: &'a Results) -> Option<&'a CaseResult> {
-    let kin =
-        || run.tried().filter(|other| (&other.scenario, &other.subject_name) == (&case.scenario, &case.subject_name));
-    let kind = |one: &CaseResult| (one.interpreter.version.series(), one.interpreter.kind());
-    let likeness = |other: &&CaseResult| (other.python == case.python, other.subject == case.subject);
-    kin().filter(|other| kind(other) == kind(case)).max_by_key(likeness)
+/// What a case must share with one of another run to be the same case.
+#[derive(PartialEq, Eq, Hash)]
+struct Key<'a> {
+    scenario: &'a str,
+    subject_name: &'a str,
+    series: Version,
+    kind: String,
+    python: Option<&'a str>,
+    subject: Option<&'a str>,
+}
+
+impl<'a> Key<'a> {
+    /// From the strictest to the loosest. The subject or the interpreter may have been upgraded between the runs.
+    fn all_of(case: &'a CaseResult) -> [Self; 4] {
+        let python = Some(case.python.as_str());
+        let subject = Some(case.subject.as_str());
+        // A skipped case never made the build that its scenario asks for, so only the plain interpreter compares.
+        let plain = case.interpreter.base.as_deref().unwrap_or(&case.interpreter);
+        let build = case.python.rsplit_once('+').map_or("", |(_, build)| build);
+        [(python, subject), (python, None), (None, subject), (None, None)].map(|(python, subject)| Self {
+            scenario: &case.scenario,
+            subject_name: &case.subject_name,
+            series: plain.version.series(),
+            kind: format!("{} {build}", plain.kind()),
+            python,
+            subject,
+        })
+    }
+}
+
+/// Cases of one run, to be looked up by those of another.
+struct Index<'a>(HashMap<Key<'a>, &'a CaseResult>);
+
+impl<'a> Index<'a> {
+    fn of(cases: impl Iterator<Item = &'a CaseResult>) -> Self {
+        Self(cases.flat_map(|case| Key::all_of(case).map(|key| (key, case))).collect())
+    }
+
+    fn counterpart(&self, case: &'a CaseResult) -> Option<&'a CaseResult> {
+        Key::all_of(case).iter().find_map(|key| self.0.get(key).copied())
+    }
 }
 
 fn state(case: Option<&CaseResult>) -> String {
@@ -58,25 +96,34 @@ fn change(case: &CaseResult, before: String, after: String) -> Change {
 impl Comparison {
     pub fn of(before: &Results, after: &Results) -> Self {
         let mut found = Self::default();
+        let tried_before = Index::of(before.tried());
         for case in after.tried() {
-            let old = counterpart(case, before);
-            let list = match (old.map(|old| old.outcome.is_failure()), case.outcome.is_failure()) {
-                (None, true) if case.expected => None,
-                (None | Some(false), true) => Some(&mut found.new_failures),
-                (Some(true), false) => Some(&mut found.fixes),
-                (Some(true), true) if state(old) != state(Some(case)) => Some(&mut found.changed_signatures),
-                _ => None,
-            };
-            match (list, old) {
-                (Some(list), _) => list.push(change(case, state(old), state(Some(case)))),
-                (None, Some(old)) => found.compare_rates(old, case),
-                (None, None) => {}
+            found.compare(tried_before.counterpart(case), case);
+        }
+        let tried_after = Index::of(after.tried());
+        let skipped_after = Index::of(after.cases.iter().filter(|case| case.outcome == Outcome::Skip));
+        for case in before.tried().filter(|case| tried_after.counterpart(case).is_none()) {
+            found.no_longer_tried.push(change(case, state(Some(case)), Outcome::Skip.to_string()));
+            if let Some(skipped) = skipped_after.counterpart(case) {
+                found.doing_less.push(change(skipped, state(Some(case)), state(Some(skipped))));
             }
         }
-        let dropped = before.tried().filter(|case| counterpart(case, after).is_none());
-        found.no_longer_tried =
-            dropped.map(|case| change(case, state(Some(case)), Outcome::Skip.to_string())).collect();
         found
+    }
+
+    fn compare(&mut self, old: Option<&CaseResult>, new: &CaseResult) {
+        let changed = || change(new, state(old), state(Some(new)));
+        match (old, new.outcome.is_failure()) {
+            (None, true) if !new.expected => self.new_failures.push(changed()),
+            (None, _) => {}
+            (Some(old), true) if !old.outcome.is_failure() => self.new_failures.push(changed()),
+            (Some(_), true) if state(old) != state(Some(new)) => self.changed_signatures.push(changed()),
+            (Some(old), _) if old.attaches > 0 && new.attaches == 0 => {
+                self.doing_less.push(change(new, count(old.attaches, "attach"), "no attach".into()));
+            }
+            (Some(old), false) if old.outcome.is_failure() => self.fixes.push(changed()),
+            (Some(old), _) => self.compare_rates(old, new),
+        }
     }
 
     /// A rate has changed only if the two intervals do not meet.
@@ -84,20 +131,20 @@ impl Comparison {
         let rates = |case: &CaseResult| {
             [("failed launches", case.failed), ("false stacks", case.rates.wrong), ("failed reads", case.rates.error)]
         };
+        let is_above = |one: Rate, other: Rate| one.interval().0 > other.interval().1;
         for ((what, before), (_, after)) in rates(old).into_iter().zip(rates(new)) {
-            let is_above = |one: Rate, other: Rate| one.interval().0 > other.interval().1;
-            let list = if is_above(after, before) {
-                Some(&mut self.higher_rates)
-            } else {
-                is_above(before, after).then_some(&mut self.lower_rates)
-            };
-            list.into_iter()
-                .for_each(|list| list.push(change(new, format!("{what}: {before}"), format!("{what}: {after}"))));
+            let changed = || change(new, format!("{what}: {before}"), format!("{what}: {after}"));
+            if is_above(after, before) {
+                self.higher_rates.push(changed());
+            } else if is_above(before, after) {
+                self.lower_rates.push(changed());
+            }
         }
     }
 
     pub fn has_regression(&self) -> bool {
-        !(self.new_failures.is_empty() && self.changed_signatures.is_empty() && self.higher_rates.is_empty())
+        let regressions = [&self.new_failures, &self.changed_signatures, &self.higher_rates, &self.doing_less];
+        regressions.iter().any(|changes| !changes.is_empty())
     }
 
     pub fn text(&self) -> String {
@@ -105,6 +152,7 @@ impl Comparison {
             ("New failures", &self.new_failures),
             ("Changed signatures", &self.changed_signatures),
             ("Higher rates", &self.higher_rates),
+            ("Now skipped, or without an attach", &self.doing_less),
             ("Lower rates", &self.lower_rates),
             ("Fixes", &self.fixes),
             ("No longer tried", &self.no_longer_tried),
@@ -117,9 +165,5 @@ impl Comparison {
             .map(|(name, changes)| format!("{name}:\n{}", changes.iter().map(entry).collect::<String>()))
             .collect();
         if text.is_empty() { "Nothing has changed since the baseline.\n".into() } else { text }
-    }
-
-    pub fn markdown(&self) -> String {
-        format!("\n### Since the baseline\n\n{}", fenced("text", &crate::text::excerpt(&self.text(), 1000)))
     }
 }

@@ -1,48 +1,60 @@
 //! JUnit XML: a suite for each interpreter and subject. Only what is unexpected is a failure.
 
-use super::{account, column, grouped, markup};
+use super::grouping::{column, grouped};
+use super::wording::account;
+use crate::error::{Context, Result};
 use crate::outcome::Outcome;
 use crate::results::{CaseResult, Results};
-use crate::text::one_line;
+use crate::text::{one_line, printable};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use std::time::Duration;
 
-fn attribute(text: &str) -> String {
-    markup(&one_line(text))
+pub fn render(results: &Results) -> Result<String> {
+    let mut report = Report::new("latchrig");
+    report.set_time(time_of(&results.cases));
+    for ((python, subject), cases) in grouped(&results.cases, column) {
+        let mut suite = TestSuite::new(one_line(&format!("{subject} on {python}")));
+        suite.set_time(time_of(cases.iter().copied()));
+        suite.add_test_cases(cases.into_iter().map(test_case));
+        report.add_test_suite(suite);
+    }
+    report.to_string().doing("write JUnit XML")
 }
 
-fn totals(cases: &[&CaseResult]) -> String {
-    let failures = cases.iter().filter(|case| !case.expected).count();
-    let skipped = cases.iter().filter(|case| case.outcome == Outcome::Skip).count();
-    let time: f64 = cases.iter().map(|case| case.seconds).sum();
-    format!(r#"tests="{}" failures="{failures}" errors="0" skipped="{skipped}" time="{time:.3}""#, cases.len())
+fn time_of<'a>(cases: impl IntoIterator<Item = &'a CaseResult>) -> Duration {
+    Duration::try_from_secs_f64(cases.into_iter().map(|case| case.seconds).sum()).unwrap_or_default()
 }
 
-pub fn render(results: &Results) -> String {
-    let suite = |((python, subject), cases): (_, Vec<&CaseResult>)| {
-        let name = attribute(&format!("{subject} on {python}"));
-        let body: String = cases.iter().map(|case| test_case(case, &name)).collect();
-        format!("  <testsuite name=\"{name}\" {}>\n{body}  </testsuite>\n", totals(&cases))
+/// Jenkins splits this at its last dot into a package and a class, so a version must not bring dots of its own.
+fn class_name(case: &CaseResult) -> String {
+    one_line(&format!("{}.{}", case.subject.replace('.', "_"), case.python.replace('.', "_")))
+}
+
+fn test_case(case: &CaseResult) -> TestCase {
+    let mut test = TestCase::new(one_line(&case.scenario), status(case));
+    test.set_classname(class_name(case)).set_time(time_of([case]));
+    if case.expected && case.outcome.is_failure() {
+        test.set_system_out(printable(&format!("failed as expected\n{}", account(case))));
+    }
+    test
+}
+
+fn status(case: &CaseResult) -> TestCaseStatus {
+    let joined = |parts: [&Option<String>; 2], separator| {
+        one_line(&parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(separator))
     };
-    let suites: String = grouped(&results.cases, column).into_iter().map(suite).collect();
-    let totals = totals(&Vec::from_iter(&results.cases));
-    format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"latchrig\" {totals}>\n{suites}</testsuites>\n"
-    )
-}
-
-fn test_case(case: &CaseResult, suite: &str) -> String {
-    let message = case.message.as_deref().unwrap_or_default();
-    let inside = match (&case.surprise, case.outcome) {
-        (Some(surprise), outcome) => {
-            let message = attribute(format!("{surprise}: {message}").trim_end_matches([':', ' ']));
-            format!("<failure type=\"{outcome}\" message=\"{message}\">{}</failure>", markup(&account(case)))
-        }
-        (None, Outcome::Skip) => {
-            let help = case.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
-            format!("<skipped message=\"{}\"/>", attribute(&format!("{message}{help}")))
-        }
-        (None, Outcome::Pass) => String::new(),
-        (None, _) => format!("<system-out>failed as expected\n{}</system-out>", markup(&account(case))),
-    };
-    let name = attribute(&case.scenario);
-    format!("    <testcase name=\"{name}\" classname=\"{suite}\" time=\"{:.3}\">{inside}</testcase>\n", case.seconds)
+    if !case.expected {
+        // The surprise of a skip gives its reason already.
+        let message = if case.outcome == Outcome::Skip { &None } else { &case.message };
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_type(case.outcome.to_string()).set_message(joined([&case.surprise, message], ": "));
+        status.set_description(printable(&account(case)));
+        status
+    } else if case.outcome == Outcome::Skip {
+        let mut status = TestCaseStatus::skipped();
+        status.set_message(joined([&case.message, &case.help], "; "));
+        status
+    } else {
+        TestCaseStatus::success()
+    }
 }

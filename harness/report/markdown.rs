@@ -1,55 +1,73 @@
 //! A summary in Markdown: the scoreboard of subjects against families, and each surprise.
 
-use super::{account, column, grouped, tally, title};
-use crate::outcome::Outcome;
+use super::comparison::Comparison;
+use super::grouping::{column, grouped};
+use super::score::Score;
+use super::wording::{surprise_account, tally, title};
+use crate::error::{Context, Result};
 use crate::results::{CaseResult, Results};
-use crate::text::{code_span, count, fenced};
+use crate::text::{code_span, count, excerpt, fenced};
+use askama::Template;
+use std::collections::HashMap;
 
 /// GitHub drops a summary of more than 1 MiB.
 const MAX_SURPRISES: usize = 50;
+const MAX_COMPARISON_LINES: usize = 1000;
 
-fn row(cells: impl IntoIterator<Item = String>) -> String {
-    cells.into_iter().map(|cell| format!("| {} ", cell.replace('|', "\\|"))).collect::<String>() + "|\n"
+#[derive(Template)]
+#[template(path = "summary.md")]
+struct Summary<'a> {
+    results: &'a Results,
+    families: Vec<&'a str>,
+    rows: Vec<Row<'a>>,
+    surprises: Vec<&'a CaseResult>,
+    /// Such as `3 more unexpected cases`.
+    omitted: Option<String>,
+    comparison: Option<String>,
 }
 
-/// A failure that the scenario itself asks for, such as a refusal, is the right answer.
-fn score<'a>(cases: impl Iterator<Item = &'a &'a CaseResult>, is_right: &dyn Fn(&CaseResult) -> bool) -> String {
-    let tried: Vec<_> = cases.filter(|case| case.outcome != Outcome::Skip).collect();
-    let right = tried.iter().filter(|case| is_right(case)).count();
-    if tried.is_empty() { "-".into() } else { format!("{right}/{}", tried.len()) }
+/// One subject on one interpreter.
+struct Row<'a> {
+    subject: String,
+    python: &'a str,
+    all: Score,
+    by_family: Vec<Score>,
 }
 
-fn scoreboard(results: &Results) -> String {
-    let families: Vec<_> = grouped(&results.cases, |case| &case.family).into_iter().map(|(family, _)| family).collect();
-    let heading = ["subject", "target", "all"]
-        .map(String::from)
-        .into_iter()
-        .chain(families.iter().map(|family| code_span(family)));
-    let mut text = row(heading) + &row(std::iter::repeat_n("---".to_owned(), families.len() + 3));
-    let is_right = |case: &CaseResult| if case.outcome == Outcome::Pass { case.expected } else { case.intended };
-    for ((python, subject), cases) in grouped(results.tried(), column) {
-        let version = cases[0].subject_version.as_ref().filter(|_| !subject.contains('@'));
-        let name = code_span(&version.map_or(subject.into(), |version| format!("{subject} {version}")));
-        let by_family =
-            families.iter().map(|&family| score(cases.iter().filter(|case| case.family == *family), &is_right));
-        text += &row([name, code_span(python), score(cases.iter(), &is_right)].into_iter().chain(by_family));
+impl<'a> Row<'a> {
+    fn of(cases: Vec<&'a CaseResult>, families: &[&str]) -> Self {
+        let first = cases[0];
+        let version = first.subject_version.as_ref().filter(|_| !first.subject.contains('@'));
+        let in_families = grouped(cases.iter().copied(), |case| case.family.as_str());
+        let scores: HashMap<_, _> = in_families.into_iter().map(|(family, cases)| (family, Score::of(cases))).collect();
+        Self {
+            subject: version.map_or(first.subject.clone(), |version| format!("{} {version}", first.subject)),
+            python: &first.python,
+            by_family: families.iter().map(|family| scores.get(family).copied().unwrap_or_default()).collect(),
+            all: Score::of(cases),
+        }
     }
-    text
 }
 
-pub fn render(results: &Results) -> String {
-    let mut text = format!(
-        "## latchrig\n\n{}. A cell counts the scenarios met, of those tried.\n\n{}",
-        tally(results),
-        scoreboard(results)
-    );
-    let surprises: Vec<_> = results.cases.iter().filter(|case| !case.expected).collect();
-    for case in surprises.iter().take(MAX_SURPRISES) {
-        let body = format!("{}\n{}", case.surprise.as_deref().unwrap_or_default(), account(case));
-        text += &format!("\n### {}\n\n{}", code_span(&title(case)), fenced("text", &body));
-    }
-    if let Some(rest) = surprises.len().checked_sub(MAX_SURPRISES).filter(|&rest| rest > 0) {
-        text += &format!("\nThe results hold {} not shown here.\n", count(rest as u64, "more unexpected case"));
-    }
-    text
+/// Any text as a cell of a table.
+fn table_cell(text: &str) -> String {
+    code_span(text).replace('|', "\\|")
+}
+
+pub fn render(results: &Results, comparison: Option<&Comparison>) -> Result<String> {
+    let families = grouped(&results.cases, |case| case.family.as_str());
+    let families: Vec<_> = families.into_iter().map(|(family, _)| family).collect();
+    let rows = grouped(results.tried(), column).into_iter().map(|(_, cases)| Row::of(cases, &families)).collect();
+    let mut surprises: Vec<_> = results.cases.iter().filter(|case| !case.expected).collect();
+    let excess = surprises.len().saturating_sub(MAX_SURPRISES) as u64;
+    surprises.truncate(MAX_SURPRISES);
+    let summary = Summary {
+        results,
+        families,
+        rows,
+        surprises,
+        omitted: (excess > 0).then(|| count(excess, "more unexpected case")),
+        comparison: comparison.map(|comparison| excerpt(&comparison.text(), MAX_COMPARISON_LINES)),
+    };
+    summary.render().doing("write Markdown")
 }

@@ -1,5 +1,6 @@
 //! Splitting a run over machines, and putting the results together again.
 
+use super::wording::title;
 use crate::cache::digest;
 use crate::error::{Error, Result};
 use crate::results::Results;
@@ -65,7 +66,7 @@ fn read(path: &Path) -> Result<Stored> {
     let text = if bytes.len() as u64 > MAX_RESULTS {
         Err("it is larger than 256 MiB".into())
     } else {
-        crate::yaml::decode(&bytes)
+        crate::yaml::decode(&bytes).map(|(text, _)| text)
     };
     let mut stored: Stored =
         text.and_then(|text| serde_json::from_str(&text).map_err(|error| error.to_string())).map_err(|problem| {
@@ -93,9 +94,9 @@ pub fn merge(paths: &[PathBuf]) -> Result<Results> {
         whole
     });
     let (mut merged, mut seen) = (merged.ok_or_else(|| Error::input("no results were given"))?, HashSet::new());
-    if let Some(twice) = merged.cases.iter().find(|case| !seen.insert(super::title(case))) {
+    if let Some(twice) = merged.cases.iter().find(|case| !seen.insert(title(case))) {
         let help = "to compare two runs, give the earlier one with `--baseline`".to_owned();
-        return Err(Error::input(format!("two of the files hold the case `{}`", super::title(twice))).help(help));
+        return Err(Error::input(format!("two of the files hold the case `{}`", title(twice))).help(help));
     }
     merged.cases.sort_by(|one, other| (&one.family, &one.scenario).cmp(&(&other.family, &other.scenario)));
     Ok(merged)

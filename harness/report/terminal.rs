@@ -1,10 +1,12 @@
 //! Results as text: a grid, what was skipped and why, then each surprise with the next command to type.
 
-use super::{Column, account, cell, column, columns, grouped, tally, title};
+use super::grouping::{Column, column, columns, grouped};
+use super::wording::{account, cell, tally, title};
 use crate::outcome::Outcome;
 use crate::results::{CaseResult, Results};
 use crate::stats::Rate;
 use crate::text::{count, one_line, table};
+use std::collections::HashMap;
 use std::fmt::Write;
 
 /// With more columns than this, they are numbered and named in a legend.
@@ -13,30 +15,28 @@ const NAMED_COLUMNS: usize = 4;
 const FULL_ROWS: usize = 25;
 
 pub fn render(results: &Results) -> String {
-    let surprises = results.cases.iter().filter(|case| !case.expected).map(surprise);
+    let surprises = results.cases.iter().filter(|case| !case.expected && case.outcome != Outcome::Skip).map(surprise);
     let summary = format!("{} ({:.1} s, seed {})\n", tally(results), results.seconds, results.seed);
-    let sections = [grid(results), rates(results), skips(results)].into_iter().chain(surprises).chain([summary]);
+    let sections = [grid(results), rates(results), skips(results)]
+        .into_iter()
+        .chain(surprises)
+        .chain([unexpected_skips(results), summary]);
     sections.filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 fn grid(results: &Results) -> String {
-    let (columns, mut rows, mut legend) = (columns(results), Vec::new(), String::new());
-    let row = |name: String, cell: &dyn Fn(usize, Column) -> String| {
-        std::iter::once(name)
-            .chain(columns.iter().enumerate().map(|(index, &column)| cell(index + 1, column)))
-            .collect()
-    };
+    let columns = columns(results);
+    let row = |name: &str, cells: Vec<String>| [vec![name.to_owned()], cells].concat();
+    let mut rows = Vec::new();
+    let mut legend = String::new();
     if columns.len() <= NAMED_COLUMNS {
-        rows.extend([
-            row(String::new(), &|_, column| column.0.into()),
-            row(String::new(), &|_, column| column.1.into()),
-        ]);
+        rows.push(row("", columns.iter().map(|(python, _)| python.to_string()).collect()));
+        rows.push(row("", columns.iter().map(|(_, subject)| subject.to_string()).collect()));
     } else {
-        rows.push(row(String::new(), &|number, _| number.to_string()));
-        let entry = |(index, &(python, subject)): (usize, &Column)| {
-            vec![(index + 1).to_string(), python.into(), subject.into()]
-        };
-        legend = table(&columns.iter().enumerate().map(entry).collect::<Vec<_>>()) + "\n";
+        rows.push(row("", (1..=columns.len()).map(|number| number.to_string()).collect()));
+        let entry =
+            |(&(python, subject), number): (&Column, usize)| vec![number.to_string(), python.into(), subject.into()];
+        legend = table(&columns.iter().zip(1..).map(entry).collect::<Vec<_>>()) + "\n";
     }
     let is_long = grouped(&results.cases, |case| &case.scenario).len() > FULL_ROWS;
     for (family, cases) in grouped(&results.cases, |case| &case.family) {
@@ -44,22 +44,15 @@ fn grid(results: &Results) -> String {
         let scenarios = grouped(cases, |case| &case.scenario).into_iter();
         let (quiet, shown): (Vec<_>, Vec<_>) = scenarios.partition(|(_, cases)| is_long && cases.iter().all(is_quiet));
         if !quiet.is_empty() {
-            let passes = |wanted: Column| {
-                quiet
-                    .iter()
-                    .flat_map(|(_, cases)| cases)
-                    .filter(|case| column(case) == wanted && case.outcome == Outcome::Pass)
-                    .count()
-            };
-            rows.push(row(format!("{family}/"), &|_, wanted| {
-                Some(passes(wanted)).filter(|&passes| passes > 0).map_or("-".into(), |passes| format!("{passes} pass"))
-            }));
+            let passed = quiet.into_iter().flat_map(|(_, cases)| cases).filter(|case| case.outcome == Outcome::Pass);
+            let passes: HashMap<_, _> = grouped(passed, column).into_iter().collect();
+            let count_at = |column| passes.get(column).map_or("-".into(), |cases| format!("{} pass", cases.len()));
+            rows.push(row(&format!("{family}/"), columns.iter().map(count_at).collect()));
         }
         for (scenario, cases) in shown {
-            let at = |_, wanted: Column| {
-                cases.iter().find(|case| column(case) == wanted).map(|case| cell(case)).unwrap_or_default()
-            };
-            rows.push(row(if is_long { format!("  {scenario}") } else { scenario.clone() }, &at));
+            let mut cells: HashMap<_, _> = cases.into_iter().map(|case| (column(case), cell(case))).collect();
+            let name = if is_long { format!("  {scenario}") } else { scenario.clone() };
+            rows.push(row(&name, columns.iter().map(|column| cells.remove(column).unwrap_or_default()).collect()));
         }
     }
     legend + &table(&rows)
@@ -87,21 +80,39 @@ fn surprise(case: &CaseResult) -> String {
     format!("{}: {}\n{lines}", title(case), one_line(case.surprise.as_deref().unwrap_or_default()))
 }
 
-fn skips(results: &Results) -> String {
+/// Such as `5 (plain, deep-stack, fork-workers, ...)`.
+fn some_names(cases: &[&CaseResult]) -> String {
     const NAMED: usize = 3;
+    let scenarios = grouped(cases.iter().copied(), |case| case.scenario.as_str());
+    let names: Vec<_> = scenarios.iter().take(NAMED).map(|(name, _)| *name).collect();
+    let more = if scenarios.len() > NAMED { ", ..." } else { "" };
+    format!("{} ({}{more})", cases.len(), names.join(", "))
+}
+
+/// A line for each reason, and one for its remedy.
+fn skip_lines<'a>(
+    word: &str,
+    cases: impl Iterator<Item = &'a CaseResult>,
+    reason: fn(&CaseResult) -> &Option<String>,
+) -> String {
     let mut text = String::new();
-    for (reason, cases) in
-        grouped(results.cases.iter().filter(|case| case.outcome == Outcome::Skip), |case| &case.message)
-    {
-        let scenarios = grouped(cases.iter().copied(), |case| case.scenario.as_str());
-        let names: Vec<_> = scenarios.iter().take(NAMED).map(|(name, _)| *name).collect();
-        let more = if scenarios.len() > NAMED { ", ..." } else { "" };
-        let reason = reason.as_deref().unwrap_or_default();
-        let _ =
-            writeln!(text, "{}", one_line(&format!("skipped {} ({}{more}): {reason}", cases.len(), names.join(", "))));
-        cases[0].help.iter().for_each(|help| _ = writeln!(text, "  help: {}", one_line(help)));
+    for (reason, cases) in grouped(cases.filter(|case| case.outcome == Outcome::Skip), reason) {
+        let line = format!("{word} {}: {}", some_names(&cases), reason.as_deref().unwrap_or_default());
+        let _ = writeln!(text, "{}", one_line(&line));
+        if let Some(help) = &cases[0].help {
+            let _ = writeln!(text, "  help: {}", one_line(help));
+        }
     }
     text
+}
+
+fn skips(results: &Results) -> String {
+    skip_lines("skipped", results.cases.iter().filter(|case| case.expected), |case| &case.message)
+}
+
+fn unexpected_skips(results: &Results) -> String {
+    let cases = results.cases.iter().filter(|case| !case.expected);
+    skip_lines("the gate fails for", cases, |case| &case.surprise)
 }
 
 /// For `stress`. Attaches to one process are not independent, so the interval is over launches.

@@ -61,6 +61,27 @@ impl Subject {
         Ok(Tool { programs, version, ..tool })
     }
 
+    /// Fails if a program that the subject needs for a target that it claims is missing, or does not start.
+    pub fn check_installed(
+        self: &Arc<Self>,
+        target: &Arc<Interpreter>,
+        samples: bool,
+        supplier: &Supplier,
+    ) -> Result<()> {
+        let python = if let Some(Pin::Python(python)) = &self.pin { python } else { target.plain() };
+        if self.check_claimed(target, python).is_err() {
+            return Ok(());
+        }
+        let tool = self.tool(target, supplier)?;
+        let Some(sampling) = self.manifest.sample.as_ref().filter(|_| samples) else { return Ok(()) };
+        for command in [&sampling.command, &sampling.subprocesses] {
+            if let Some(program) = tool.template(command)?.first().filter(|program| which::which(program).is_err()) {
+                return Err(Error::unable(format!("its sampler `{program}` was not found")));
+            }
+        }
+        Ok(())
+    }
+
     pub fn check_claimed(&self, target: &Interpreter, python: &Interpreter) -> Result<()> {
         let Manifest { name, python: claimed, without, same_series, .. } = &self.manifest;
         let kind = |one: &Interpreter| (one.version.series(), one.has(Trait::FreeThreaded));

@@ -12,7 +12,7 @@ mod stack;
 mod text;
 #[path = "../../../harness/values.rs"]
 mod values;
-#[path = "../../../harness/yaml.rs"]
+#[path = "../../../harness/yaml/mod.rs"]
 mod yaml;
 
 use decoder::Decoder;

@@ -1,7 +1,6 @@
 //! A picture of the address space, low addresses on top. It is not to scale: one page beside terabytes would vanish.
 
 use crate::evidence::View;
-use crate::report::markup;
 use crate::text::count;
 use latchrig_reader::{Candidate, Role};
 use std::path::Path;
@@ -10,37 +9,50 @@ const MAX_CANDIDATES: usize = 24;
 const CANDIDATE_HEIGHT: usize = 46;
 const GAP_HEIGHT: usize = 22;
 
-pub fn render(snapshot: &Path) -> Option<String> {
-    let view = View::of(&*latchrig_reader::target::open(snapshot).ok()?, "").ok()?;
-    let (mut shapes, mut top, mut passed) = (String::new(), 0, 0);
-    for candidate in view.candidates.iter().take(MAX_CANDIDATES).map(Some).chain([None]) {
-        let next = candidate.map_or(u64::MAX, |candidate| candidate.region.start);
-        let others = view.regions.iter().filter(|region| (passed..next).contains(&region.start)).count();
-        if others > 0 {
-            let label = count(others as u64, "other mapping");
-            shapes += &format!(
-                "<g class=\"gap\" transform=\"translate(0 {top})\"><rect x=\"150\" width=\"90\" height=\"{GAP_HEIGHT}\"/><text x=\"255\" y=\"16\">{label}</text></g>"
-            );
-            top += GAP_HEIGHT;
-        }
-        if let Some(candidate) = candidate {
-            shapes += &block(candidate, top);
-            (top, passed) = (top + CANDIDATE_HEIGHT, candidate.end);
-        }
-    }
-    Some(format!(
-        "<h3>Address space</h3><svg role=\"img\" aria-label=\"the mappings in address order\" viewBox=\"0 -2 800 {}\">{shapes}</svg>",
-        top + 4
-    ))
+pub struct AddressSpace {
+    pub bands: Vec<Band>,
+    pub height: usize,
 }
 
-fn block(candidate: &Candidate, top: usize) -> String {
-    let (role, start) = (candidate.role, candidate.region.start);
-    let word = if role == Role::Fragment { "stray".into() } else { role.to_string() };
-    let (name, evidence) = (markup(candidate.region.file_name()), markup(&candidate.evidence));
-    format!(
-        "<g class=\"{role}\" transform=\"translate(0 {top})\"><text x=\"140\" y=\"14\" text-anchor=\"end\">{start:#x}</text>\
-         <rect x=\"150\" width=\"90\" height=\"{CANDIDATE_HEIGHT}\"/><text class=\"role\" x=\"195\" y=\"28\">{word}</text>\
-         <text class=\"name\" x=\"255\" y=\"19\">{name}</text><text x=\"255\" y=\"37\">{evidence}</text></g>"
-    )
+/// One row of the picture.
+pub struct Band {
+    pub top: usize,
+    pub height: usize,
+    pub content: Content,
+}
+
+pub enum Content {
+    /// Mappings that are of no interest, such as `12 other mappings`.
+    Gap(String),
+    /// A mapping that could pass for Python.
+    Candidate(Box<Candidate>),
+}
+
+impl AddressSpace {
+    pub fn of(snapshot: &Path) -> Option<Self> {
+        let view = View::of(&*latchrig_reader::target::open(snapshot).ok()?, "").ok()?;
+        let mut picture = Self { bands: Vec::new(), height: 0 };
+        let mut passed = 0;
+        for candidate in view.candidates.iter().take(MAX_CANDIDATES).map(Some).chain([None]) {
+            let next = candidate.map_or(u64::MAX, |candidate| candidate.region.start);
+            let others = view.regions.iter().filter(|region| (passed..next).contains(&region.start)).count();
+            if others > 0 {
+                picture.add(GAP_HEIGHT, Content::Gap(count(others as u64, "other mapping")));
+            }
+            if let Some(candidate) = candidate {
+                picture.add(CANDIDATE_HEIGHT, Content::Candidate(Box::new(candidate.clone())));
+                passed = candidate.end;
+            }
+        }
+        Some(picture)
+    }
+
+    fn add(&mut self, height: usize, content: Content) {
+        self.bands.push(Band { top: self.height, height, content });
+        self.height += height;
+    }
+}
+
+pub fn label(candidate: &Candidate) -> String {
+    if candidate.role == Role::Fragment { "stray".into() } else { candidate.role.to_string() }
 }

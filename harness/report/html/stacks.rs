@@ -1,6 +1,5 @@
 //! The true stacks beside the reported ones.
 
-use crate::report::markup;
 use crate::text::{count, excerpt};
 use serde::Deserialize;
 
@@ -42,7 +41,25 @@ fn agreement(one: &Thread, other: &Thread) -> usize {
     one.frames.iter().zip(&other.frames).take_while(|(one, other)| one.looks_like(other)).count()
 }
 
-pub fn render(truth: &str, reported: &str) -> Option<String> {
+/// The pairs of stacks to show, each with the true one first. A side is `None` where nothing matches the other.
+pub struct Stacks {
+    pub pairs: Vec<[Option<Side>; 2]>,
+    /// Such as `3 more stacks`.
+    pub omitted: Option<String>,
+}
+
+pub struct Side {
+    pub heading: String,
+    pub size: String,
+    pub frames: Vec<ShownFrame>,
+}
+
+pub struct ShownFrame {
+    pub text: String,
+    pub differs: bool,
+}
+
+pub fn compare(truth: &str, reported: &str) -> Option<Stacks> {
     let (truth, mut left): (Truth, Vec<Thread>) =
         (serde_json::from_str(truth).ok()?, serde_json::from_str(reported).ok()?);
     let mut pairs = Vec::new();
@@ -61,33 +78,30 @@ pub fn render(truth: &str, reported: &str) -> Option<String> {
     pairs.sort_by_key(
         |pair| matches!(pair, (Some(a), Some(b)) if agreement(a, b) == a.frames.len().max(b.frames.len())),
     );
-    let row = |(a, b): &(Option<Thread>, Option<Thread>)| {
-        format!("<tr><td>{}</td><td>{}</td></tr>", side(a.as_ref(), b.as_ref()), side(b.as_ref(), a.as_ref()))
+    let omitted = (pairs.len() > MAX_THREADS).then(|| count((pairs.len() - MAX_THREADS) as u64, "more stack"));
+    let sides = |(truth, reported): &(Option<Thread>, Option<Thread>)| {
+        [(truth, reported), (reported, truth)].map(|(one, other)| Some(side(one.as_ref()?, other.as_ref())))
     };
-    let rows: String = pairs.iter().take(MAX_THREADS).map(row).collect();
-    let rest = pairs
-        .len()
-        .checked_sub(MAX_THREADS)
-        .filter(|&rest| rest > 0)
-        .map(|rest| format!("<p>The bundle has {}.</p>", count(rest as u64, "more stack")));
-    let heading = "<h3>Stacks, leaf first</h3><table class=\"stacks\"><tr><th>True</th><th>Reported</th></tr>";
-    (!pairs.is_empty()).then(|| format!("{heading}{rows}</table>{}", rest.unwrap_or_default()))
+    (!pairs.is_empty()).then(|| Stacks { pairs: pairs.iter().take(MAX_THREADS).map(sides).collect(), omitted })
 }
 
-fn side(thread: Option<&Thread>, other: Option<&Thread>) -> String {
-    let Some(thread) = thread else { return "<em>nothing</em>".into() };
+fn side(thread: &Thread, other: Option<&Thread>) -> Side {
     let frame = |(depth, frame): (usize, &Frame)| {
         let file = frame.file.as_deref().unwrap_or_default();
         let line = frame.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let text =
-            markup(&excerpt(&format!("{} ({}{line})", frame.function, file.rsplit('/').next().unwrap_or(file)), 1));
+        let text = excerpt(&format!("{} ({}{line})", frame.function, file.rsplit('/').next().unwrap_or(file)), 1);
         let differs = other.is_some_and(|other| !other.frames.get(depth).is_some_and(|twin| twin.looks_like(frame)));
-        if differs { format!("<li><mark>≠ {text}</mark></li>") } else { format!("<li>{text}</li>") }
+        ShownFrame { text, differs }
     };
-    let frames: String = thread.frames.iter().enumerate().take(MAX_FRAMES).map(frame).collect();
     let tid = thread.tid.or(thread.tids.first().copied()).map(|tid| format!(" {tid}")).unwrap_or_default();
-    let name = thread.name.as_ref().map(|name| format!(" “{}”", markup(name))).unwrap_or_default();
-    let size =
-        if thread.frames.is_empty() { "busy or ended".into() } else { count(thread.frames.len() as u64, "frame") };
-    format!("<b>thread{tid}{name}</b>, {size}<ol>{frames}</ol>")
+    let name = thread.name.as_ref().map(|name| format!(" “{name}”")).unwrap_or_default();
+    Side {
+        heading: format!("thread{tid}{name}"),
+        size: if thread.frames.is_empty() {
+            "busy or ended".into()
+        } else {
+            count(thread.frames.len() as u64, "frame")
+        },
+        frames: thread.frames.iter().enumerate().take(MAX_FRAMES).map(frame).collect(),
+    }
 }

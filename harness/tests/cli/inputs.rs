@@ -5,7 +5,10 @@ use crate::support::{Sandbox, tests};
 tests! {
     every_way_of_saving_a_scenario_gives_the_same_one [],
     input_past_a_limit_is_refused [],
+    aliases_are_read_up_to_their_limit [],
+    a_value_of_the_wrong_type_gets_help [],
     a_mistyped_name_gets_a_suggestion [],
+    only_report_files_are_listed_under_reports [],
     every_command_has_an_example_and_completions [],
 }
 
@@ -73,5 +76,36 @@ fn every_command_has_an_example_and_completions() {
     for command in commands {
         sandbox.run(&[command, "--help"]).exits(0).says("Example").says(&format!("latchrig {command}"));
         assert!(completions.contains(&format!("latchrig,{command})")));
+    }
+}
+
+fn aliases_are_read_up_to_their_limit() {
+    let sandbox = Sandbox::new();
+    for (aliases, status) in [(100, 0), (1000, 0), (1001, 2)] {
+        sandbox.write("s.yaml", format!("name: s\nsteps:\n- &step {{exec: pass}}\n{}", "- *step\n".repeat(aliases)));
+        sandbox.run(&["list", "s.yaml"]).exits(status);
+    }
+}
+
+fn a_value_of_the_wrong_type_gets_help() {
+    let mistakes = [
+        ("attaches: \"1\"", "a whole number is expected", "without quotes"),
+        ("attaches: many", "a whole number is expected", "write it like 3"),
+        ("attaches: 0", "s.yaml:3", "write 1 or more"),
+        ("unprivileged: 'true'", "`true` or `false` is expected", "without quotes"),
+    ];
+    for (line, problem, help) in mistakes {
+        let sandbox = Sandbox::new();
+        sandbox.write("s.yaml", format!("name: s\nsteps: []\n{line}\n"));
+        sandbox.run(&["list", "s.yaml"]).exits(2).says(problem).says(help);
+    }
+}
+
+fn only_report_files_are_listed_under_reports() {
+    for command in ["run", "stress", "report"] {
+        let help = Sandbox::new().run(&[command, "--help"]).exits(0).stdout;
+        let section = help.split("Reports:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+        let flags: Vec<_> = section.lines().filter_map(|line| line.split_whitespace().next()).collect();
+        assert_eq!(flags, ["--results", "--junit", "--markdown", "--html"], "{help}");
     }
 }

@@ -8,9 +8,11 @@ mod compatibility;
 mod confinement;
 mod debuggers;
 mod expectations;
+mod gate;
 mod hangs;
 mod inputs;
 mod minimize;
+mod outputs;
 mod reading;
 mod reports;
 mod subjects;
@@ -28,9 +30,11 @@ fn main() -> std::process::ExitCode {
         compatibility::TESTS,
         debuggers::TESTS,
         expectations::TESTS,
+        gate::TESTS,
         hangs::TESTS,
         inputs::TESTS,
         minimize::TESTS,
+        outputs::TESTS,
         reading::TESTS,
         reports::TESTS,
         subjects::TESTS,

@@ -8,11 +8,14 @@ tests! {
     junit_is_well_formed_whatever_a_tool_prints [],
     the_summary_scores_each_family [],
     annotations_are_the_only_commands_in_the_log [],
+    annotations_stay_within_the_runner_s_limits [],
+    a_large_run_is_compared_case_by_case [],
     shards_cover_each_case_once [],
     a_missing_or_foreign_shard_is_noticed [],
     a_comparison_names_failures_fixes_and_rates [],
     a_full_disk_loses_no_earlier_result [Linux],
     the_action_s_script_gates_and_summarizes [Program("bash")],
+    the_action_builds_outside_the_workspace [Program("bash")],
     the_page_works_in_a_browser [Linux, Program("chromium")],
 }
 
@@ -35,6 +38,7 @@ fn junit_is_well_formed_whatever_a_tool_prints() {
     sandbox.run(&[mixed(&sandbox), vec!["--junit", "new/r.xml"]].concat()).exits(1);
     let parse = "import xml.etree.ElementTree as E; r = E.parse('new/r.xml').getroot()\n\
                  print(*map(r.get, ['tests', 'failures', 'skipped']), [[c.tag for c in t] for t in r.iter('testcase')])\n\
+                 assert all(t.get('classname').count('.') == 1 for t in r.iter('testcase'))\n\
                  assert '</failure></pre><img' in r.find('.//failure').text";
     Ran::of(&mut sandbox.command(python(), &["-c", parse])).exits(0).says("3 1 1 [['failure'], [], ['skipped']]");
 }
@@ -44,7 +48,7 @@ fn the_summary_scores_each_family() {
     sandbox.write("s/refused.yaml", "name: refused\nexpect: unmet\nsteps:\n  - exec: rig.unmet('no')");
     sandbox.run(&[mixed(&sandbox), vec!["--markdown", "r.md"]].concat()).exits(1);
     let summary = sandbox.read("r.md");
-    assert!(summary.contains("| all | `s` |") && summary.contains("| 2/3 | 2/3 |"), "{summary}");
+    assert!(summary.contains("| all | `s` |") && summary.contains("| 1/2 | 1/2 |"), "{summary}");
     assert!(summary.contains("### ```` </failure>") && !summary.contains('\x1b'), "{summary}");
 }
 
@@ -58,6 +62,44 @@ fn annotations_are_the_only_commands_in_the_log() {
         matches!(commands[..], [only] if only.starts_with("::error file=s/bad.yaml,title=") && only.contains("%250A")),
         "{log}"
     );
+}
+
+/// Results that hold `count` copies of one failed case, each under its own name.
+fn many_failures(count: usize) -> Value {
+    let mut results: Value = serde_json::from_str(include_str!("../fixtures/released/results.json")).unwrap();
+    let copy = |number| {
+        let mut case = results["cases"][0].clone();
+        case["scenario"] = json!(format!("s{number:05}"));
+        case
+    };
+    results["cases"] = (0..count).map(copy).collect();
+    results
+}
+
+fn annotations_stay_within_the_runner_s_limits() {
+    let sandbox = Sandbox::new();
+    let mut results = many_failures(12);
+    results["cases"][0]["failures"][0]["message"] = json!("😀".repeat(3000));
+    sandbox.write("r.json", results.to_string());
+    let log = Ran::of(sandbox.command(LATCHRIG, &["report", "r.json"]).env("GITHUB_ACTIONS", "true")).exits(1).stdout;
+    let annotations: Vec<_> = log.lines().filter(|line| line.starts_with("::error")).collect();
+    assert_eq!(annotations.len(), 10);
+    let first = annotations[0].splitn(3, "::").last().unwrap().replace("%0A", "\n");
+    assert!(first.encode_utf16().count() <= 4096 && first.ends_with("[the log has the rest]"));
+    assert!(annotations[9].contains("3 more unexpected cases") && annotations[9].contains("s00011"), "{log}");
+}
+
+fn a_large_run_is_compared_case_by_case() {
+    let sandbox = Sandbox::new();
+    let mut results = many_failures(2000);
+    sandbox.write("before.json", results.to_string());
+    results["cases"][1234]["message"] = json!("another");
+    for case in results["cases"].as_array_mut().unwrap() {
+        case["subject"] = json!("first-frame@2.0");
+    }
+    sandbox.write("after.json", results.to_string());
+    let text = sandbox.run(&["report", "after.json", "--baseline", "before.json"]).exits(1).stdout;
+    assert!(text.starts_with("Changed signatures:\n  s01234 ") && text.lines().count() == 4, "{text}");
 }
 
 fn names(results: &Value) -> Vec<&str> {
@@ -164,6 +206,17 @@ fn the_action_s_script_gates_and_summarizes() {
         .run(&["report", sandbox.read("outputs").trim().strip_prefix("results=").unwrap()])
         .exits(1)
         .says("2 unexpected");
+}
+
+fn the_action_builds_outside_the_workspace() {
+    let action: Value = serde_saphyr::from_str(include_str!("../../../action.yml")).unwrap();
+    let step = &action["runs"]["steps"][0];
+    assert_eq!(step["env"]["RUSTUP_TOOLCHAIN"], "stable");
+    let sandbox = Sandbox::new();
+    let script = format!("cargo() {{ echo built > here; }}\n{}", step["run"].as_str().unwrap());
+    let mut install = sandbox.command("bash", &["-ec", &script]);
+    Ran::of(install.env("RUNNER_TEMP", sandbox.path("tmp")).env("GITHUB_PATH", sandbox.path("path"))).exits(0);
+    assert_eq!(sandbox.read("tmp/here"), "built\n");
 }
 
 fn the_page_works_in_a_browser() {

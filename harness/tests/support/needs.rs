@@ -6,6 +6,8 @@ pub enum Need {
     /// It installs interpreters, packages or tools into latchrig's cache.
     Downloads,
     Linux,
+    /// It mounts something, in a mount namespace of its own.
+    Mounts,
 }
 
 pub const CONDA: Need = Need::Program("micromamba");
@@ -19,6 +21,10 @@ impl Need {
         match self {
             Self::Program(name) => which::which(name).is_err().then(|| format!("needs `{name}` on the PATH")),
             Self::Downloads => (!may_download()).then(|| "needs downloads; set LATCHRIG_TEST_INSTALL=1".into()),
+            Self::Mounts => {
+                let probe = duct::cmd!("unshare", "--map-root-user", "--mount", "true").stderr_null().run();
+                probe.is_err().then(|| "needs `unshare`, and the right to make a mount namespace".into())
+            }
             Self::Linux => (std::env::consts::OS != "linux").then(|| "needs Linux".into()),
         }
     }

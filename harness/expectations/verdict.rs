@@ -1,0 +1,64 @@
+//! Whether a case's failures are the known ones.
+
+use super::entry::Entry;
+use super::file::Expectations;
+use crate::outcome::{Outcome, Signature};
+use crate::results::{CaseResult, Finding};
+use crate::scenario::Expect;
+
+impl Expectations {
+    /// The last entry that covers the case, with the others of exactly its scope. An entry that allows a skip
+    /// says nothing of failures, and so is passed over.
+    pub(super) fn applying(&self, case: &CaseResult) -> Vec<&Entry> {
+        let deciding = || self.entries.iter().filter(|entry| entry.outcome != Outcome::Skip);
+        let last = deciding().rfind(|entry| entry.covers(case));
+        deciding().filter(|entry| last.is_some_and(|last| last.has_scope_of(entry))).collect()
+    }
+
+    /// Fills in the case's verdict from its failures. `own` is what the scenario itself expects.
+    pub fn judge(&self, case: &mut CaseResult, own: Option<&Expect>) {
+        let is_asked_for = |finding: &Finding| own.is_some_and(|own| own.is_met_by(&finding.failure.signature));
+        case.intended = !case.failures.is_empty() && case.failures.iter().all(is_asked_for);
+        let entries = self.applying(case);
+        let own = own.filter(|own| entries.is_empty() && own.outcome.is_failure());
+        for finding in &mut case.failures {
+            let signature = &finding.failure.signature;
+            finding.expected = entries.iter().any(|entry| entry.describes(signature))
+                || own.is_some_and(|own| own.is_met_by(signature));
+        }
+        let known: Vec<_> = entries.into_iter().filter(|entry| entry.outcome.is_failure()).collect();
+        case.surprise = surprise(case, &known, own);
+        case.expected = case.surprise.is_none();
+        case.link = known.iter().find_map(|entry| entry.link.clone());
+        let unexpected = case.failures.iter().find(|finding| !finding.expected);
+        if let Some(finding) = unexpected.or(case.failures.first()) {
+            let Signature { outcome, message, .. } = &finding.failure.signature;
+            case.outcome = *outcome;
+            case.message = Some(message.clone());
+            case.bundle = finding.bundle.clone();
+        }
+    }
+}
+
+/// How a case departs from its known failures, or else from what its scenario expects.
+fn surprise(case: &CaseResult, known: &[&Entry], own: Option<&Expect>) -> Option<String> {
+    if case.failures.iter().any(|finding| !finding.expected) {
+        let from_file = known.first().map(|entry| (entry.outcome, entry.message.as_deref().unwrap_or_default()));
+        return Some(match from_file.or(own.map(|own| (own.outcome, own.message.as_str()))) {
+            None => "a new failure".into(),
+            Some((outcome, "")) => format!("the signature changed; expected {outcome}"),
+            Some((outcome, message)) => format!("the signature changed; expected {outcome}: {message}"),
+        });
+    }
+    let always = known.iter().find(|entry| entry.rate.is_none()).map(|entry| entry.outcome);
+    if let Some(outcome) = always.or(own.map(|own| own.outcome))
+        && case.failed.count < case.launches
+    {
+        return Some(format!("an unexpected pass; expected {outcome}"));
+    }
+    known.iter().find_map(|entry| {
+        let ceiling = entry.rate?;
+        let rate = entry.measured(case);
+        rate.exceeds(ceiling.0).then(|| format!("a known failure is above its ceiling of {ceiling}: {rate}"))
+    })
+}

@@ -1,0 +1,93 @@
+//! Results reach every place that they can, on a bad day too.
+
+use crate::support::needs::Need::{Linux, Mounts};
+use crate::support::{LATCHRIG, Ran, Running, Sandbox, python, tests};
+use nix::sys::signal::Signal;
+
+tests! {
+    a_report_to_a_descriptor_adds_to_its_file [],
+    a_report_reaches_every_name_of_its_file [],
+    a_report_goes_onto_a_mounted_file [Mounts],
+    a_failed_write_costs_no_other_report [Linux],
+    a_hangup_keeps_the_results [],
+    under_nohup_a_hangup_changes_nothing [],
+}
+
+fn with_results() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("r.json", include_str!("../fixtures/released/passing.json"));
+    sandbox
+}
+
+/// Runs a script in which `$0` is latchrig and `$1` an interpreter.
+fn shell(sandbox: &Sandbox, script: &str) -> Ran {
+    Ran::of(&mut sandbox.command("sh", &["-ec", script, LATCHRIG, python()]))
+}
+
+fn a_report_to_a_descriptor_adds_to_its_file() {
+    let sandbox = with_results();
+    for redirection in ["/dev/stdout >> log", "/dev/stderr 2>> log", "/dev/fd/3 3>> log", "log >> log"] {
+        shell(sandbox.write("log", "earlier\n"), &format!("\"$0\" report r.json --markdown {redirection}")).exits(0);
+        assert!(sandbox.read("log").starts_with("earlier\n## latchrig"), "{redirection}: {}", sandbox.read("log"));
+    }
+    shell(&sandbox, "\"$0\" report r.json --markdown /dev/stdout > log").exits(0);
+    let log = sandbox.read("log");
+    assert!(log.starts_with("## latchrig") && log.contains("seed 1"), "{log}");
+}
+
+fn a_report_reaches_every_name_of_its_file() {
+    let sandbox = with_results();
+    let script = "echo old > a; ln a b; ln -s new link; \"$0\" report r.json --markdown a --junit link";
+    shell(&sandbox, script).exits(0);
+    assert!(sandbox.read("b").starts_with("## latchrig") && sandbox.read("new").starts_with("<?xml"));
+}
+
+fn a_report_goes_onto_a_mounted_file() {
+    let sandbox = with_results();
+    sandbox.write("outside", "old ".repeat(1000)).write("inside", "");
+    let in_namespace = |script| {
+        Ran::of(&mut sandbox.command("unshare", &["--map-root-user", "--mount", "sh", "-ec", script, LATCHRIG]))
+    };
+    in_namespace("mount --bind outside inside; \"$0\" report r.json --markdown inside").exits(0);
+    assert!(sandbox.read("outside").starts_with("## latchrig") && !sandbox.read("outside").contains("old"));
+    // Status 2 is for what is refused before the run.
+    in_namespace("mount --bind -o ro outside inside; \"$0\" run plain --markdown inside").exits(2).says("Read-only");
+}
+
+fn a_failed_write_costs_no_other_report() {
+    for command in ["report r.json", "run plain --python \"$1\""] {
+        let sandbox = with_results();
+        let script = format!("\"$0\" {command} --results /dev/full --junit /dev/full --markdown r.md");
+        let ran = shell(&sandbox, &script).exits(3).says(" passed");
+        assert_eq!(ran.stderr.matches("cannot write /dev/full").count(), 2, "{ran:?}");
+        assert!(sandbox.read("r.md").contains(" passed"));
+    }
+}
+
+/// Returns once the first of two cases has failed. The second waits until the file `go` exists.
+fn run_in_two_halves(sandbox: &Sandbox, prelude: &str) -> Running {
+    let wait =
+        format!("while not __import__('os').path.exists({:?}): __import__('time').sleep(0.01)", sandbox.path("go"));
+    sandbox.write("a.yaml", "name: a\nsteps: [{exec: rig.unmet('first')}]");
+    sandbox.write("b.yaml", format!("name: b\nsteps:\n  - exec: |\n      {wait}"));
+    let script = format!("{prelude} exec \"$0\" run a.yaml b.yaml -j1 --python \"$1\" --results out.json");
+    let mut run = Running::start(&mut sandbox.command("sh", &["-c", &script, LATCHRIG, python()]));
+    run.await_note("first");
+    run
+}
+
+fn a_hangup_keeps_the_results() {
+    let sandbox = Sandbox::new();
+    let mut run = run_in_two_halves(&sandbox, "");
+    run.signal(Signal::SIGHUP);
+    run.finish().exits(1).says("interrupted");
+    sandbox.run(&["report", "out.json"]).says("1 unexpected, 1 skipped; interrupted");
+}
+
+fn under_nohup_a_hangup_changes_nothing() {
+    let sandbox = Sandbox::new();
+    let mut run = run_in_two_halves(&sandbox, "trap '' HUP;");
+    run.signal(Signal::SIGHUP);
+    sandbox.write("go", "");
+    run.finish().exits(1).says("1 passed, 1 unexpected (");
+}
