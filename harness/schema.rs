@@ -1,11 +1,10 @@
 //! JSON Schemas of the YAML formats, for editors. They come from the types that read the files.
 
 use crate::expectations;
-use crate::scenario::{KINDS, Otherwise, Scenario, Step, Type};
+use crate::scenario::ScenarioFile;
 use crate::subject::Manifest;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde_json::{Map, Value, json};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Of {
@@ -19,7 +18,7 @@ impl Of {
         // Editors know this draft best.
         let generator = SchemaSettings::draft07().into_generator();
         let schema = match self {
-            Self::Scenario => generator.into_root_schema_for::<Scenario>(),
+            Self::Scenario => generator.into_root_schema_for::<ScenarioFile>(),
             Self::Manifest => generator.into_root_schema_for::<Manifest>(),
             Self::Expectations => generator.into_root_schema_for::<expectations::Expectations>(),
         };
@@ -53,40 +52,10 @@ described! {
     crate::interpreter::Requirement: "Package" => |_| json_schema!({"description": "Such as polars or \"numpy<2\".", "type": "string"}),
     expectations::Kind: "Kind" => |_| json_schema!({"type": "string", "pattern": "^(static|shared)(\\+[a-z-]+)*$"}),
     crate::subject::Decoder: "Output" => |generator| json_schema!({"anyOf": [{"type": "string"}, generator.subschema_for::<crate::subject::Rules>()]}),
-    Step: "Step" => |_| step(),
 }
 
 fn text_or_number(description: &str) -> Schema {
     json_schema!({"description": description, "type": ["string", "number"]})
-}
-
-fn value(takes: &Type) -> Value {
-    let or_variable = |schema: Value| json!({"anyOf": [schema, {"type": "string", "pattern": "\\$\\w"}]});
-    match takes {
-        Type::Text | Type::Module => json!({"type": "string"}),
-        Type::Number { least, most } => or_variable(json!({"type": "integer", "minimum": least, "maximum": most})),
-        Type::Flag => or_variable(json!({"type": "boolean"})),
-        Type::Choice(among) => or_variable(json!({"enum": among})),
-    }
-}
-
-fn step() -> Schema {
-    let (mut bare, mut kinds) = (Vec::new(), Map::new());
-    for kind in KINDS {
-        let required: Vec<_> =
-            kind.parameters.iter().filter(|one| one.otherwise == Otherwise::Required).map(|one| one.name).collect();
-        let named: Map<_, _> = kind.parameters.iter().map(|one| (one.name.into(), value(&one.takes))).collect();
-        let mut forms =
-            vec![json!({"type": "object", "properties": named, "required": required, "additionalProperties": false})];
-        forms.extend(kind.parameters.first().map(|first| value(&first.takes)));
-        if required.is_empty() {
-            bare.push(kind.name);
-            forms.push(json!({"type": "null"}));
-        }
-        kinds.insert(kind.name.into(), json!({"description": kind.summary, "anyOf": forms}));
-    }
-    let keyed = json!({"type": "object", "properties": kinds, "additionalProperties": false, "minProperties": 1, "maxProperties": 1});
-    json_schema!({"anyOf": [{"enum": bare}, keyed]})
 }
 
 #[cfg(test)]

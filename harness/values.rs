@@ -84,6 +84,12 @@ impl fmt::Display for Pattern {
     }
 }
 
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
 stored_as_text!(Pattern);
 
 /// The name of a scenario or a subject. It ends up in folder names and command lines.

@@ -45,7 +45,7 @@ pub struct Journal {
 /// All that a trial's result depends on, so that counts are never carried over to another question.
 fn identity(scenario: &Scenario, history: &History, options: &str) -> Result<String> {
     let mut parts = vec![yaml::to_string(scenario)?, yaml::to_string(&history.subject.manifest)?, options.to_owned()];
-    let script = scenario.origin.script.iter();
+    let script = scenario.script().into_iter();
     let mut files: Vec<_> =
         script.flat_map(|script| script.files().into_iter().map(|file| script.folder().join(file))).collect();
     if let Some(folder) = history.subject.file.as_deref().and_then(Path::parent) {

@@ -11,7 +11,7 @@ use crate::error::{Context, Error, Result};
 use crate::evidence::{maps_diff, offsets_diff};
 use crate::interpreter::Interpreter;
 use crate::outcome::Failure;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, ScenarioFile};
 use crate::subject::{Pin, Tool};
 use crate::text::file_name;
 use crate::trial::{Plan, Settings, Trial};
@@ -157,21 +157,16 @@ fn publish(out: &Path, name: &str, files: &[File]) -> Result<PathBuf> {
 }
 
 fn stored_command(scenario: &Scenario) -> Vec<String> {
-    Secrets::of(&scenario.command).hide_in_command(&scenario.command)
+    Secrets::of(scenario.command_words()).hide_in_command(scenario.command_words())
 }
 
 fn stored_scenario(scenario: &Scenario) -> Result<String> {
-    let script = scenario
-        .origin
-        .script
-        .as_ref()
-        .map(|script| Path::new("script").join(script.path.file_name().unwrap_or_default()));
-    let folder = scenario.folder.as_ref().map(|_| scenario.origin.folder.clone());
-    yaml::to_string(&Scenario { script, folder, command: stored_command(scenario), ..scenario.clone() })
+    let script = scenario.script().map(|script| Path::new("script").join(script.path.file_name().unwrap_or_default()));
+    yaml::to_string(&ScenarioFile { script, command: stored_command(scenario), ..scenario.into() })
 }
 
 fn script_files(scenario: &Scenario) -> Result<Vec<File>> {
-    let Some(script) = &scenario.origin.script else { return Ok(Vec::new()) };
+    let Some(script) = scenario.script() else { return Ok(Vec::new()) };
     let copy = |relative: PathBuf| {
         let source = script.folder().join(&relative);
         Ok(file(Path::new("script").join(relative), std::fs::read(&source).on("read", &source)?))

@@ -3,7 +3,8 @@
 use super::{INDEX, Index, MANIFEST, SCENARIO, SubjectIdentity};
 use crate::error::{Error, Result};
 use crate::interpreter::{Interpreter, Origin, Spec, Supplier, on_machine};
-use crate::scenario::{PYTHON, Scenario};
+use crate::model::{PYTHON, Program};
+use crate::scenario::Scenario;
 use crate::subject::Subject;
 use crate::trial::Case;
 use std::path::{Path, PathBuf};
@@ -33,12 +34,13 @@ impl Bundle {
     /// The case as it was, as nearly as this machine allows, but for what the user gives in its place.
     pub fn case(&self, python: Option<&Spec>, subject: Option<&str>, supplier: &Supplier) -> Result<Case> {
         let mut scenario = self.scenario.clone();
-        let is_gone =
-            |program: &String| which::which_in(program, std::env::var_os("PATH"), &scenario.origin.folder).is_err();
-        if scenario.starts_with_python() && (python.is_some() || is_gone(&scenario.command[0])) {
-            scenario.command[0] = PYTHON.into();
+        if let Program::Command(command) = &mut scenario.program {
+            let is_gone = which::which_in(&command.words[0], std::env::var_os("PATH"), &command.folder).is_err();
+            if command.starts_with_python() && (python.is_some() || is_gone) {
+                command.words[0] = PYTHON.into();
+            }
         }
-        let is_incidental = scenario.is_command() && !scenario.command.iter().any(|word| word == PYTHON);
+        let is_incidental = scenario.is_command() && !scenario.command_words().iter().any(|word| word == PYTHON);
         let python = match python {
             Some(_) if is_incidental => {
                 let help = format!("put {PYTHON} in its place in the bundle's {SCENARIO}");

@@ -4,7 +4,7 @@ use super::Index;
 use crate::interpreter::{Interpreter, Origin};
 use crate::os::Finished;
 use crate::outcome::Outcome;
-use crate::scenario::{Scenario, program};
+use crate::scenario::{Scenario, source};
 use crate::text::{code_span, excerpt, fenced, shell_line};
 use crate::trial::{Evidence, Exchange, Plan};
 
@@ -37,14 +37,14 @@ pub fn render(index: &Index, plan: &Plan, evidence: &Evidence, maps: &str, offse
     if !scenario.description.is_empty() || !scenario.refs.is_empty() {
         parts.push(fenced("text", &format!("{}\n{}", scenario.description.trim(), scenario.refs.join("\n"))));
     }
-    parts.push(match &scenario.origin.script {
+    parts.push(match scenario.script() {
         _ if scenario.is_command() => command(scenario),
         Some(script) => format!(
             "It runs {}, which is in `script/`.\n",
             code_span(&script.path.file_name().unwrap_or_default().to_string_lossy())
         ),
         None => {
-            let source: String = program::files(scenario.steps()).into_iter().map(|(_, text)| text).collect();
+            let source: String = source::files(scenario.steps()).into_iter().map(|(_, text)| text).collect();
             let code: Vec<_> =
                 source.lines().filter(|line| !line.is_empty() && !line.starts_with("rig.step(")).collect();
             fenced("python", &excerpt(&code.join("\n"), 2 * LINES))
@@ -92,7 +92,7 @@ fn command(scenario: &Scenario) -> String {
     let line = shell_line(super::stored_command(scenario));
     let secrets =
         if line.contains("{env:") { " Each `{env:NAME}` was a secret: set that variable to supply it." } else { "" };
-    let script = if scenario.origin.script.is_some() { " Its Python file is in `script/`." } else { "" };
+    let script = if scenario.script().is_some() { " Its Python file is in `script/`." } else { "" };
     let block = fenced("sh", &excerpt(&line, 2 * LINES));
     format!("{block}\nIt ran with the user's environment, which is not recorded.{script}{secrets}\n")
 }

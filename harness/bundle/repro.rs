@@ -4,7 +4,7 @@ use super::{File, Index};
 use crate::dap::{self, Debugger};
 use crate::embedded;
 use crate::error::Result;
-use crate::scenario::program::{self, literal};
+use crate::scenario::source::{self, literal};
 use crate::subject::Claim;
 use crate::trial::Plan;
 use serde_json::{Map, Value, json};
@@ -16,8 +16,8 @@ const PARTS: [&str; 5] =
 pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a File>) -> Result<String> {
     let (scenario, tool, manifest) = (&plan.case.scenario, &plan.tool, plan.tool.manifest());
     let mut sources = Map::new();
-    if scenario.steps.is_some() {
-        sources.extend(program::files(scenario.steps()).into_iter().map(|(name, text)| (name, text.into())));
+    if !scenario.is_command() && !scenario.is_script() {
+        sources.extend(source::files(scenario.steps()).into_iter().map(|(name, text)| (name, text.into())));
     }
     // Bytes that are not UTF-8 go as numbers.
     let contents =
@@ -27,8 +27,7 @@ pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a Fi
 
     let follows = scenario.checks.contains(&Claim::Subprocesses);
     let sampler = manifest.sample.as_ref().map(|sample| {
-        let step = scenario.steps().iter().find(|step| step.is("keep_attached"));
-        let (rate, samples) = step.map_or((1000, 0), |step| (step.number("rate"), step.number("samples")));
+        let (rate, samples) = scenario.sampling().unwrap_or((1000, 0));
         let command = if follows { &sample.subprocesses } else { &sample.command };
         json!({"command": command, "output": sample.output, "ready": sample.ready, "errors": sample.errors,
             "success": sample.success, "rate": rate, "samples": samples, "follows": follows})
@@ -45,15 +44,15 @@ pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a Fi
         "packages_folder": plan.packages.folder,
         "programs": plan.programs,
         "environment": environment.collect::<Map<_, _>>(),
-        "script": scenario.origin.script.as_ref().and_then(|script| Some(format!("script/{}", script.path.file_name()?.display()))),
-        "args": scenario.args,
+        "script": scenario.script().and_then(|script| Some(format!("script/{}", script.path.file_name()?.display()))),
+        "args": scenario.script_args(),
         "command": super::stored_command(scenario),
-        "script_word": scenario.script_word(),
+        "script_word": scenario.command().and_then(|command| command.script_word()),
         // A reduced program must not run in the user's folder.
-        "folder": if scenario.confined { std::path::Path::new("") } else { &scenario.origin.folder },
+        "folder": scenario.command().filter(|_| !scenario.confined).map_or("".as_ref(), |command| command.folder.as_path()),
         "debugger": scenario.debugger.map(Debugger::options),
-        "fail_on": scenario.fail_on,
-        "seconds": scenario.duration.map_or(3.0, |period| period.0.as_secs_f64()),
+        "fail_on": scenario.command().and_then(|command| command.fail_on.as_ref()),
+        "seconds": scenario.duration().map_or(3.0, |period| period.0.as_secs_f64()),
         "timeout": index.timeout.or(scenario.timeout).map_or(60.0, |period| period.0.as_secs_f64()),
         "launches": index.patience(scenario).min(1000),
         "attaches": index.attaches.or(scenario.attaches.map(u32::from)).unwrap_or(3),

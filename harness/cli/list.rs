@@ -6,7 +6,7 @@ use crate::campaign::{in_parallel, untried};
 use crate::error::Result;
 use crate::expectations::Expectations;
 use crate::interpreter::{Interpreter, Supplier, on_machine};
-use crate::scenario::{KINDS, Otherwise, Type};
+use crate::model::step::{KINDS, Otherwise, Type};
 use crate::subject;
 use crate::text::table;
 use crate::trial::Case;

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 /// Why the subject cannot be started for a case on an interpreter that it claims.
 pub fn subject_problem(case: &Case, supplier: &Supplier) -> Option<String> {
     case.subject
-        .check_installed(&case.python, case.scenario.has_step("keep_attached"), supplier)
+        .check_installed(&case.python, case.scenario.sampling().is_some(), supplier)
         .err()
         .filter(|error| error.cause == Cause::Unable)
         .map(|error| error.message)

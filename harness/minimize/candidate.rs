@@ -2,7 +2,8 @@
 
 use crate::cache;
 use crate::error::{Context, Result};
-use crate::scenario::{Scenario, Script, Step};
+use crate::model::{Program, Script, Step};
+use crate::scenario::Scenario;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -53,7 +54,7 @@ impl File {
 impl Candidate {
     pub fn read(scenario: &Scenario) -> Result<Self> {
         let mut files = BTreeMap::new();
-        if let Some(script) = &scenario.origin.script {
+        if let Some(script) = scenario.script() {
             for relative in script.files() {
                 let path = script.folder().join(&relative);
                 files.insert(relative, File::decode(std::fs::read(&path).on("read", &path)?));
@@ -70,15 +71,14 @@ impl Candidate {
             std::fs::create_dir_all(parent).and_then(|()| std::fs::write(&path, file.encode())).on("write", &path)?;
         }
         let mut scenario = self.scenario.clone();
-        if let Some(name) = self.script_name() {
-            let script = Script::open(&folder.join(name)).doing("use a reduced script")?;
-            scenario.origin.script = Some(script);
+        if let (Some(name), Some(script)) = (self.script_name(), scenario.script_mut()) {
+            *script = Script::open(&folder.join(name)).doing("use a reduced script")?;
         }
         Ok(scenario)
     }
 
     pub fn script_name(&self) -> Option<&Path> {
-        self.scenario.origin.script.as_ref()?.path.file_name().map(Path::new)
+        self.scenario.script()?.path.file_name().map(Path::new)
     }
 
     pub fn identity(&self) -> String {
@@ -94,12 +94,12 @@ impl Candidate {
 
     #[must_use]
     pub fn with_steps(&self, steps: &[Step]) -> Self {
-        self.edited(|copy| copy.scenario.steps = Some(steps.to_vec()))
+        self.edited(|copy| copy.scenario.program = Program::Steps(steps.to_vec()))
     }
 
     /// The script comes before its modules, since reducing it may leave them unused.
     pub fn places(&self) -> Vec<Place> {
-        let steps = self.scenario.steps().iter().enumerate().filter(|(_, step)| step.is("exec"));
+        let steps = self.scenario.steps().iter().enumerate().filter(|(_, step)| matches!(step, Step::Exec { .. }));
         let mut files: Vec<_> = self.files.keys().cloned().collect();
         files.sort_by_key(|path| Some(&**path) != self.script_name());
         steps.map(|(index, _)| Place::Step(index)).chain(files.into_iter().map(Place::File)).collect()
@@ -107,7 +107,10 @@ impl Candidate {
 
     pub fn code(&self, place: &Place) -> &str {
         match place {
-            Place::Step(index) => self.scenario.steps()[*index].text("code"),
+            Place::Step(index) => match &self.scenario.steps()[*index] {
+                Step::Exec { code } => code,
+                _ => "",
+            },
             Place::File(path) => self.files.get(path).map_or("", |file| &file.text),
         }
     }
@@ -115,7 +118,11 @@ impl Candidate {
     #[must_use]
     pub fn with_code(&self, place: &Place, code: String) -> Self {
         self.edited(|copy| match place {
-            Place::Step(index) => copy.scenario.steps.get_or_insert_default()[*index].arguments[0].1 = code.into(),
+            Place::Step(index) => {
+                if let Program::Steps(steps) = &mut copy.scenario.program {
+                    steps[*index] = Step::Exec { code };
+                }
+            }
             Place::File(path) => _ = copy.files.entry(path.clone()).and_modify(|file| file.text = code),
         })
     }
@@ -127,9 +134,9 @@ impl Candidate {
 
     /// The target's own code. A step that is no Python shows as a comment, in its place.
     pub fn script(&self) -> String {
-        let line = |step: &Step| match step.kind.name {
-            "import" => format!("import {}\n", step.text("module")),
-            "exec" => format!("{}\n", step.text("code").trim_end()),
+        let line = |step: &Step| match step {
+            Step::Import { module } => format!("import {module}\n"),
+            Step::Exec { code } => format!("{}\n", code.trim_end()),
             _ => format!("# step: {}\n", crate::text::one_line(&step.to_string())),
         };
         match self.script_name() {

@@ -5,7 +5,7 @@ use super::search::{Search, prune};
 use super::source::{self, Statement, first_word};
 use super::statements::{Block, replaced};
 use crate::error::Result;
-use crate::scenario::Step;
+use crate::model::Step;
 
 /// An import statement.
 pub struct Import {
@@ -44,12 +44,13 @@ impl Search<'_> {
     /// Replaces one import, if any can be.
     pub fn descend(&mut self) -> Result<()> {
         let steps = self.best.scenario.steps().to_vec();
-        for (index, step) in steps.iter().enumerate().filter(|(_, step)| step.is("import")) {
-            let import = |module: &String| Step { arguments: vec![("module", module.as_str().into())], ..step.clone() };
+        for (index, step) in steps.iter().enumerate() {
+            let Step::Import { module } = step else { continue };
+            let import = |module: &String| Step::Import { module: module.clone() };
             let with = |base: &Candidate, modules: &[String]| {
                 base.with_steps(&replaced(&steps, index, &Vec::from_iter(modules.iter().map(import))))
             };
-            if self.replace_import(&format!("import {}", step.text("module")), with)? {
+            if self.replace_import(&format!("import {module}"), with)? {
                 return Ok(());
             }
         }

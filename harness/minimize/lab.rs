@@ -7,6 +7,7 @@ use super::store::Store;
 use crate::bundle::Bundle;
 use crate::campaign::in_parallel;
 use crate::error::{Context, Error, Result};
+use crate::model::Program;
 use crate::os::{Launcher, interrupt};
 use crate::outcome::{Outcome, Phase, Signature};
 use crate::scenario::Scenario;
@@ -156,9 +157,9 @@ impl<'a> Lab<'a> {
         let scenario = Arc::make_mut(&mut plan.case.scenario);
         // A rate needs all its attaches, and a hang all its time.
         if scenario.racy.is_none() && !is_hang(self.sought().outcome) {
-            if scenario.steps.is_none() && !scenario.is_command() {
-                let given = scenario.duration.map_or(Duration::from_secs(3), |period| period.0);
-                scenario.duration = Some(Period(given.min(limit(WATCH))));
+            if let Program::Script(script) = &mut scenario.program {
+                let given = script.duration.map_or(Duration::from_secs(3), |period| period.0);
+                script.duration = Some(Period(given.min(limit(WATCH))));
             }
             let given = settings.timeout.or(scenario.timeout.map(|period| period.0));
             settings.timeout = given.into_iter().chain([limit(SILENCE)]).min();
@@ -170,10 +171,11 @@ impl<'a> Lab<'a> {
         let folder = tempfile::Builder::new().prefix("latchrig-").tempdir().doing("make a temporary folder")?;
         let mut scenario = candidate.unpack(folder.path())?;
         // A command whose own folder is gone would run in the bundle's.
-        let is_in_bundle =
-            self.bundle.folder.canonicalize().is_ok_and(|bundle| scenario.origin.folder.starts_with(bundle));
-        if is_in_bundle || self.request.unconfined {
-            scenario.origin.folder = folder.path().into();
+        if let Program::Command(command) = &mut scenario.program {
+            let is_in_bundle = self.bundle.folder.canonicalize().is_ok_and(|bundle| command.folder.starts_with(bundle));
+            if is_in_bundle || self.request.unconfined {
+                command.folder = folder.path().into();
+            }
         }
         Ok((Arc::new(folder), scenario))
     }

@@ -192,6 +192,6 @@ fn needs(best: &Candidate) -> Vec<String> {
     let mut needs: Vec<_> = modules.map(|path| format!("the module {}", path.display())).collect();
     needs.extend(scenario.env.iter().map(|(name, value)| format!("the variable {name}={value}")));
     needs.extend(scenario.requires.packages.iter().map(|package| format!("the package {package}")));
-    needs.extend(scenario.python_args.iter().chain(&scenario.args).map(|word| format!("the argument {word}")));
+    needs.extend(scenario.python_args.iter().chain(scenario.script_args()).map(|word| format!("the argument {word}")));
     needs
 }

@@ -5,7 +5,7 @@ use super::search::{Search, Seen};
 use super::source::Statement;
 use super::statements::{Block, replaced};
 use crate::error::Result;
-use crate::scenario::Step;
+use crate::model::Step;
 use serde::Serialize;
 
 /// The pairs grow with the square, and a longer list is no explanation anyway.

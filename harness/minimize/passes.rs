@@ -3,7 +3,8 @@
 use super::candidate::Candidate;
 use super::search::{Care, Search, prune};
 use crate::error::Result;
-use crate::scenario::{Otherwise, Scenario, Type};
+use crate::model::Program;
+use crate::scenario::Scenario;
 use std::collections::BTreeMap;
 
 impl Search<'_> {
@@ -62,7 +63,13 @@ impl Search<'_> {
             base.edited(|copy| copy.scenario.env = BTreeMap::from_iter(fewer.to_vec()))
         })?;
         self.prune_field("packages", |scenario| &mut scenario.requires.packages)?;
-        self.prune_field("the script's arguments", |scenario| &mut scenario.args)?;
+        self.prune_list("the script's arguments", self.best.scenario.script_args().to_vec(), |base, fewer| {
+            base.edited(|copy| {
+                if let Program::Script(script) = &mut copy.scenario.program {
+                    script.args = fewer.to_vec();
+                }
+            })
+        })?;
         self.prune_field("the interpreter's arguments", |scenario| &mut scenario.python_args)
     }
 
@@ -76,16 +83,13 @@ impl Search<'_> {
     }
 
     fn lower_numbers(&mut self) -> Result<()> {
-        let steps = self.best.scenario.steps().to_vec();
-        // A sampler's numbers say how hard we look, and an offset is a place: neither is a size.
-        for (index, step) in steps.iter().enumerate().filter(|(_, step)| !step.is_checkpoint()) {
-            for parameter in step.kind.parameters.iter().filter(|one| one.otherwise != Otherwise::Omitted) {
-                let Type::Number { least, .. } = parameter.takes else { continue };
-                let how = format!("lowered `{}` of `{}`", parameter.name, step.kind.name);
-                lowest(least, step.number(parameter.name), |number| {
+        for (index, mut step) in self.best.scenario.steps().to_vec().into_iter().enumerate() {
+            let kind = step.kind().name;
+            for (position, (name, size)) in step.sizes_mut().into_iter().enumerate() {
+                let how = format!("lowered `{name}` of `{kind}`");
+                lowest(1, *size, |number| {
                     let mut steps = self.best.scenario.steps().to_vec();
-                    let named = steps[index].arguments.iter_mut().filter(|(name, _)| *name == parameter.name);
-                    named.for_each(|(_, value)| *value = number.into());
+                    *steps[index].sizes_mut()[position].1 = number;
                     self.attempt(self.best.with_steps(&steps), &how)
                 })?;
             }

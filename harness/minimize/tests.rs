@@ -4,7 +4,8 @@ use super::candidate::{Candidate, File};
 use super::order::Order;
 use super::search::{Oracle, Search, Seen, prune};
 use crate::error::Result;
-use crate::scenario::Script;
+use crate::model::{Program, Script, ScriptProgram, Step};
+use crate::scenario::Scenario;
 use crate::stats::Rate;
 use crate::yaml::Document;
 use proptest::prelude::*;
@@ -46,12 +47,13 @@ impl<F: Fn(&Candidate) -> Option<f64>> Oracle for Simulated<F> {
 
 fn scenario(text: &str) -> Candidate {
     let document = Document { label: "test".into(), text: format!("name: test\n{text}") };
-    Candidate { scenario: document.parse().unwrap(), files: [].into() }
+    Candidate { scenario: Scenario::parse(&document, &|| Ok("/".into())).unwrap().remove(0), files: [].into() }
 }
 
 fn script(text: &str) -> Candidate {
-    scenario("script: app.py").edited(|candidate| {
-        candidate.scenario.origin.script = Some(Script { path: "/app.py".into() });
+    scenario("steps: []").edited(|candidate| {
+        let script = Script { path: "/app.py".into() };
+        candidate.scenario.program = Program::Script(ScriptProgram { script, args: Vec::new(), duration: None });
         candidate.files.insert("app.py".into(), File { text: text.into(), is_utf8: true });
     })
 }
@@ -135,7 +137,7 @@ fn numbers_variables_and_packages_are_reduced() {
          steps: [fork: {workers: 8}, threads: {count: 64, depth: 5000}]",
     );
     let rate_of = |one: &Candidate| {
-        let is_deep = one.scenario.steps().iter().any(|step| step.number("depth") >= 1025);
+        let is_deep = one.scenario.steps().iter().any(|step| matches!(step, Step::Threads { depth: 1025.., .. }));
         let has_package = one.scenario.requires.packages.iter().any(|package| package.to_string() == "two");
         Some(f64::from(is_deep && has_package && one.scenario.env.contains_key("B")))
     };

@@ -1,6 +1,6 @@
 //! From the names, files and folders on a command line to scenarios.
 
-use super::Scenario;
+use super::definition::Scenario;
 use crate::embedded;
 use crate::error::{Error, Result};
 use crate::text::suggestion;
@@ -23,13 +23,6 @@ pub fn built_in() -> Result<Vec<Scenario>> {
         }
     }
     Ok(scenarios)
-}
-
-impl Scenario {
-    /// A family counts as a tag.
-    pub fn has_tag(&self, tag: &str) -> bool {
-        self.tags.iter().any(|own| own == tag) || (self.origin.file.is_none() && self.origin.family == tag)
-    }
 }
 
 /// Those of `wanted` that have any of `tags`. With nothing wanted, the catalog.

@@ -1,15 +1,10 @@
 //! A user's own program, and the modules beside it that must travel with it.
 
+use crate::model::Script;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 const MAX_COMPANIONS: usize = 1000;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Script {
-    /// Absolute, and free of links, as Python will report it.
-    pub path: PathBuf,
-}
 
 impl Script {
     pub fn open(path: &Path) -> Result<Self, String> {
@@ -19,10 +14,6 @@ impl Script {
             Ok(_) => Err(format!("{} is not a file; {help}", path.display())),
             Err(error) => Err(format!("cannot read {}: {error}; {help}", path.display())),
         }
-    }
-
-    pub fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(&self.path)
     }
 
     /// Whether the two, and the modules beside them, read the same.

@@ -1,6 +1,10 @@
-use super::*;
-use crate::yaml;
+use super::{Scenario, catalog, source};
+use crate::error::Result;
+use crate::model::step::{KINDS, Otherwise, Type};
+use crate::model::{Program, Script, Step};
+use crate::yaml::{self, Document};
 use rstest::rstest;
+use std::path::PathBuf;
 
 fn parse(text: &str) -> Result<Vec<Scenario>> {
     Scenario::parse(&Document { label: "s.yaml".into(), text: text.into() }, &|| Ok("/nonexistent".into()))
@@ -53,7 +57,33 @@ fn a_matrix_names_each_combination() {
     let scenarios = parse(text).unwrap();
     assert_eq!(scenarios.iter().map(|one| &*one.name.0).collect::<Vec<_>>(), ["above-page-2", "below-page-2"]);
     assert_eq!(scenarios[0].origin.base_name, "page");
-    assert_eq!((scenarios[0].steps()[0].text("at"), scenarios[0].steps()[1].text("code")), ("above", "x = 2, '$no'"));
+    let steps: Vec<_> = scenarios[0].steps().iter().map(Step::to_string).collect();
+    assert_eq!(steps, ["map_page: {of: runtime, at: above}", "exec: x = 2, '$no'"]);
+}
+
+#[test]
+fn the_table_of_kinds_agrees_with_the_typed_steps() {
+    for kind in KINDS {
+        let required = kind.parameters.iter().filter(|parameter| parameter.otherwise == Otherwise::Required);
+        let required: String = required.map(|parameter| format!("{}: x, ", parameter.name)).collect();
+        let step = |extra: &str| {
+            let text = format!("- {}: {{{required}{extra}}}", kind.name);
+            let steps: Vec<super::step_syntax::WrittenStep> = Document { label: "s".into(), text }.parse().unwrap();
+            steps[0].0.clone()
+        };
+        assert_eq!(step("").kind(), kind);
+        for parameter in kind.parameters.iter().filter(|parameter| parameter.otherwise != Otherwise::Required) {
+            let values = match parameter.takes {
+                Type::Choice(among) => among,
+                Type::Flag => &["true"],
+                _ => &["7"],
+            };
+            for value in values {
+                let stored = step(&format!("{}: {value}", parameter.name)).arguments()[parameter.name].to_string();
+                assert_eq!(stored.trim_matches('"'), *value, "{} of {}", parameter.name, kind.name);
+            }
+        }
+    }
 }
 
 #[rstest]
@@ -63,13 +93,13 @@ fn a_matrix_names_each_combination() {
 #[case("a: b\r\nc\u{85}\u{2028}\x1b")]
 fn any_code_survives_being_stored(#[case] code: &str) {
     let mut scenario = parse("name: a\nsteps:\n  - exec: x").unwrap().remove(0);
-    scenario.steps.as_mut().unwrap()[0].arguments[0].1 = code.into();
-    assert_eq!(parse(&yaml::to_string(&scenario).unwrap()).unwrap()[0].steps()[0].text("code"), code);
+    scenario.program = Program::Steps(vec![Step::Exec { code: code.into() }]);
+    assert_eq!(parse(&yaml::to_string(&scenario).unwrap()).unwrap()[0].program, scenario.program);
 }
 
 #[test]
 fn every_built_in_scenario_survives_being_stored() {
-    for mut scenario in catalog::select(&[], &[]).unwrap().into_iter().filter(|scenario| scenario.script.is_none()) {
+    for mut scenario in catalog::select(&[], &[]).unwrap().into_iter().filter(|scenario| scenario.script().is_none()) {
         assert!(!scenario.description.is_empty(), "{} has no description", scenario.name);
         let stored = parse(&yaml::to_string(&scenario).unwrap()).unwrap().remove(0);
         scenario.origin = stored.origin.clone();
@@ -80,7 +110,7 @@ fn every_built_in_scenario_survives_being_stored() {
 #[test]
 fn a_relaunch_starts_a_new_file_and_a_last_checkpoint_is_the_final_one() {
     let scenario = &parse("name: a\nsteps:\n  - import: json\n  - relaunch\n  - attach_stopped").unwrap()[0];
-    let files = program::files(scenario.steps());
+    let files = source::files(scenario.steps());
     assert!(files[0].1.ends_with("import json\n\nrig.step(2)\nrig.relaunch(\"exec\", \"target2.py\")\n"));
     assert_eq!(files[1].1, "import latchrig_target as rig\n\nrig.step(3)\nrig.park(\"attach_stopped\")\n");
 }

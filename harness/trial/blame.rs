@@ -65,7 +65,7 @@ fn weigh(plan: &Plan, settings: Settings, course: &Course, failure: &Failure) ->
     // A parked target runs nothing of its own, unless it has other threads.
     let was_parked = failure.signature.phase != Phase::Run;
     let mut begun = plan.case.scenario.steps().iter().take(failure.step.unwrap_or(0));
-    let was_sampled = begun.any(|step| step.is("keep_attached"));
+    let was_sampled = begun.any(|step| step.has_effect(crate::model::Effect::StartsSampler));
     // Twice alone is no sign: a target that fails by itself 1 time in 50 often does that in 20 rounds.
     let is_usual = failures > 1 && failures * 2 > attached;
     Ok((

@@ -4,9 +4,10 @@ use crate::dap;
 use crate::diagnosis::Secrets;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
+use crate::model::{Effect, Need, PYTHON};
 use crate::os::{Confinement, Launcher, OS, Os};
 use crate::outcome::Signature;
-use crate::scenario::{PYTHON, Scenario};
+use crate::scenario::Scenario;
 use crate::subject::{Shape, Subject, Tool};
 use crate::text::shell_line;
 use std::collections::HashMap;
@@ -44,7 +45,7 @@ impl Case {
             let options = ["--subject".into(), self.subject.argument(), "--".into()];
             return options
                 .into_iter()
-                .chain(Secrets::of(&self.scenario.command).hide_in_command(&self.scenario.command))
+                .chain(Secrets::of(self.scenario.command_words()).hide_in_command(self.scenario.command_words()))
                 .collect();
         }
         let scenario = self
@@ -104,9 +105,7 @@ impl Case {
         let debugpy = scenario.debugger.and_then(|_| dap::PACKAGE.parse().ok());
         let packages =
             supplier.packages(python.plain(), &Vec::from_iter(requires.packages.iter().cloned().chain(debugpy)))?;
-        let arguments = || scenario.steps().iter().flat_map(|step| &step.arguments);
-        let needs_other =
-            arguments().any(|(_, value)| value.as_str().is_some_and(|text| text.contains("other-libpython")));
+        let needs_other = scenario.has_need(Need::OtherLibpython);
         let other_libpython = needs_other.then(|| supplier.other_libpython(&python)).transpose()?;
         let confinement = scenario.confined.then(Confinement::for_scenario).transpose()?;
         Ok(Plan {
@@ -125,15 +124,15 @@ impl Case {
         let (scenario, manifest) = (&self.scenario, &self.subject.manifest);
         let lack = if let Some(claim) = scenario.checks.iter().find(|&&claim| !manifest.has_claim(claim)) {
             format!("does not claim {claim}")
-        } else if scenario.has_step("keep_attached") && manifest.sample.is_none() {
+        } else if scenario.has_need(Need::Sampler) && manifest.sample.is_none() {
             "has no sampler to keep attached".into()
         } else if self.subject.is_nobody() && !scenario.is_command() {
             "attaches to nothing, so it is only for a command".into()
         } else if scenario.is_command() && manifest.output.shape() != Shape::Stacks {
             "can be judged only at a checkpoint, and a command has none".into()
-        } else if manifest.output.shape() == Shape::Script && scenario.script.is_some() {
+        } else if manifest.output.shape() == Shape::Script && scenario.is_script() {
             "injects a script, which only a checkpoint in a scenario's steps can confirm".into()
-        } else if manifest.output.shape() == Shape::Tasks && !scenario.has_step("tasks") {
+        } else if manifest.output.shape() == Shape::Tasks && !scenario.has_effect(Effect::StartsTasks) {
             "lists asyncio tasks, and the scenario has none".into()
         } else {
             return Ok(());
@@ -143,10 +142,11 @@ impl Case {
 }
 
 fn check_startable(scenario: &Scenario) -> Result<()> {
-    let is_script = scenario.origin.script.is_some() && scenario.script_word() == Some(0);
-    let Some(program) = scenario.command.first().filter(|word| *word != PYTHON && !is_script) else { return Ok(()) };
+    let Some(command) = scenario.command() else { return Ok(()) };
+    let is_script = command.script.is_some() && command.script_word() == Some(0);
+    let Some(program) = command.words.first().filter(|word| *word != PYTHON && !is_script) else { return Ok(()) };
     let path = scenario.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
-    if scenario.requires.programs.contains(program) || which::which_in(program, path, &scenario.origin.folder).is_ok() {
+    if scenario.requires.programs.contains(program) || which::which_in(program, path, &command.folder).is_ok() {
         return Ok(());
     }
     let place = if program.contains('/') { "is not an executable file" } else { "is not on the PATH" };
@@ -167,10 +167,10 @@ fn check_library(name: &str, python: &Interpreter) -> Result<()> {
 
 fn check_traits(scenario: &Scenario, python: &Interpreter) -> Result<()> {
     let requires = &scenario.requires;
-    let loads_extensions = !requires.packages.is_empty() || scenario.has_step("dlopen") || scenario.has_step("dlmopen");
-    let starts_itself = scenario.has_step("relaunch") || scenario.script.is_some() || !scenario.python_args.is_empty();
-    let spawns = scenario.steps().iter().any(|step| matches!(step.text("method"), "spawn" | "forkserver"));
-    let implied = [(Trait::FullyStatic, loads_extensions), (Trait::Frozen, starts_itself || spawns)];
+    let loads_extensions = !requires.packages.is_empty() || scenario.has_need(Need::DynamicLoader);
+    let starts_itself =
+        scenario.has_need(Need::PlainExecutable) || scenario.is_script() || !scenario.python_args.is_empty();
+    let implied = [(Trait::FullyStatic, loads_extensions), (Trait::Frozen, starts_itself)];
     let mut unwanted = requires.without.iter().copied().chain(implied.iter().filter(|rule| rule.1).map(|rule| rule.0));
     if let Some(present) = unwanted.find(|&one| python.has(one)) {
         return Err(Error::unable(format!("does not apply to a {present} build")));

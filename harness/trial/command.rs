@@ -100,7 +100,8 @@ impl Session<'_> {
     }
 
     fn check_output(&self) -> Flow<()> {
-        let (Some(line), Some(pattern)) = (self.launch.printed.matched(), &self.plan.case.scenario.fail_on) else {
+        let fail_on = self.plan.case.scenario.command().and_then(|command| command.fail_on.as_ref());
+        let (Some(line), Some(pattern)) = (self.launch.printed.matched(), fail_on) else {
             return Ok(());
         };
         let detail = excerpt(&self.launch.secrets.hide(&line), 1);

@@ -3,7 +3,8 @@
 use super::Plan;
 use crate::diagnosis::with_secrets;
 use crate::error::{Context, Result};
-use crate::scenario::{PYTHON, program};
+use crate::model::{CommandProgram, PYTHON};
+use crate::scenario::source;
 use crate::{dap, embedded};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -40,8 +41,10 @@ impl Plan {
     pub(super) fn command(&self, folder: &Path, seed: u64) -> Result<Command> {
         let scenario = &self.case.scenario;
         let mut modules = Vec::new();
-        let mut command =
-            if scenario.is_command() { self.users_command(folder)? } else { self.rigged(folder, &mut modules)? };
+        let mut command = match scenario.command() {
+            Some(program) => self.users_command(program, folder)?,
+            None => self.rigged(folder, &mut modules)?,
+        };
         command.envs(self.environment(seed));
         modules.extend(self.packages.folder.clone());
         let supplied = self.programs.iter().filter_map(|program| program.parent().map(PathBuf::from)).collect();
@@ -61,27 +64,26 @@ impl Plan {
         command.env("TMPDIR", folder).args(&scenario.python_args);
         command.env("LATCHRIG_TRIAL", folder).env("LATCHRIG_CHANNEL", folder.join("channel"));
         command.env("LATCHRIG_HARNESS", std::process::id().to_string());
-        if let Some(script) = &scenario.origin.script {
+        if let Some(script) = scenario.script() {
             modules.push(embedded::path("fixtures/hook")?);
-            command.arg(&script.path).args(&scenario.args);
+            command.arg(&script.path).args(scenario.script_args());
             command.env("LATCHRIG_SCRIPT", &script.path).current_dir(script.folder());
         } else {
-            for (name, text) in program::files(scenario.steps()) {
+            for (name, text) in source::files(scenario.steps()) {
                 std::fs::write(folder.join(name), text).on("write in", folder)?;
             }
-            command.arg(folder.join(program::FIRST_FILE)).current_dir(folder);
+            command.arg(folder.join(source::FIRST_FILE)).current_dir(folder);
         }
         modules.push(embedded::path("fixtures/target")?);
         Ok(command)
     }
 
-    fn users_command(&self, folder: &Path) -> Result<Command> {
-        let scenario = &self.case.scenario;
+    fn users_command(&self, program: &CommandProgram, folder: &Path) -> Result<Command> {
         let fill =
             |word: &String| if word == PYTHON { self.python.path.clone().into() } else { with_secrets(word).into() };
-        let mut words: Vec<OsString> = scenario.command.iter().map(fill).collect();
-        if let (Some(script), Some(index)) = (&scenario.origin.script, scenario.script_word())
-            && scenario.named_script().as_ref() != Some(script)
+        let mut words: Vec<OsString> = program.words.iter().map(fill).collect();
+        if let (Some(script), Some(index)) = (&program.script, program.script_word())
+            && program.named_script().as_ref() != Some(script)
         {
             words[index] = script.path.clone().into();
             // A copy may have lost its leave to be run.
@@ -90,7 +92,7 @@ impl Plan {
             }
         }
         let mut command = self.start(&words[0], folder)?;
-        command.args(&words[1..]).current_dir(&scenario.origin.folder);
+        command.args(&words[1..]).current_dir(&program.folder);
         Ok(command)
     }
 

@@ -51,14 +51,14 @@ impl Launch {
         let folder = tempfile::Builder::new().prefix("latchrig-").tempdir_in(&parent).on("write in", &parent)?;
         let listener = UnixListener::bind(folder.path().join("channel")).on("listen in", folder.path())?;
         let (command, printed) = (plan.command(folder.path(), settings.seed)?, Printed::default());
-        let tap = printed.tap(scenario.fail_on.clone());
+        let tap = printed.tap(scenario.command().and_then(|command| command.fail_on.clone()));
         let (unprivileged, tap) = (scenario.unprivileged, Some(&tap));
         let confinement = plan.confinement.as_deref();
         let launcher = Launcher { folder: Some(folder.path()), unprivileged, tap, confinement, ..Launcher::default() };
         Ok(Self {
             started: SystemTime::now(),
             working_folder: command.get_current_dir().unwrap_or(folder.path()).into(),
-            secrets: Secrets::of(&scenario.command),
+            secrets: Secrets::of(scenario.command_words()),
             child: launcher.spawn(command)?,
             peers: Vec::new(),
             step: None,

@@ -123,7 +123,8 @@ impl Plan {
         }
         let mut bare = self.clone();
         let scenario = std::sync::Arc::make_mut(&mut bare.case.scenario);
-        (scenario.steps, scenario.origin.script, scenario.debugger) = (Some(Vec::new()), None, None);
+        scenario.program = crate::model::Program::Steps(Vec::new());
+        scenario.debugger = None;
         let mut launch = launch::Launch::start(&bare, Settings { hold: false, ..settings })?;
         match launch.next_event() {
             Ok(_) => Ok(launch.view(0, "a fresh launch that has run no step")),

@@ -5,7 +5,7 @@ use super::{Exchange, Flow, Stop};
 use crate::error::{Cause, Context};
 use crate::os::{Child, Ending, Finished, Launcher};
 use crate::outcome::{Failure, Outcome};
-use crate::scenario::program::literal;
+use crate::scenario::source::literal;
 use crate::subject::{Blanks, Shape};
 use crate::text::complaint;
 use std::io::Read;

@@ -73,9 +73,7 @@ impl Session<'_> {
 
     pub fn sample_here(&mut self, mode: Mode, rounds: u32, is_final: bool) -> Flow<()> {
         let (scenario, manifest) = (&self.plan.case.scenario, self.plan.tool.manifest());
-        let (Some(step), Some(sampling)) =
-            (scenario.steps().iter().find(|step| step.is("keep_attached")), &manifest.sample)
-        else {
+        let (Some((rate, samples)), Some(sampling)) = (scenario.sampling(), &manifest.sample) else {
             return Err(self.launch.failure(Outcome::Unmet, "a sampler needs a `keep_attached` step").into());
         };
         self.launch.phase = Phase::Sample;
@@ -85,7 +83,6 @@ impl Session<'_> {
         let mut sampler = match self.sampler.take() {
             Some(sampler) => sampler,
             None => {
-                let (rate, samples) = (step.number("rate"), step.number("samples"));
                 let (command, pid) = if follows {
                     (&sampling.subprocesses, self.launch.child.pid())
                 } else {

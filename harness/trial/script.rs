@@ -29,7 +29,7 @@ enum News {
 impl Session<'_> {
     /// Returns the checkpoint at which the script exits, or `None` if the trial is over without one.
     pub fn follow_script(&mut self, functions: &[Possible]) -> Flow<Option<Message>> {
-        let duration = self.plan.case.scenario.duration.map_or(DEFAULT_DURATION, |period| period.0);
+        let duration = self.plan.case.scenario.duration().map_or(DEFAULT_DURATION, |period| period.0);
         let end = Instant::now() + self.imitated_dwell().unwrap_or(duration);
         // An injected script runs at a time of the target's choosing, so only a checkpoint can tell whether it did.
         let attaches = self.imitating.is_none() && self.plan.tool.manifest().output.shape() == Shape::Stacks;

@@ -166,7 +166,7 @@ impl<'a> Session<'a> {
             Some((number, step)) => {
                 format!(", {} step {number} ({step})", if step.is_checkpoint() { "at" } else { "after" })
             }
-            None if self.course.dwells.is_empty() && self.plan.case.scenario.script.is_some() => {
+            None if self.course.dwells.is_empty() && self.plan.case.scenario.is_script() => {
                 ", as the script starts".into()
             }
             None => String::new(),

@@ -1,4 +1,4 @@
-//! The kinds of step. This table drives parsing, the target's program and `latchrig list steps`.
+//! How each step is written in a file: its name, its parameters, their limits and their defaults.
 
 #[derive(Debug, PartialEq)]
 pub enum Type {
