@@ -99,6 +99,19 @@ pub struct Local {
     pub value: String,
 }
 
+impl Frame {
+    /// The leaf of a stack whose inner frames are missing, so that their time is not taken for the caller's own.
+    pub(crate) fn cut_marker() -> Self {
+        Self {
+            function: "<cut>".into(),
+            qualname: "<cut>".into(),
+            file: "latchrig".into(),
+            line: Some(0),
+            locals: None,
+        }
+    }
+}
+
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.line {

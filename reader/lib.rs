@@ -35,13 +35,14 @@ mod native;
 mod owners;
 mod profile;
 mod reader;
+mod sampling;
 pub mod target;
 
 pub use cpython::{Candidate, Role, Version, survey};
 pub use dump::{Dump, Frame, Local, NativeThread, Runtime, Thread};
 pub use error::{Denial, Error, Result};
 pub use native::{MergedDump, MergedFrame, MergedThread, NativeFrame, UnwindStop};
-pub use profile::Profile;
+pub use profile::{Profile, StackCount};
 pub use reader::Reader;
 
 #[cfg(test)]

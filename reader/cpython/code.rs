@@ -4,13 +4,11 @@ use super::compiled::is_compiled;
 use super::layout::Layout;
 use super::lines::Lines;
 use super::objects::Objects;
-use super::opcodes::Instruction;
 use crate::error::unless_torn;
 use crate::target::Span;
 use crate::target::memory::Memory;
 use crate::{Error, Frame, Result};
 use rustc_hash::FxHashMap;
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 const MAX_CACHED_BYTES: usize = 64 << 20;
@@ -24,9 +22,15 @@ pub(crate) struct Location {
 
 impl Location {
     const NO_LINE: i32 = i32::MIN;
+    /// Stands for the inner frames that a stack lacks. It is in no function.
+    pub const CUT: Self = Self { function: u32::MAX, line: 0 };
 
     pub fn new(function: u32, line: Option<i32>) -> Self {
         Self { function, line: line.unwrap_or(Self::NO_LINE) }
+    }
+
+    pub fn is_in_same_function(self, other: Self) -> bool {
+        self.function == other.function
     }
 }
 
@@ -65,12 +69,7 @@ impl Functions {
     }
 }
 
-/// A place in the cache. Another code object at the same address takes it over.
-#[derive(Clone, Copy)]
-pub(super) struct CodeId(NonZeroU32);
-
 pub(super) struct Code {
-    pub id: CodeId,
     address: u64,
     pub function: u32,
     lines: Lines,
@@ -81,27 +80,14 @@ pub(super) struct Code {
     pub first_traceable: i64,
     pub locals: u64,
     pub frame_bytes: u64,
-    /// How many it takes by position.
-    pub parameters: u64,
-    /// How many operands it can hold. Known up to 3.11.
-    pub stack_size: u64,
-    /// Where its opcodes lie, and those that have been asked for, by code unit.
-    opcodes: u64,
-    instructions: FxHashMap<i64, Instruction>,
     /// Where each thread's own copy of the bytecode starts, in free-threaded builds.
     copies: FxHashMap<i32, u64>,
     /// What the target's memory must still hold for this entry to be good.
     witnesses: Vec<(Span, Box<[u8]>)>,
-    loaded_in: u64,
     checked_in: u64,
 }
 
 impl Code {
-    #[inline]
-    pub fn first_line(&self) -> Location {
-        Location::new(self.function, self.lines.at(-1))
-    }
-
     #[inline]
     pub fn line(&mut self, unit: i64) -> Option<i32> {
         if self.last_line.0 != unit {
@@ -127,17 +113,6 @@ impl Code {
             self.copies.insert(copy, start);
         }
         Ok(start)
-    }
-
-    #[inline]
-    pub fn instruction(&mut self, memory: &mut Memory, layout: &Layout, unit: i64) -> Result<Instruction> {
-        if let Some(&instruction) = self.instructions.get(&unit) {
-            return Ok(instruction);
-        }
-        let opcode = memory.peek_fields(self.opcodes.wrapping_add_signed(2 * unit), 1)?.byte(0);
-        let instruction = Instruction::of(layout.minor, opcode);
-        self.instructions.insert(unit, instruction);
-        Ok(instruction)
     }
 
     /// Whether the target still holds this very code object.
@@ -178,22 +153,6 @@ impl Codes {
         }
     }
 
-    /// It stays the same for as long as no code object can have been freed.
-    pub fn epoch(&self) -> u64 {
-        self.epoch
-    }
-
-    /// Whether `id` stands for the same code object as in the epoch `since`.
-    #[inline]
-    pub fn has_lasted(&mut self, memory: &mut Memory, id: CodeId, since: u64) -> bool {
-        let code = self.entries.get_mut(id.0.get() as usize - 1).filter(|code| code.loaded_in <= since);
-        code.is_some_and(|code| code.checked_in == self.epoch || code.check(memory, self.epoch))
-    }
-
-    pub fn knows(&self, address: u64) -> bool {
-        self.by_address.contains_key(&address)
-    }
-
     #[inline]
     pub fn get(
         &mut self,
@@ -220,26 +179,19 @@ impl Codes {
         address: u64,
     ) -> Result<usize> {
         let Some(&index) = self.by_address.get(&address) else {
-            let code = self.load(memory, layout, functions, address, self.entries.len())?;
+            let code = self.load(memory, layout, functions, address)?;
             self.by_address.insert(address, self.entries.len());
             self.entries.push(code);
             return Ok(self.entries.len() - 1);
         };
         if !self.entries[index].check(memory, self.epoch) {
-            self.entries[index] = self.load(memory, layout, functions, address, index)?;
+            self.entries[index] = self.load(memory, layout, functions, address)?;
         }
         Ok(index)
     }
 
     #[cold]
-    fn load(
-        &mut self,
-        memory: &mut Memory,
-        layout: &Layout,
-        functions: &mut Functions,
-        address: u64,
-        index: usize,
-    ) -> Result<Code> {
+    fn load(&mut self, memory: &mut Memory, layout: &Layout, functions: &mut Functions, address: u64) -> Result<Code> {
         let (at, inconsistent) = (&layout.code, Error::Inconsistent { what: "code object", address });
         let header = memory.peek(address, at.len)?;
         let class = memory.get(header).word(layout.object.type_of);
@@ -254,9 +206,8 @@ impl Codes {
         let int = |offset| u64::from(fields.int(offset) as u32);
         let (first_line, units) = (fields.int(at.first_line), fields.word(layout.object.header));
         let (first_traceable, locals) = (int(at.first_traceable) as i64, int(at.locals));
-        let (parameters, stack_size) = (int(at.parameters), int(at.stack_size));
+        let stack_size = int(at.stack_size);
         let frame_bytes = at.frame_size.map_or(layout.frame.len + 8 * (locals + stack_size), |size| 8 * int(size));
-        let opcodes = at.code.map_or(address + at.len, |code| fields.word(code).wrapping_add(layout.object.bytes_data));
         let numbered = at.version.is_some_and(|version| int(version) != 0);
         let [name, qualname, file, table] =
             [at.name, at.qualname.unwrap_or(at.name), at.filename, at.line_table].map(|offset| fields.word(offset));
@@ -287,7 +238,6 @@ impl Codes {
         self.class = class;
         self.bytes_held += size_of::<Code>() + lines.bytes_held();
         Ok(Code {
-            id: CodeId(NonZeroU32::MIN.saturating_add(index as u32)),
             address,
             function: functions.number(texts.map(|text| text.value)),
             last_line: (-1, lines.at(-1)),
@@ -296,13 +246,8 @@ impl Codes {
             first_traceable,
             locals,
             frame_bytes,
-            parameters,
-            stack_size,
-            opcodes,
-            instructions: FxHashMap::default(),
             copies: FxHashMap::default(),
             witnesses,
-            loaded_in: self.epoch,
             checked_in: self.epoch,
         })
     }

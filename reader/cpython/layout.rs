@@ -54,7 +54,6 @@ pub(crate) struct Thread {
     pub ident: u64,
     pub native_id: Option<u64>,
     pub status: u64,
-    pub tracing: u64,
     /// `datastack_top` is the word after it.
     pub chunk: u64,
 }
@@ -64,7 +63,6 @@ pub(crate) struct Frame {
     pub len: u64,
     pub previous: u64,
     pub code: u64,
-    pub function: u64,
     pub instruction: u64,
     pub owner: u64,
     pub is_entry: Option<u64>,
@@ -74,10 +72,7 @@ pub(crate) struct Frame {
     pub lasti: u64,
     pub lineno: u64,
     pub trace: u64,
-    pub state: u64,
     pub first_local: u64,
-    pub value_stack: u64,
-    pub generator: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -111,8 +106,6 @@ pub(crate) struct Object {
     pub cached_keys: u64,
     pub dict_keys: u64,
     pub dict_values: u64,
-    pub function_code: u64,
-    pub function_closure: u64,
     pub bytes_data: u64,
     pub str_state: u64,
     pub ascii_data: u64,
@@ -160,14 +153,12 @@ impl Layout {
                 ident: at(thread, "thread_id"),
                 native_id: optional(thread, "native_thread_id"),
                 status: at(thread, "status"),
-                tracing: at(thread, "tracing"),
                 chunk: at(thread, "datastack_chunk"),
             },
             frame: Frame {
                 len: optional(frame, "localsplus").unwrap_or(at(frame, "state") + 1),
                 previous: at(frame, "previous"),
                 code: at(frame, "executable"),
-                function: at(frame, "function"),
                 instruction: at(frame, "instr_ptr"),
                 owner: at(frame, "owner"),
                 is_entry: optional(frame, "is_entry"),
@@ -177,10 +168,7 @@ impl Layout {
                 lasti: at(frame, "lasti"),
                 lineno: at(frame, "lineno"),
                 trace: at(frame, "trace"),
-                state: at(frame, "state"),
                 first_local: at(frame, "locals"),
-                value_stack: at(frame, "valuestack"),
-                generator: at(frame, "generator"),
             },
             code: Code {
                 len: optional(code, "co_code_adaptive").unwrap_or(at(code, "size")),
@@ -207,8 +195,6 @@ impl Layout {
                 cached_keys: at("heap_type_object", "ht_cached_keys"),
                 dict_keys: at("dict_object", "ma_keys"),
                 dict_values: at("dict_object", "ma_values"),
-                function_code: at("function_object", "code"),
-                function_closure: at("function_object", "closure"),
                 bytes_data: at("bytes_object", "ob_sval"),
                 str_state: at("unicode_object", "state"),
                 ascii_data: at("unicode_object", "asciiobject_size"),

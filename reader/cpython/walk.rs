@@ -1,46 +1,47 @@
 //! From a runtime through its interpreters to their threads.
 
-use super::code::{Codes, Functions, Location};
-use super::frames::{Calls, Frames, LoopGuard, Recall, Route, StackTop};
+use super::code::{Codes, Functions};
+use super::frames::{FrameDecoder, LoopGuard, RawFrame, StackTop};
 use super::layout::Layout;
 use super::objects::Objects;
 use crate::error::unless_torn;
 use crate::target::memory::Memory;
 use crate::{Error, Result, Runtime};
 use rustc_hash::FxHashMap;
-use std::ops::Range;
 
 const MAX_THREADS: usize = 1 << 20;
-/// How many ended threads may be remembered.
-const FORGOTTEN_THREADS: usize = 64;
 /// The bit of a thread state's `_status` that says it is attached, and so may run Python code.
 const ACTIVE: i32 = 1 << 4;
 
 /// One `PyThreadState`, as one pass saw it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct ThreadState {
     pub address: u64,
     pub runtime: usize,
     pub interpreter: u64,
+    /// The next older state of its interpreter, or 0.
+    pub next: u64,
     pub ident: u64,
     /// The id that the thread has in its own PID namespace. CPython stores it from 3.11.
     pub native_id: Option<u32>,
     pub gil: bool,
-    /// Its part of the pass's list of locations.
-    pub frames: Range<usize>,
-    /// Whether inner frames were left out because they changed too fast to be confirmed.
-    pub shortened: bool,
-    /// Why its outer frames are missing, if they are.
-    pub broken: Option<String>,
+    top: StackTop,
 }
 
-/// What may be assumed during one pass.
-#[derive(Clone, Copy)]
-pub(crate) struct Conditions {
-    /// No thread can be running.
-    pub still: bool,
-    /// There will be no other pass, so a broken stack of an idle thread is reported and does not fail the rest.
-    pub last_attempt: bool,
+impl ThreadState {
+    /// Whether it may run Python code: it holds the GIL, or is attached in a free-threaded build.
+    pub fn is_attached(&self) -> bool {
+        self.top.attached
+    }
+}
+
+/// Which links of the list of thread states must fit.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ListCheck {
+    /// For a process that stands still. A thread may be halfway through linking itself in.
+    Forward,
+    /// For a process that runs. The backward links reveal a state that was removed during the walk.
+    BothWays,
 }
 
 /// Reads one live runtime.
@@ -49,28 +50,14 @@ pub(crate) struct Walker {
     layout: Layout,
     path: String,
     codes: Codes,
-    calls: Calls,
-    route: Route,
     interpreters: Vec<u64>,
     /// The main interpreter and its GIL, which is a part of it.
     main_gil: (u64, u64),
-    /// By thread state.
-    pasts: FxHashMap<u64, Past>,
-}
-
-/// What earlier passes saw of one thread.
-#[derive(Default)]
-struct Past {
-    recall: Recall,
-    stack: Option<Vec<Location>>,
-    /// The last walk that met it.
-    walk: u64,
 }
 
 impl Walker {
     pub(super) fn new(address: u64, layout: Layout, path: String) -> Self {
-        let (codes, calls, route, interpreters, main_gil, pasts) = Default::default();
-        Self { address, layout, path, codes, calls, route, interpreters, main_gil, pasts }
+        Self { address, layout, path, codes: Codes::default(), interpreters: Vec::new(), main_gil: (0, 0) }
     }
 
     pub fn is_same_runtime(&self, other: &Self) -> bool {
@@ -98,91 +85,101 @@ impl Walker {
         super::names::thread_names(&mut Objects { memory, layout: &self.layout }, interpreter)
     }
 
-    /// Appends every thread, oldest first, and its stack.
-    pub fn walk(
+    /// Appends every thread state, oldest first. It must be called in each pass before [`Self::read_stack`].
+    ///
+    /// `known` gives the states that need not be read again. The holder of a GIL always is.
+    pub fn list_threads(
+        &mut self,
+        memory: &mut Memory,
+        runtime: usize,
+        check: ListCheck,
+        known: &impl Fn(u64) -> Option<ThreadState>,
+        states: &mut Vec<ThreadState>,
+    ) -> Result<()> {
+        let main = self.list_interpreters(memory)?;
+        let first = states.len();
+        for index in 0..self.interpreters.len() {
+            let interpreter = self.interpreters[index];
+            let gil = self.find_gil(memory, interpreter, main)?;
+            let holder = gil_holder(memory, &self.layout, gil)?;
+            let mut guard = LoopGuard::new("list of threads");
+            let mut newer = 0;
+            let mut address = memory.word(interpreter, self.layout.interpreter.threads)?;
+            while address != 0 {
+                guard.visit(address)?;
+                if states.len() >= MAX_THREADS {
+                    return Err(Error::Limit { what: "threads", limit: MAX_THREADS as u64 });
+                }
+                let state = match known(address).filter(|_| address != holder) {
+                    Some(state) if state.next == 0 || known(state.next).is_some() => state,
+                    // A thread that has run may have removed its own state, which changes its neighbour's link.
+                    Some(state) => ThreadState { next: memory.word(address, self.layout.thread.next)?, ..state },
+                    None => {
+                        let newer = (check == ListCheck::BothWays).then_some(newer);
+                        self.read_state(memory, address, interpreter, newer, address == holder)?
+                    }
+                };
+                states.push(ThreadState { runtime, ..state });
+                newer = address;
+                address = state.next;
+            }
+        }
+        states[first..].reverse();
+        Ok(())
+    }
+
+    /// Fills `frames`, leaf first. After an error it holds those that could be read.
+    pub fn read_stack(
         &mut self,
         memory: &mut Memory,
         functions: &mut Functions,
-        runtime: usize,
-        Conditions { still, last_attempt }: Conditions,
-        (threads, locations): (&mut Vec<ThreadState>, &mut Vec<Location>),
+        state: &ThreadState,
+        frames: &mut Vec<RawFrame>,
     ) -> Result<()> {
-        let main = self.list_interpreters(memory)?;
-        let (layout, first) = (&self.layout, threads.len());
-        let at = &layout.thread;
-        let (codes, calls, route) = (&mut self.codes, &mut self.calls, &mut self.route);
-        calls.begin();
-        for &interpreter in &self.interpreters {
-            let gil = match layout.runtime.gil {
-                Some(offset) => self.address.wrapping_add(offset),
-                None if self.main_gil.0 == interpreter => self.main_gil.1,
-                None => memory.word(interpreter, layout.interpreter.gil)?,
-            };
-            if gil != 0 && interpreter == main {
-                self.main_gil = (main, gil);
-            }
-            let holder = gil_holder(memory, layout, gil)?;
-            let mut guard = LoopGuard::new("list of threads");
-            let (mut before, mut address) = (0, memory.word(interpreter, layout.interpreter.threads)?);
-            while address != 0 {
-                guard.visit(address)?;
-                if threads.len() >= MAX_THREADS {
-                    return Err(Error::Limit { what: "threads", limit: MAX_THREADS as u64 });
-                }
-                let state = memory.fields(address, at.len)?;
-                // A paused thread may be halfway through linking itself in, with only the forward links right.
-                if state.word(at.interpreter) != interpreter || (!still && state.word(at.prev) != before) {
-                    return Err(Error::Inconsistent { what: "thread state", address });
-                }
-                let (ident, next, gil) = (state.word(at.ident), state.word(at.next), holder == address);
-                let native_id = at.native_id.map(|offset| state.word(offset) as u32);
-                let active = gil || (layout.free_threaded && state.int(at.status) & ACTIVE != 0);
-                let top = StackTop {
-                    frame: state.word(at.frame),
-                    frame_field: address.wrapping_add(at.frame),
-                    cframe: None,
-                    chunk: state.word(at.chunk),
-                    chunk_top: state.word(at.chunk + 8),
-                    tracing: state.int(at.tracing) > 0,
-                    active,
-                    running: active && !still,
-                };
-                if top.running {
-                    let chunk = (layout.minor >= 11).then_some(top.chunk);
-                    chunk.into_iter().chain([address]).for_each(|lead| memory.lead_with(lead));
-                }
-                let Past { recall, stack, walk } = self.pasts.entry(address).or_default();
-                *walk = memory.walk();
-                let (start, out) = (locations.len(), &mut *locations);
-                let mut frames =
-                    Frames { memory, layout, codes, functions, calls, recall, route, shortened: false, out };
-                let broken = match walk_thread(&mut frames, top, stack, still) {
-                    // A thread that left through `pthread_exit` keeps its state, but not the C stack that it points to.
-                    Err(error) if error.is_torn() && last_attempt && !top.running => Some(error.to_string()),
-                    outcome => outcome.map(|()| None)?,
-                };
-                // A state that no thread has taken yet has no identifier.
-                if ident != 0 || frames.out.len() > start {
-                    threads.push(ThreadState {
-                        address,
-                        runtime,
-                        interpreter,
-                        ident,
-                        native_id,
-                        gil,
-                        frames: start..frames.out.len(),
-                        shortened: frames.shortened,
-                        broken,
-                    });
-                }
-                (before, address) = (address, next);
-            }
+        FrameDecoder { memory, layout: &self.layout, codes: &mut self.codes, functions, frames }.decode(state.top)
+    }
+
+    /// Fails unless the state belongs to `interpreter` and links back to `newer`, if that is given.
+    fn read_state(
+        &self,
+        memory: &mut Memory,
+        address: u64,
+        interpreter: u64,
+        newer: Option<u64>,
+        gil: bool,
+    ) -> Result<ThreadState> {
+        let at = &self.layout.thread;
+        let fields = memory.fields(address, at.len)?;
+        if fields.word(at.interpreter) != interpreter || newer.is_some_and(|newer| fields.word(at.prev) != newer) {
+            return Err(Error::Inconsistent { what: "thread state", address });
         }
-        if self.pasts.len() > threads.len() + FORGOTTEN_THREADS {
-            self.pasts.retain(|_, past| past.walk == memory.walk());
+        Ok(ThreadState {
+            address,
+            runtime: 0,
+            interpreter,
+            next: fields.word(at.next),
+            ident: fields.word(at.ident),
+            native_id: at.native_id.map(|offset| fields.word(offset) as u32),
+            gil,
+            top: StackTop {
+                frame: fields.word(at.frame),
+                chunk: fields.word(at.chunk),
+                chunk_top: fields.word(at.chunk + 8),
+                attached: gil || (self.layout.free_threaded && fields.int(at.status) & ACTIVE != 0),
+            },
+        })
+    }
+
+    fn find_gil(&mut self, memory: &mut Memory, interpreter: u64, main: u64) -> Result<u64> {
+        let gil = match self.layout.runtime.gil {
+            Some(offset) => self.address.wrapping_add(offset),
+            None if self.main_gil.0 == interpreter => self.main_gil.1,
+            None => memory.word(interpreter, self.layout.interpreter.gil)?,
+        };
+        if gil != 0 && interpreter == main {
+            self.main_gil = (main, gil);
         }
-        threads[first..].reverse();
-        Ok(())
+        Ok(gil)
     }
 
     /// Returns the main one.
@@ -212,24 +209,6 @@ impl Walker {
         self.codes.begin(generation);
         Ok(main)
     }
-}
-
-/// The GIL changes hands while we read, so a thread whose stack is not the last one is taken to be running too.
-fn walk_thread(frames: &mut Frames, top: StackTop, last_stack: &mut Option<Vec<Location>>, still: bool) -> Result<()> {
-    let start = frames.out.len();
-    frames.walk(top)?;
-    if still || top.running || last_stack.as_deref() == Some(&frames.out[start..]) {
-        frames.recall.follow(frames.route);
-        if !still && !top.running {
-            return Ok(());
-        }
-    } else if let Some(last_stack) = last_stack {
-        last_stack.splice(.., frames.out.drain(start..));
-        frames.walk(StackTop { running: true, ..top })?;
-        frames.recall.follow(frames.route);
-    }
-    frames.out[start..].clone_into(last_stack.get_or_insert_default());
-    Ok(())
 }
 
 /// The thread state that holds the GIL at this address, or 0.

@@ -5,13 +5,14 @@ mod core_file;
 #[cfg(any(target_os = "macos", test))]
 mod dyld;
 mod family;
-mod job_control;
+pub(crate) mod job_control;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 pub(crate) mod memory;
 mod registers;
+pub(crate) mod scheduling;
 mod snapshot;
 
 use crate::{Error, Result};
@@ -173,6 +174,12 @@ pub trait Target: Send + Sync {
     fn paused(&self, work: &mut (dyn FnMut() + Send)) -> Result<()> {
         work();
         Ok(())
+    }
+
+    /// The running process that this reads. The kernel's scheduler can then show which of its threads stand still.
+    #[doc(hidden)]
+    fn as_process(&self) -> Option<&Process> {
+        None
     }
 }
 

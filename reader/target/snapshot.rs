@@ -189,6 +189,10 @@ impl Target for Recorder {
     fn paused(&self, work: &mut (dyn FnMut() + Send)) -> Result<()> {
         self.inner.paused(work)
     }
+
+    fn as_process(&self) -> Option<&super::Process> {
+        self.inner.as_process()
+    }
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ mod headers;
 mod lifecycle;
 mod native;
 mod pausing;
+mod profiling;
 mod refusals;
 mod sampling;
 mod sandboxes;
@@ -32,6 +33,7 @@ fn main() -> std::process::ExitCode {
         native::CASES,
         native::damage::CASES,
         pausing::CASES,
+        profiling::CASES,
         refusals::CASES,
         sandboxes::CASES,
         sampling::CASES,

@@ -2,7 +2,7 @@
 
 use crate::support::{Launch, PATIENCE, Python, cases, refusal, role, scratch, until};
 use latchrig_reader::target::Target;
-use latchrig_reader::{Error, Profile, Reader};
+use latchrig_reader::{Error, Reader};
 use nix::sys::signal::Signal;
 use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
@@ -32,13 +32,12 @@ fn signalled_target(python: &Python) -> (Launch, Launch) {
 
 fn pausing_at_2_khz_loses_none_of_10_000_signals(python: &Python) {
     let (target, sender) = signalled_target(python);
-    let (mut profile, began) = (Profile::new(target.reader().pausing(true)), Instant::now());
+    let (process, began) = (target.process(), Instant::now());
     for pause in 1..=2000 {
         sender.send("5");
-        profile.sample().unwrap();
+        process.paused(&mut || ()).unwrap();
         std::thread::sleep((Duration::from_micros(500) * pause).saturating_sub(began.elapsed()));
     }
-    assert_eq!(profile.samples(), 2000);
     assert_eq!(target.perform("signals_counted=10000").result, 10_000);
 }
 
@@ -46,7 +45,7 @@ fn killing_the_reader_100_times_leaves_the_target_running(python: &Python) {
     let (target, sender) = signalled_target(python);
     for round in 0..100 {
         // Every fifth reader dies for certain while it holds the target, and the rest at any point of a pause.
-        let reader = role::launch(if round % 5 == 0 { "hold" } else { "sample" }, target.pid());
+        let reader = role::launch(if round % 5 == 0 { "hold" } else { "dump" }, target.pid());
         reader.line();
         sender.send("100");
         std::thread::sleep(Duration::from_micros(7 * round));

@@ -92,7 +92,7 @@ fn a_non_dumpable_process_says_so(python: &Python) {
 fn a_process_that_only_holds_a_copy_of_python_is_not_python(python: &Python) {
     let target = python.launch(&["allow_tracing"]);
     target.truth();
-    let profiler = role::launch("sample", target.pid());
+    let profiler = role::launch("dump", target.pid());
     profiler.line();
     assert_eq!(refusal(Reader::attach(profiler.pid())).kind(), "not-python");
 }

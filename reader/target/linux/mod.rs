@@ -1,12 +1,14 @@
 //! A live process on Linux.
 #![allow(unsafe_code)]
 
-mod deputy;
+pub(super) mod affinity;
 mod maps;
+pub(super) mod monitor;
 mod pause;
 mod procfs;
 mod query;
 mod registers;
+mod tracer_thread;
 
 use super::{OsThread, Region, Registers, Span, Target, read_each};
 use crate::{Error, Result};
@@ -207,6 +209,10 @@ impl Target for Process {
     }
 
     fn paused(&self, work: &mut (dyn FnMut() + Send)) -> Result<()> {
-        self.pauser.during(&self.procfs, work)
+        self.pauser.during(&self.procfs, None, work)
+    }
+
+    fn as_process(&self) -> Option<&Process> {
+        Some(self)
     }
 }

@@ -1,4 +1,4 @@
-//! Holds every thread of a process still, and leaves no trace.
+//! Holds the threads of a process still, and leaves no trace.
 //!
 //! - `PTRACE_SEIZE` and `PTRACE_INTERRUPT` send no signal, so if we are killed the kernel just lets the target go on,
 //!   and a target that was stopped goes back to being stopped.
@@ -7,9 +7,9 @@
 //! - The tracer is a thread of its own: a tracee that never stops can be released only by its tracer's exit.
 //! - A thread that calls exec takes over the main thread's id, so that id may come to mean another thread at any time.
 
-use super::deputy::Deputy;
 use super::procfs::Procfs;
-use crate::target::job_control::StopsDeferred;
+use super::tracer_thread::TracerThread;
+use crate::target::job_control::{PauseInProgress, StopsDeferred};
 use crate::{Error, Result};
 use nix::errno::Errno;
 use nix::libc;
@@ -27,18 +27,21 @@ const REFUSALS_TO_BELIEVE: u32 = 5;
 
 /// Keeps the tracer's thread from one pause to the next.
 #[derive(Default)]
-pub(super) struct Pauser(Mutex<Option<Deputy>>);
+pub(super) struct Pauser(Mutex<Option<TracerThread>>);
 
 impl Pauser {
-    pub fn during(&self, procfs: &Procfs, work: &mut (dyn FnMut() + Send)) -> Result<()> {
-        let (_deferred, mut kept) = (StopsDeferred::new(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
-        let deputy = kept.take().map_or_else(Deputy::start, Ok);
-        let mut deputy = deputy.map_err(|error| Error::os("start a tracer thread", error))?;
+    /// Calls `work` while the threads in `only`, or else all threads, are stopped.
+    pub fn during(&self, procfs: &Procfs, only: Option<&[u32]>, work: &mut (dyn FnMut() + Send)) -> Result<()> {
+        let _deferred = StopsDeferred::new();
+        let _pause = PauseInProgress::new();
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let thread = kept.take().map_or_else(TracerThread::start, Ok);
+        let mut thread = thread.map_err(|error| Error::os("start a tracer thread", error))?;
         let seized = Seized { pid: procfs.pid, tids: Mutex::default() };
         let (mut outcome, mut all_released) = (Ok(()), false);
         let mut trace = || {
             let mut tracer = Tracer::new(procfs, &seized);
-            let stopped = tracer.stop_all().map(|()| work());
+            let stopped = tracer.stop(only).map(|()| work());
             all_released = seized.release();
             outcome = stopped.and_then(|()| tracer.check_borrowed());
         };
@@ -47,11 +50,11 @@ impl Pauser {
             let tids = seized.tids().clone();
             tids.into_iter().for_each(|tid| _ = seized.state(tid));
         };
-        let ended = deputy.run(&mut trace, REAP_INTERVAL, reap);
+        let ended = thread.run(&mut trace, REAP_INTERVAL, reap);
         if all_released {
-            *kept = Some(deputy);
+            *kept = Some(thread);
         } else {
-            deputy.end();
+            thread.end();
         }
         ended.map_or_else(|panic| std::panic::resume_unwind(panic), |()| outcome)
     }
@@ -118,15 +121,15 @@ impl<'a> Tracer<'a> {
         Self { procfs, seized, still, borrowed, refusals }
     }
 
-    fn stop_all(&mut self) -> Result<()> {
+    fn stop(&mut self, only: Option<&[u32]>) -> Result<()> {
         let (pid, began) = (self.procfs.pid, Instant::now());
         // A thread may start another before it stops, so go on until a listing shows nothing new.
         loop {
-            let mut moving = self.procfs.tids();
+            let mut moving = only.map_or_else(|| self.procfs.tids(), <[u32]>::to_vec);
             if moving.is_empty() {
                 self.procfs.living_thread()?;
             }
-            if !self.still.is_empty() && !self.main_thread_is_still() {
+            if self.still.contains(&pid) && !self.main_thread_is_still() {
                 self.still.remove(&pid);
             }
             moving.retain(|tid| !self.still.contains(tid));

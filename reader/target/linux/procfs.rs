@@ -111,6 +111,10 @@ impl Procfs {
         Ok(procfs)
     }
 
+    pub fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self { pid: self.pid, folder: self.folder.try_clone()?, nested: self.nested })
+    }
+
     pub fn file(&self, tid: u32, name: &str) -> io::Result<File> {
         let path = format!("task/{tid}/{name}");
         Ok(openat(&self.folder, path.as_str(), OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty())?.into())
@@ -189,11 +193,15 @@ impl Procfs {
         self.through_thread("maps", |file| contents(file, 64 << 10))
     }
 
+    /// A thread's id in the target's own PID namespace.
+    pub fn inner_tid(&self, tid: u32) -> Option<u32> {
+        if self.nested { self.status(tid)?.numbers("NSpid").pop() } else { Some(tid) }
+    }
+
     pub fn threads(&self) -> Result<Vec<OsThread>> {
-        let inner = |tid| if self.nested { self.status(tid)?.numbers("NSpid").pop() } else { Some(tid) };
         // Only the main thread stays listed after it has ended.
         let living = self.tids().into_iter().filter(|&tid| tid != self.pid || self.is_alive(tid));
-        Ok(living.filter_map(|tid| Some(OsThread { tid, inner_tid: inner(tid)? })).collect())
+        Ok(living.filter_map(|tid| Some(OsThread { tid, inner_tid: self.inner_tid(tid)? })).collect())
     }
 
     pub fn all_stopped(&self) -> bool {

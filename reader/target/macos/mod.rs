@@ -4,7 +4,7 @@
 mod libproc;
 mod task;
 
-use super::job_control::StopsDeferred;
+use super::job_control::{PauseInProgress, StopsDeferred};
 use super::{OsThread, Region, Target, dyld, family};
 use crate::{Denial, Error, Result};
 use nix::libc;
@@ -119,6 +119,7 @@ impl Target for Process {
             return Err(Error::os("pause this very process", std::io::ErrorKind::Deadlock));
         }
         let _deferred = StopsDeferred::new();
+        let _pause = PauseInProgress::new();
         let _suspension = self.explain("suspend", self.task().suspend())?;
         work();
         Ok(())

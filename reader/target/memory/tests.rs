@@ -56,12 +56,10 @@ fn spans() -> impl Strategy<Value = Vec<Span>> {
     prop::collection::vec((START - 100..START + LEN, 1..600u64).prop_map(|(address, len)| Span { address, len }), 1..8)
 }
 
-/// One pass as the reader makes it. Returns what the walk saw, if there was one.
-fn pass(memory: &mut Memory, spans: &[Span]) -> Option<Vec<Option<Vec<u8>>>> {
-    (!memory.begin().unwrap()).then(|| {
-        memory.count_walk();
-        spans.iter().map(|span| memory.fields(span.address, span.len).ok().map(|fields| fields.0.to_vec())).collect()
-    })
+/// One pass as the reader makes it. Returns what it saw.
+fn pass(memory: &mut Memory, spans: &[Span]) -> Vec<Option<Vec<u8>>> {
+    memory.begin().unwrap();
+    spans.iter().map(|span| memory.fields(span.address, span.len).ok().map(|fields| fields.0.to_vec())).collect()
 }
 
 proptest! {
@@ -74,47 +72,23 @@ proptest! {
         for (spans, passes) in phases {
             *pages.time.lock().unwrap() += 1;
             let expected: Vec<_> = spans.iter().map(|&span| pages.bytes(span)).collect();
-            let walks: Vec<_> = (0..passes).map(|_| pass(&mut memory, &spans)).collect();
-            prop_assert!(walks[0].is_some() && walks.iter().flatten().all(|seen| *seen == expected));
-        }
-    }
-
-    #[test]
-    fn reading_again_gives_each_span_or_nothing(spans in spans()) {
-        let pages = Arc::new(Pages::default());
-        let mut memory = Memory::new(pages.clone());
-        let views = memory.read_again(&spans).unwrap();
-        let words = memory.words(spans.iter().map(|span| span.address)).unwrap();
-        prop_assert_eq!((views.len(), words.len()), (spans.len(), spans.len()));
-        for ((span, view), word) in spans.into_iter().zip(views).zip(words) {
-            prop_assert_eq!(memory.get(view).0, pages.bytes(span).unwrap_or_default());
-            prop_assert_eq!(word, Fields(&pages.bytes(Span { len: 8, ..span }).unwrap_or_default()).word(0));
+            for _ in 0..passes {
+                prop_assert_eq!(&pass(&mut memory, &spans), &expected);
+            }
         }
     }
 }
 
-#[rstest::rstest]
-fn the_batch_shrinks_to_what_is_still_used(#[values(0, 1)] change_a_pass: u8) {
+#[test]
+fn the_batch_shrinks_to_what_is_still_used() {
     let pages = Arc::new(Pages::default());
     let mut memory = Memory::new(pages.clone());
     let spans = [0, 1000, 3 * PAGE].map(|offset| Span { address: START + offset, len: 8 });
     pass(&mut memory, &spans);
-    for _ in 0..2 * WALKS_A_PLAN {
-        *pages.time.lock().unwrap() += change_a_pass;
+    for _ in 0..2 * PASSES_A_PLAN {
         pass(&mut memory, &spans[..1]);
     }
     let batches = pages.batches.lock().unwrap();
     assert_eq!(batches[0], [Span { address: START, len: 1008 }, spans[2]]);
     assert_eq!(batches[batches.len() - 1], spans[..1]);
-}
-
-#[test]
-fn a_lead_is_read_first_and_found_where_it_was_put() {
-    let pages = Arc::new(Pages::default());
-    let mut memory = Memory::new(pages.clone());
-    let spans = [0, 3 * PAGE, 5 * PAGE].map(|offset| Span { address: START + offset, len: 8 });
-    pass(&mut memory, &spans);
-    memory.lead_with(spans[2].address);
-    assert_eq!(pass(&mut memory, &spans), Some(spans.map(|span| pages.bytes(span)).to_vec()));
-    assert_eq!(pages.batches.lock().unwrap()[0], [spans[2], spans[0], spans[1]]);
 }

@@ -1,8 +1,8 @@
 //! This binary again, in a process of its own: as a reader to kill or to strip of rights, or to confine a test.
 
 use super::{Launch, refusal, succeed};
+use latchrig_reader::Reader;
 use latchrig_reader::target::{Process, Target};
-use latchrig_reader::{Profile, Reader};
 use nix::unistd::{Gid, Uid, geteuid, setgid, setuid};
 use std::cell::RefCell;
 use std::ffi::OsStr;
@@ -30,10 +30,10 @@ pub fn play_if_asked() {
             };
             Process::open(pid).unwrap().paused(&mut hold).unwrap();
         }
-        "sample" => {
-            let mut profile = Profile::new(Reader::attach(pid).unwrap().pausing(true));
-            println!("sampling");
-            while profile.sample().is_ok() {}
+        "dump" => {
+            let mut reader = Reader::attach(pid).unwrap().pausing(true);
+            println!("dumping");
+            while reader.dump().is_ok() {}
         }
         "unprivileged" => {
             if geteuid().is_root() {

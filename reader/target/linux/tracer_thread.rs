@@ -1,4 +1,4 @@
-//! A thread that runs borrowed closures, one at a time.
+//! The thread that traces a paused target. It runs borrowed closures, one at a time.
 //!
 //! A scoped thread for each would do, but a new thread may wait milliseconds for its first turn beside a busy target.
 
@@ -10,13 +10,13 @@ use std::time::Duration;
 
 type Job<'a> = &'a mut (dyn FnMut() + Send + 'a);
 
-pub(super) struct Deputy {
+pub(super) struct TracerThread {
     jobs: Sender<Job<'static>>,
     outcomes: Receiver<std::thread::Result<()>>,
     thread: JoinHandle<Pid>,
 }
 
-impl Deputy {
+impl TracerThread {
     /// The thread inherits the caller's blocked signals, and ends when this is dropped.
     pub fn start() -> std::io::Result<Self> {
         let ((jobs, queue), (report, outcomes)) = (channel::<Job>(), channel());

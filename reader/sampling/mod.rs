@@ -1,0 +1,359 @@
+//! How a true moment of each thread is got. The decoding of frames is in `cpython`.
+//!
+//! [`Sampler`] chooses among three ways to read a stack:
+//!
+//! 1. While the thread is on no core, with the scheduler's counts as proof (`off_core`). A running thread is taken off
+//!    its core by a thread of ours that wakes there (`cores`, at the times that `schedule` gives).
+//! 2. While it is paused, if that is allowed and the first way fails.
+//! 3. Again and again while it runs, keeping what all readings agree on (`repeated`).
+
+mod cache;
+mod cores;
+mod off_core;
+mod repeated;
+mod runtimes;
+mod schedule;
+mod thread_ids;
+
+pub(crate) use cache::{Extent, SampledThread};
+pub(crate) use runtimes::Runtimes;
+pub(crate) use thread_ids::os_thread_id;
+
+use crate::cpython::{Functions, ListCheck, RawFrame};
+use crate::target::Target;
+use crate::target::scheduling::ThreadMonitor;
+use crate::{Error, Result};
+use cache::StackCache;
+use cores::{Attempt, Progress};
+use off_core::{Moments, NoCores, Occupancy, OffCoreReader, Outcome};
+use std::borrow::BorrowMut;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// A pause may catch a thread between two stores that belong together. Only letting it run on mends that.
+const PAUSE_ATTEMPTS: u32 = 10;
+const TIME_TO_RUN_ON: Duration = Duration::from_micros(100);
+/// How many attempts at a sample may wait for other cores before its running threads are paused.
+const ATTEMPTS_BEFORE_PAUSING: usize = 3;
+/// The scheduler's word that nothing has run lags behind for a thread that had long been idle. The GIL shows such a
+/// thread at once, so it is looked at at least this often.
+const LISTING_INTERVAL: Duration = Duration::from_micros(100);
+/// A running target that is sampled this much later than planned may have chosen the moment itself, by going to sleep.
+const LATE: Duration = Duration::from_millis(1);
+
+/// When to take samples.
+pub(crate) struct Timing<'a> {
+    pub period: Duration,
+    pub end: Option<Instant>,
+    /// Asked on the calling thread, about 20 times a second or more.
+    pub keep_going: &'a dyn Fn() -> bool,
+}
+
+/// How a sample went. Its stacks are in [`Sampler::cache`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sample {
+    pub is_late: bool,
+    /// Whether a thread ran on a core that we could not take, so that its moment was not of our choosing.
+    pub is_remote: bool,
+}
+
+pub(crate) struct Sampler {
+    pub runtimes: Runtimes,
+    pub cache: StackCache,
+    /// Whether threads may be stopped. All stacks of a sample are then of one instant.
+    pub pause: bool,
+    /// Whether a pause has shown that we may trace the target.
+    has_paused: bool,
+    /// Opened for the first sample.
+    monitor: Option<Option<ThreadMonitor>>,
+    /// The monitor's number of changes when the last sample ended.
+    changes_seen: Option<u64>,
+    /// When the last sample began, if all its threads were idle and none ran while it was taken.
+    idle_at: Option<Instant>,
+    frames: Vec<RawFrame>,
+}
+
+/// How an attempt left its sample.
+#[derive(Clone, Copy, PartialEq)]
+enum Completion {
+    Incomplete,
+    /// The scheduler's counts show that every thread stood still.
+    Proven,
+    /// Some thread was paused, or was read while it ran.
+    Remote,
+}
+
+impl Sampler {
+    pub fn new(target: Arc<dyn Target>) -> Result<Self> {
+        Ok(Self {
+            runtimes: Runtimes::find(target)?,
+            cache: StackCache::default(),
+            pause: false,
+            has_paused: false,
+            monitor: None,
+            changes_seen: None,
+            idle_at: None,
+            frames: Vec::new(),
+        })
+    }
+
+    /// Drops the names of all functions seen so far, and with them all that refers to one.
+    pub fn forget_functions(&mut self) {
+        self.runtimes.functions = Functions::default();
+        self.forget_runtimes();
+    }
+
+    fn forget_runtimes(&mut self) {
+        self.runtimes.walkers.clear();
+        self.forget_stacks();
+    }
+
+    /// Passes on the outcome of a read, unless that read another program or runtime than it meant to.
+    pub fn check_identity<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        let outcome = self.runtimes.check_identity(outcome);
+        if let Err(Error::Replaced { .. }) = outcome {
+            self.forget_runtimes();
+        }
+        outcome
+    }
+
+    /// Has the next sample read every thread anew.
+    pub fn forget_stacks(&mut self) {
+        self.cache.clear();
+        self.idle_at = None;
+    }
+
+    /// Takes samples, and gives each to `consume`, which may run on another thread.
+    pub fn run(
+        &mut self,
+        timing: Timing,
+        mut consume: impl FnMut(&mut Self, Result<Sample>) -> ControlFlow<()> + Send,
+    ) {
+        if self.monitor.is_none() {
+            self.monitor = Some(ThreadMonitor::open(&*self.runtimes.target));
+        }
+        let mut is_first = true;
+        cores::run(timing.period, timing.end, timing.keep_going, &mut |attempt| {
+            let changes_before = self.changes_seen.or(self.changes());
+            let completion = match self.attempt(attempt) {
+                Ok(Completion::Incomplete) => return Progress::Incomplete,
+                Err(error) if error.is_torn() && !attempt.is_last() => return Progress::Incomplete,
+                completion => completion,
+            };
+            self.changes_seen = self.changes();
+            let has_changed = self.changes_seen != changes_before;
+            let is_busy = self.changes_seen.is_some() && self.idle_at.is_none() && self.is_any_thread_active();
+            // A thread that has waited for a core ever since the last sample has no new moment to give. At a fixed
+            // rate it is counted all the same, since the time passes there.
+            let is_repeat = is_busy && !has_changed && matches!(completion, Ok(Completion::Proven));
+            if is_first || !(is_repeat && attempt.is_saturated) {
+                let sample = completion.map(|completion| Sample {
+                    is_late: has_changed && !is_first && attempt.delay > LATE,
+                    is_remote: completion == Completion::Remote && self.is_any_thread_active(),
+                });
+                if consume(self, sample).is_break() {
+                    return Progress::Finished;
+                }
+            }
+            is_first = false;
+            Progress::Complete { target_ran: has_changed || is_busy }
+        });
+    }
+
+    /// Takes one sample now.
+    pub fn sample(&mut self) -> Result<Sample> {
+        let mut outcome = Ok(Sample::default());
+        self.run(Timing { period: Duration::ZERO, end: None, keep_going: &|| true }, |_, sample| {
+            outcome = sample;
+            ControlFlow::Break(())
+        });
+        outcome
+    }
+
+    /// Reads every thread of a target that stands still.
+    pub fn read_still(&mut self) -> Result<()> {
+        self.idle_at = None;
+        self.cache.begin_sample();
+        self.cache.relist(&mut self.runtimes, ListCheck::Forward)?;
+        for index in self.cache.pending() {
+            let state = self.cache.threads[index].state;
+            let extent = Extent::of(self.runtimes.read_stack(&state, &mut self.frames))?;
+            self.cache.store(index, &mut self.frames, extent)?;
+            self.cache.threads[index].is_active = state.is_attached();
+        }
+        Ok(())
+    }
+
+    fn changes(&self) -> Option<u64> {
+        Some(self.monitor.as_ref()?.as_ref()?.changes())
+    }
+
+    fn is_any_thread_active(&self) -> bool {
+        self.cache.threads.iter().any(|thread| thread.is_active)
+    }
+
+    fn attempt(&mut self, attempt: &mut Attempt) -> Result<Completion> {
+        if attempt.number == 0 {
+            if self.is_still_idle(attempt.now) {
+                return Ok(Completion::Proven);
+            }
+            self.idle_at = None;
+            self.cache.begin_sample();
+        }
+        let completion = if self.pause {
+            self.attempt_one_instant(attempt)?
+        } else {
+            checked(self, |sampler| sampler.attempt_unpaused(attempt))?
+        };
+        let is_idle = |thread: &SampledThread| !thread.is_active && !thread.state.is_attached();
+        let nothing_ran = self.changes() == self.changes_seen;
+        if completion == Completion::Proven && nothing_ran && self.cache.threads.iter().all(is_idle) {
+            self.idle_at = Some(attempt.now);
+        }
+        Ok(completion)
+    }
+
+    /// Whether the last sample holds for this one too, without a look at the target's memory.
+    fn is_still_idle(&mut self, now: Instant) -> bool {
+        let (Some(idle_at), Some(Some(monitor))) = (self.idle_at, &mut self.monitor) else { return false };
+        if now.duration_since(idle_at) > LISTING_INTERVAL {
+            return false;
+        }
+        monitor.poll();
+        self.changes() == self.changes_seen
+    }
+
+    fn attempt_unpaused(&mut self, attempt: &mut Attempt) -> Result<Completion> {
+        let check = if attempt.is_last() { ListCheck::Forward } else { ListCheck::BothWays };
+        let Some(outcome) = self.read_off_core(attempt, check, Moments::OneForEachThread)? else {
+            repeated::read(&mut self.runtimes, &mut self.cache)?;
+            self.cache.threads.iter_mut().for_each(|thread| thread.is_active = thread.state.is_attached());
+            thread_ids::assign_unmonitored(&mut self.cache, &mut self.runtimes)?;
+            return Ok(Completion::Remote);
+        };
+        if outcome.is_complete {
+            return Ok(Completion::Proven);
+        }
+        let granted = outcome.cores_needed.iter().filter(|&&core| attempt.request(core)).count();
+        let is_shut_out = granted == 0 && outcome.has_running_threads();
+        if !is_shut_out && !attempt.is_last() {
+            return Ok(Completion::Incomplete);
+        }
+        repeated::read(&mut self.runtimes, &mut self.cache)?;
+        Ok(Completion::Remote)
+    }
+
+    /// Stops as little as it can: no thread if ours occupy all their cores, else those that run, else all.
+    fn attempt_one_instant(&mut self, attempt: &mut Attempt) -> Result<Completion> {
+        if self.has_paused
+            && let Some(outcome) =
+                checked(self, |it| it.read_off_core(attempt, ListCheck::BothWays, Moments::OneForAll))?
+        {
+            if outcome.is_complete {
+                return Ok(Completion::Proven);
+            }
+            let granted = outcome.cores_needed.iter().filter(|&&core| attempt.request(core)).count();
+            let can_take_all = granted == outcome.cores_needed.len() && !outcome.has_real_time_thread;
+            if can_take_all && attempt.number < ATTEMPTS_BEFORE_PAUSING {
+                return Ok(Completion::Incomplete);
+            }
+            if checked(self, |sampler| sampler.read_pausing(&outcome.runnable))? {
+                return Ok(Completion::Remote);
+            }
+        }
+        let is_whole = |sampler: &Self, _: &()| {
+            sampler.cache.threads.iter().all(|thread| !thread.state.is_attached() || thread.extent == Extent::Whole)
+        };
+        while_paused(self, is_whole, |sampler| {
+            sampler.read_still()?;
+            match &mut sampler.monitor {
+                Some(Some(monitor)) => thread_ids::assign(&mut sampler.cache, &mut sampler.runtimes, monitor),
+                _ => thread_ids::assign_unmonitored(&mut sampler.cache, &mut sampler.runtimes),
+            }
+        })?;
+        self.has_paused = true;
+        Ok(Completion::Remote)
+    }
+
+    /// Returns whether it was enough to pause these threads.
+    fn read_pausing(&mut self, tids: &[u32]) -> Result<bool> {
+        if tids.is_empty() {
+            return Ok(false);
+        }
+        let target = self.runtimes.target.clone();
+        let mut outcome = Ok(None);
+        let mut read = || outcome = self.read_off_core(&mut NoCores, ListCheck::Forward, Moments::OneForAll);
+        ThreadMonitor::pause_threads(&*target, tids, &mut read)?;
+        // They were running until we stopped them.
+        for thread in &mut self.cache.threads {
+            thread.is_active |= thread.tid.is_some_and(|tid| tids.contains(&tid));
+        }
+        Ok(outcome?.is_some_and(|outcome| outcome.is_complete))
+    }
+
+    /// `None` where the scheduler shows nothing of the target.
+    fn read_off_core(
+        &mut self,
+        cores: &mut dyn Occupancy,
+        check: ListCheck,
+        moments: Moments,
+    ) -> Result<Option<Outcome>> {
+        let Some(Some(monitor)) = &mut self.monitor else { return Ok(None) };
+        let Self { runtimes, cache, frames, .. } = self;
+        OffCoreReader { runtimes, cache, monitor, frames, check, moments }.read(cores).map(Some)
+    }
+}
+
+impl Occupancy for Attempt<'_> {
+    fn occupies(&self, core: usize) -> bool {
+        Attempt::occupies(self, core)
+    }
+
+    fn note_activity(&mut self, core: usize, is_runnable: bool) {
+        Attempt::note_activity(self, core, is_runnable);
+    }
+}
+
+// These take a sampler or whatever owns one, so that `read` can use all of that.
+
+/// Runs `read`, and makes sure that it read the runtime that it meant to. After an exec it reads the new one.
+pub(crate) fn checked<S: BorrowMut<Sampler>, T>(owner: &mut S, mut read: impl FnMut(&mut S) -> Result<T>) -> Result<T> {
+    let mut read_once = || {
+        let sampler: &mut Sampler = owner.borrow_mut();
+        if sampler.runtimes.survey_if_due()? {
+            sampler.forget_stacks();
+        }
+        let outcome = read(owner);
+        let sampler: &mut Sampler = owner.borrow_mut();
+        sampler.check_identity(outcome)
+    };
+    match read_once() {
+        Err(Error::Replaced { .. }) => read_once(),
+        outcome => outcome,
+    }
+}
+
+/// Runs `read` while the whole target is paused. Pauses anew while the target is caught halfway through a change.
+pub(crate) fn while_paused<S: BorrowMut<Sampler> + Send, T: Send>(
+    owner: &mut S,
+    is_whole: impl Fn(&S, &T) -> bool,
+    read: impl Fn(&mut S) -> Result<T> + Sync,
+) -> Result<T> {
+    let pause_once = |owner: &mut S| {
+        let sampler: &mut Sampler = owner.borrow_mut();
+        let target = sampler.runtimes.target.clone();
+        let mut outcome = Err(Error::Exited { pid: target.pid() });
+        target.paused(&mut || outcome = read(owner))?;
+        outcome
+    };
+    for attempt in 1..PAUSE_ATTEMPTS {
+        match checked(owner, pause_once) {
+            Err(error) if error.is_torn() => {}
+            Ok(answer) if !is_whole(owner, &answer) => {}
+            outcome => return outcome,
+        }
+        std::thread::sleep(TIME_TO_RUN_ON * attempt);
+    }
+    checked(owner, pause_once)
+}

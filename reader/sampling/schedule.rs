@@ -1,0 +1,110 @@
+//! When each sample is due.
+//!
+//! Time is divided into periods, and each has one sample at a random point. So the rate is exact, and no program can
+//! fall in step with it.
+
+use std::time::{Duration, Instant};
+
+/// The shortest period for a target that runs. It must have its core for most of the time, or it is not the same program.
+const SHORTEST_PERIOD: Duration = Duration::from_micros(50);
+/// After being interrupted, a thread needs this long to get its core back and be somewhere new.
+const SHORTEST_GAP: Duration = Duration::from_micros(20);
+
+pub(super) struct Schedule {
+    period: Duration,
+    /// Whether the target has been seen to run. Until then it may be sampled without a break.
+    target_has_run: bool,
+    due: Instant,
+    /// When the sample after that is planned, and the end of the period that it lies in.
+    following: Instant,
+    following_period_end: Instant,
+    random: fastrand::Rng,
+}
+
+impl Schedule {
+    /// The first sample is due at once.
+    pub fn new(period: Duration, start: Instant) -> Self {
+        let mut schedule = Self {
+            period,
+            target_has_run: false,
+            due: start,
+            following: start,
+            following_period_end: start + period,
+            random: fastrand::Rng::new(),
+        };
+        schedule.plan_following(start);
+        schedule
+    }
+
+    pub fn due(&self) -> Instant {
+        self.due
+    }
+
+    /// Whether samples are asked for faster than a running target can give new moments.
+    pub fn is_saturated(&self) -> bool {
+        self.period <= SHORTEST_PERIOD
+    }
+
+    /// Moves on from a sample that ended `now`, and whose last attempt kept a core for `held`.
+    pub fn advance(&mut self, now: Instant, held: Duration, target_ran: bool) {
+        self.target_has_run |= target_ran;
+        self.due = self.following(now, held);
+        self.plan_following(self.due);
+    }
+
+    /// When the sample after the current one will be due, if the current one ends `now`.
+    pub fn following(&mut self, now: Instant, held: Duration) -> Instant {
+        if !self.target_has_run {
+            return self.following.max(now);
+        }
+        let gap = held.max(SHORTEST_GAP);
+        if self.following >= now + gap { self.following } else { now + gap + self.up_to(SHORTEST_GAP) }
+    }
+
+    /// Periods that are already over are skipped. To make them up in a burst would weigh one moment more.
+    fn plan_following(&mut self, after: Instant) {
+        let period = if self.target_has_run { self.period.max(SHORTEST_PERIOD) } else { self.period };
+        let start = self.following_period_end.max(after);
+        self.following = start + self.up_to(period);
+        self.following_period_end = start + period;
+    }
+
+    fn up_to(&mut self, limit: Duration) -> Duration {
+        Duration::from_nanos(self.random.u64(0..=limit.as_nanos() as u64))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PERIOD: Duration = Duration::from_millis(1);
+
+    /// The times of samples that each take `cost`, from the start.
+    fn times(period: Duration, cost: Duration, count: usize) -> Vec<Duration> {
+        let start = Instant::now();
+        let mut schedule = Schedule::new(period, start);
+        schedule.random.seed(1);
+        let next = || {
+            let due = schedule.due();
+            schedule.advance(due + cost, cost, true);
+            due - start
+        };
+        std::iter::repeat_with(next).take(count).collect()
+    }
+
+    #[test]
+    fn the_rate_is_kept_and_every_phase_of_the_period_is_sampled_alike() {
+        let times = times(PERIOD, Duration::from_micros(10), 10_000);
+        assert!((9_999..10_010).contains(&times[9_999].as_millis()), "{:?}", times[9_999]);
+        let mut tenths = [0; 10];
+        times.iter().for_each(|time| tenths[(time.as_micros() % 1000 / 100) as usize] += 1);
+        assert!(tenths.iter().all(|count| (850..1150).contains(count)), "{tenths:?}");
+    }
+
+    #[test]
+    fn a_running_target_keeps_its_core_for_at_least_half_of_the_time() {
+        let cost = Duration::from_micros(300);
+        assert!(times(Duration::ZERO, cost, 100).windows(2).all(|pair| pair[1] - pair[0] >= 2 * cost));
+    }
+}

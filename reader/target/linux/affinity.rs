@@ -1,0 +1,42 @@
+//! Puts the calling thread on one core, so that its timer interrupts whatever runs there.
+
+use nix::libc;
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::unistd::Pid;
+
+/// The shortest time slice that the kernel grants.
+const SHORTEST_SLICE_NS: u64 = 100_000;
+
+/// Returns false if a cpuset or a sandbox keeps us from the core.
+pub fn move_to_core(core: usize) -> bool {
+    preempt_on_waking();
+    // With slack, the kernel fires our timer together with another, which may be one that wakes the target.
+    _ = nix::sys::prctl::set_timerslack(1);
+    let mut cores = CpuSet::new();
+    cores.set(core).is_ok() && sched_setaffinity(Pid::from_raw(0), &cores).is_ok()
+}
+
+pub fn runs_on(core: usize) -> bool {
+    sched_getcpu() == Ok(core)
+}
+
+/// Asks to get the core as soon as we wake. A real-time thread always does, but that takes `CAP_SYS_NICE` or an
+/// `RLIMIT_RTPRIO`. From Linux 6.12, so does nearly always an ordinary thread whose time slice is the shorter one.
+fn preempt_on_waking() {
+    // SAFETY: all zeros is a valid `sched_attr`.
+    let mut ordinary: libc::sched_attr = unsafe { std::mem::zeroed() };
+    ordinary.size = size_of::<libc::sched_attr>() as u32;
+    ordinary.sched_flags = libc::SCHED_FLAG_RESET_ON_FORK as u64;
+    let real_time = libc::sched_attr { sched_policy: libc::SCHED_FIFO as u32, sched_priority: 1, ..ordinary };
+    if !set_attributes(&real_time) {
+        // SAFETY: the call takes no pointer.
+        ordinary.sched_nice = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) };
+        ordinary.sched_runtime = SHORTEST_SLICE_NS;
+        set_attributes(&ordinary);
+    }
+}
+
+fn set_attributes(attributes: &libc::sched_attr) -> bool {
+    // SAFETY: the kernel reads `attributes.size` bytes, which is the size of the struct.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, std::ptr::from_ref(attributes), 0) == 0 }
+}

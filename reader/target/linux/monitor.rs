@@ -1,0 +1,286 @@
+//! Follows which threads of a process have run, from the scheduler's counts in `/proc`. The process notices nothing.
+//!
+//! A thread stood still for an interval if its counts are the same at both ends, and it was on no core at some moment
+//! in between.
+//!
+//! Only threads that have lately run are looked at one by one. The process's CPU clock is the sum over all its threads,
+//! so one look at it shows whether any other has run. For a thread that is still on its core, it shows that only from
+//! the kernel's next tick.
+
+use super::procfs::Procfs;
+use crate::Result;
+use crate::target::Target;
+use crate::target::scheduling::{Placement, RunCounts};
+use nix::libc;
+use nix::sys::resource::{Resource, getrlimit};
+use nix::time::ClockId;
+use nix::unistd::Pid;
+use rustc_hash::FxHashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// A thread is looked at in every poll for this long after it has run.
+const LATELY: Duration = Duration::from_secs(1);
+/// Among the fields of `stat` that follow the name, the index of `processor`. `rt_priority` and `policy` come next.
+const PROCESSOR_FIELD: usize = 36;
+
+pub struct ThreadMonitor {
+    procfs: Procfs,
+    cpu_clock: Option<ClockId>,
+    threads: FxHashMap<u32, WatchedThread>,
+    outer_by_inner: FxHashMap<u32, u32>,
+    /// The threads that have lately run.
+    recent: Vec<u32>,
+    /// The sum of the run times of `threads`.
+    known_nanoseconds: u64,
+    /// What the CPU clock showed beyond that sum at the last scan: the time of threads that have ended.
+    other_nanoseconds: Option<u64>,
+    changes: u64,
+}
+
+struct WatchedThread {
+    inner_tid: u32,
+    schedstat: ProcFile,
+    stat: ProcFile,
+    counts: RunCounts,
+    /// The monitor's number of changes when it got these counts.
+    changed_at: u64,
+    /// Where it was last found, if its counts have not changed since.
+    placement: Option<Placement>,
+    /// `Some` while it is among the recent threads.
+    last_ran: Option<Instant>,
+}
+
+impl ThreadMonitor {
+    /// `None` unless the target is a process and the kernel keeps these counts.
+    pub fn open(target: &dyn Target) -> Option<Self> {
+        let procfs = target.as_process()?.procfs.try_clone().ok()?;
+        let mut monitor = Self {
+            cpu_clock: ClockId::pid_cpu_clock_id(Pid::from_raw(procfs.pid as i32)).ok(),
+            procfs,
+            threads: FxHashMap::default(),
+            outer_by_inner: FxHashMap::default(),
+            recent: Vec::new(),
+            known_nanoseconds: 0,
+            other_nanoseconds: None,
+            changes: 0,
+        };
+        monitor.scan();
+        // A kernel that does not count has no such file, or gives zeros.
+        monitor.threads.values().any(|thread| thread.counts.arrivals > 0).then_some(monitor)
+    }
+
+    /// Brings the counts up to date.
+    pub fn poll(&mut self) {
+        let now = Instant::now();
+        let mut recent = std::mem::take(&mut self.recent);
+        recent.retain(|&tid| {
+            self.refresh(tid);
+            let Some(thread) = self.threads.get_mut(&tid) else { return false };
+            thread.last_ran = thread.last_ran.filter(|&ran| now.duration_since(ran) < LATELY);
+            thread.last_ran.is_some()
+        });
+        self.recent = recent;
+        let unexplained = self.unexplained_nanoseconds();
+        if unexplained.is_none() || unexplained != self.other_nanoseconds {
+            self.scan();
+        }
+    }
+
+    /// Looks at every thread, and for new ones.
+    pub fn scan(&mut self) {
+        // The clock comes first, so that a thread that runs during the scan leads to another scan.
+        let clock = self.cpu_nanoseconds();
+        for tid in self.tids() {
+            self.refresh(tid);
+        }
+        for tid in self.procfs.tids() {
+            if !self.threads.contains_key(&tid) {
+                self.watch(tid);
+            }
+        }
+        self.other_nanoseconds = clock.map(|clock| clock.wrapping_sub(self.known_nanoseconds));
+    }
+
+    /// A number that rises whenever a thread is found to have run, begun or ended.
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    pub fn tids(&self) -> Vec<u32> {
+        self.threads.keys().copied().collect()
+    }
+
+    /// The id that we know a thread by, from the one in the target's own PID namespace.
+    pub fn outer_tid(&self, inner_tid: u32) -> Option<u32> {
+        self.outer_by_inner.get(&inner_tid).copied()
+    }
+
+    /// As last seen. `None` for a thread that has ended.
+    pub fn counts(&self, tid: u32) -> Option<RunCounts> {
+        self.threads.get(&tid).map(|thread| thread.counts)
+    }
+
+    pub fn has_run_lately(&self, tid: u32) -> bool {
+        self.threads.get(&tid).is_some_and(|thread| thread.last_ran.is_some())
+    }
+
+    /// `None` for a thread that has ended.
+    pub fn place(&mut self, tid: u32) -> Option<Placement> {
+        let thread = self.threads.get_mut(&tid)?;
+        if thread.placement.is_some_and(|placement| placement.confirmed_still) {
+            return thread.placement;
+        }
+        let mut buffer = [0; 1024];
+        thread.placement = thread.stat.read(&self.procfs, tid, "stat", &mut buffer).and_then(parse_stat);
+        let placement = thread.placement?;
+        if placement.runnable {
+            self.note_running(tid);
+        }
+        Some(placement)
+    }
+
+    /// Whether a thread has stood still ever since [`Self::changes`] gave `since`. The caller must know that it was on
+    /// no core at some moment of that time.
+    pub fn confirm_still(&mut self, tid: u32, since: u64) -> bool {
+        self.refresh(tid);
+        let Some(thread) = self.threads.get_mut(&tid).filter(|thread| thread.changed_at <= since) else { return false };
+        if let Some(placement) = &mut thread.placement {
+            placement.confirmed_still = true;
+        }
+        true
+    }
+
+    /// Calls `work` while these threads of the target are stopped. The others run on.
+    pub fn pause_threads(target: &dyn Target, tids: &[u32], work: &mut (dyn FnMut() + Send)) -> Result<()> {
+        match target.as_process() {
+            Some(process) => process.pauser.during(&process.procfs, Some(tids), work),
+            None => target.paused(work),
+        }
+    }
+
+    fn watch(&mut self, tid: u32) {
+        let mut schedstat = ProcFile::default();
+        let Some(counts) = read_counts(&mut schedstat, &self.procfs, tid) else { return };
+        let Some(inner_tid) = self.procfs.inner_tid(tid) else { return };
+        self.changes += 1;
+        let thread = WatchedThread {
+            inner_tid,
+            schedstat,
+            stat: ProcFile::default(),
+            counts,
+            changed_at: self.changes,
+            placement: None,
+            last_ran: None,
+        };
+        self.threads.insert(tid, thread);
+        self.outer_by_inner.insert(inner_tid, tid);
+        self.known_nanoseconds = self.known_nanoseconds.wrapping_add(counts.nanoseconds);
+    }
+
+    /// Reads a thread's counts again, and forgets it if it has ended.
+    fn refresh(&mut self, tid: u32) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let counts = read_counts(&mut thread.schedstat, &self.procfs, tid);
+        if counts == Some(thread.counts) {
+            return;
+        }
+        self.changes += 1;
+        self.known_nanoseconds = self.known_nanoseconds.wrapping_sub(thread.counts.nanoseconds);
+        if let Some(counts) = counts {
+            self.known_nanoseconds = self.known_nanoseconds.wrapping_add(counts.nanoseconds);
+            thread.counts = counts;
+            thread.changed_at = self.changes;
+            thread.placement = None;
+            self.note_running(tid);
+        } else {
+            self.outer_by_inner.remove(&thread.inner_tid);
+            self.threads.remove(&tid);
+        }
+    }
+
+    fn note_running(&mut self, tid: u32) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        if thread.last_ran.is_none() {
+            self.recent.push(tid);
+        }
+        thread.last_ran = Some(Instant::now());
+    }
+
+    fn cpu_nanoseconds(&self) -> Option<u64> {
+        Some(Duration::from(self.cpu_clock?.now().ok()?).as_nanos() as u64)
+    }
+
+    fn unexplained_nanoseconds(&self) -> Option<u64> {
+        Some(self.cpu_nanoseconds()?.wrapping_sub(self.known_nanoseconds))
+    }
+}
+
+fn read_counts(schedstat: &mut ProcFile, procfs: &Procfs, tid: u32) -> Option<RunCounts> {
+    let mut buffer = [0; 64];
+    let text = str::from_utf8(schedstat.read(procfs, tid, "schedstat", &mut buffer)?).ok()?;
+    let mut fields = text.split_ascii_whitespace();
+    let nanoseconds = fields.next()?.parse().ok()?;
+    let arrivals = fields.nth(1)?.parse().ok()?;
+    Some(RunCounts { nanoseconds, arrivals })
+}
+
+fn parse_stat(text: &[u8]) -> Option<Placement> {
+    // The name before the last parenthesis is the target's own text.
+    let fields = str::from_utf8(&text[memchr::memrchr(b')', text)? + 1..]).ok()?;
+    let mut fields = fields.split_ascii_whitespace();
+    let runnable = fields.next()? == "R";
+    let core = fields.nth(PROCESSOR_FIELD - 1)?.parse().ok()?;
+    let policy = fields.nth(1)?.parse().ok()?;
+    let real_time = matches!(policy, libc::SCHED_FIFO | libc::SCHED_RR | libc::SCHED_DEADLINE);
+    Some(Placement { core, runnable, real_time, confirmed_still: false })
+}
+
+/// A file of a thread that is read again and again. Opening costs more than reading, so it is kept open, for as long
+/// as all such files together take at most a quarter of the descriptors that we may have.
+#[derive(Default)]
+struct ProcFile(Option<File>);
+
+static FILES_KEPT: AtomicU64 = AtomicU64::new(0);
+static MAX_FILES_KEPT: LazyLock<u64> =
+    LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft_limit, _)| soft_limit / 4));
+
+impl ProcFile {
+    fn read<'a>(&mut self, procfs: &Procfs, tid: u32, name: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        if let Some(file) = &self.0 {
+            let len = file.read_at(buffer, 0).ok()?;
+            return Some(&buffer[..len]);
+        }
+        let file = procfs.file(tid, name).ok()?;
+        let len = file.read_at(buffer, 0).ok()?;
+        if FILES_KEPT.load(Relaxed) < *MAX_FILES_KEPT {
+            FILES_KEPT.fetch_add(1, Relaxed);
+            self.0 = Some(file);
+        }
+        Some(&buffer[..len])
+    }
+}
+
+impl Drop for ProcFile {
+    fn drop(&mut self) {
+        if self.0.is_some() {
+            FILES_KEPT.fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_pose_as_the_state_or_the_core() {
+        let numbers: Vec<_> = (4..=52).map(|field| field.to_string()).collect();
+        let stat = format!("7 (a) R 1 (b) S {}\n", numbers.join(" "));
+        let expected = Placement { core: 39, runnable: false, real_time: false, confirmed_still: false };
+        assert_eq!(parse_stat(stat.as_bytes()), Some(expected));
+    }
+}
