@@ -15,6 +15,7 @@ mod minimize;
 mod outputs;
 mod reading;
 mod reports;
+mod sampling;
 mod subjects;
 #[path = "../support/mod.rs"]
 mod support;
@@ -37,6 +38,7 @@ fn main() -> std::process::ExitCode {
         outputs::TESTS,
         reading::TESTS,
         reports::TESTS,
+        sampling::TESTS,
         subjects::TESTS,
         verdicts::TESTS,
     ])

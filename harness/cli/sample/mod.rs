@@ -1,0 +1,265 @@
+//! `latchrig sample`
+
+mod flame_graph;
+mod pprof;
+mod speedscope;
+mod stacks;
+mod tree;
+
+use super::{Exit, Output, source, values};
+use crate::error::{Context, Error, Result};
+use crate::files::PendingFile;
+use crate::os::interrupt;
+use crate::text::count;
+use latchrig_reader::Profile;
+use latchrig_reader::target::Process;
+use serde::Serialize;
+use stacks::{Filter, Stacks};
+use std::collections::BTreeMap;
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// Late and remote samples are mentioned from this share up. Fewer cannot move a profile by much.
+const NOTABLE_SHARE: f64 = 0.03;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example: latchrig sample 4121 --duration 10s --format flamegraph --output flame.svg")]
+pub struct Args {
+    /// The process
+    pid: u32,
+    /// Samples a second
+    #[arg(long, value_name = "HZ|max", default_value = "100", value_parser = period)]
+    rate: Duration,
+    /// Stop after this long
+    #[arg(long, value_name = "T", value_parser = values::duration)]
+    duration: Option<Duration>,
+    /// Take all stacks of a sample at one instant, and stop threads with ptrace where that needs it
+    #[arg(long)]
+    pause: bool,
+    /// Write the profile here, not to standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// How to write the profile [default: collapsed]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Count a thread only while it holds the GIL
+    #[arg(long)]
+    gil: bool,
+    /// Count a thread only while it runs or waits for a core
+    #[arg(long)]
+    active: bool,
+    /// Keep threads apart; each stack then begins with `thread TID: NAME`
+    #[arg(long)]
+    threads: bool,
+    /// Wait this long for a process that is still starting
+    #[arg(long, value_name = "T", value_parser = values::duration)]
+    wait: Option<Duration>,
+    /// Also sample every Python process that it starts; each stack then begins with `process PID`
+    #[arg(long)]
+    subprocesses: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// A line for each stack, with its count
+    Collapsed,
+    /// An SVG file for a browser
+    Flamegraph,
+    /// JSON for the speedscope viewer
+    Speedscope,
+    /// A gzipped protocol buffer for pprof
+    Pprof,
+}
+
+fn period(rate: &str) -> std::result::Result<Duration, String> {
+    match rate.parse::<f64>() {
+        _ if rate == "max" => Ok(Duration::ZERO),
+        Ok(hertz) if (0.001..=1e9).contains(&hertz) => Ok(Duration::from_secs_f64(1.0 / hertz)),
+        _ => Err("give a number of samples a second, from 0.001 up, or `max`".into()),
+    }
+}
+
+#[derive(Default, Serialize)]
+struct Summary {
+    samples: u64,
+    dropped: u64,
+    shortened: u64,
+    remote: u64,
+    late: u64,
+    seconds: f64,
+    /// Left out when they went to a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stacks: Option<BTreeMap<String, u64>>,
+}
+
+/// The profile of one process, and for how long it was sampled.
+struct Recorded {
+    pid: u32,
+    profile: Profile,
+    duration: Duration,
+}
+
+pub fn execute(args: &Args, output: Output) -> Result<Exit> {
+    let format = checked_format(args, output)?;
+    let file = args.output.as_deref().map(PendingFile::create).transpose()?;
+    interrupt::install();
+    let announce = || output.note(&format!("sampling process {}; Ctrl-C ends it", args.pid));
+    let start;
+    let (recorded, ending) = if args.subprocesses {
+        Process::open(args.pid)?;
+        start = Instant::now();
+        (tree::record(args, output, announce), Ok(()))
+    } else {
+        let profile = source::once_started(args.wait.unwrap_or_default(), || attach(args, args.pid))?;
+        announce();
+        start = Instant::now();
+        let (recorded, ending) = record(args, args.pid, profile, args.duration.map(|duration| start + duration));
+        (vec![recorded], ending.or_else(|error| if source::is_bystander(&error) { Ok(()) } else { Err(error) }))
+    };
+    let mut summary = Summary::of(&recorded, start.elapsed());
+    if summary.samples == 0 {
+        ending?;
+        let message = format!("no sample of process {} could be taken; {} were dropped", args.pid, summary.dropped);
+        return Err(Error::unable(message).help(format!("see what it holds with `latchrig explain {}`", args.pid)));
+    }
+    if let Err(error) = ending {
+        output.note(&format!("warning: sampling ended early: {}", Error::from(error).with_remedy()));
+    }
+
+    let mut stacks = Stacks::default();
+    let filter = Filter { gil: args.gil, active: args.active };
+    for Recorded { pid, profile, duration } in &recorded {
+        stacks.add(args.subprocesses.then_some(*pid), profile, *duration, filter);
+    }
+    let title = format!("process {}", args.pid);
+    let encode = || encode(format, &stacks, &title, Duration::from_secs_f64(summary.seconds));
+    if let Some(file) = file {
+        file.finish(&encode()?)?;
+        output.answer(&summary, String::new)?;
+    } else if format == Format::Collapsed {
+        summary.stacks = Some(stacks.collapsed());
+        output.answer(&summary, || stacks.collapsed_text())?;
+    } else {
+        write_to_stdout(&encode()?)?;
+    }
+    summary.notes(args).iter().for_each(|note| output.note(note));
+    if stacks.is_empty() && (args.gil || args.active) {
+        output.note("no thread passed the filter in any sample; without --gil and --active, waiting threads count too");
+    }
+    Ok(Exit::AsExpected)
+}
+
+fn attach(args: &Args, pid: u32) -> latchrig_reader::Result<Profile> {
+    Ok(Profile::new(source::attach(pid, args.pause)?).by_thread(args.threads))
+}
+
+/// Samples one process until `end`, Ctrl-C or an error.
+fn record(
+    args: &Args,
+    pid: u32,
+    mut profile: Profile,
+    end: Option<Instant>,
+) -> (Recorded, latchrig_reader::Result<()>) {
+    let start = Instant::now();
+    let ending = profile.record(args.rate, end, || !interrupt::requested());
+    (Recorded { pid, profile, duration: start.elapsed() }, ending)
+}
+
+/// Refuses before any sampling what could not be written afterwards.
+fn checked_format(args: &Args, output: Output) -> Result<Format> {
+    match (args.format, &args.output) {
+        (None, Some(path)) => {
+            if let Some(format) = format_suggested_by(path) {
+                output.note(&format!("hint: {} will hold collapsed stacks; add `--format {format}`", path.display()));
+            }
+        }
+        (Some(format), None) if format != Format::Collapsed && output.json => {
+            let error = Error::input("--json and this --format would both write to standard output");
+            return Err(error.help("add `--output FILE`".to_owned()));
+        }
+        (Some(Format::Pprof), None) if std::io::stdout().is_terminal() => {
+            let error = Error::input("a pprof profile is binary, and standard output is a terminal");
+            return Err(error.help("add `--output profile.pb.gz`".to_owned()));
+        }
+        _ => {}
+    }
+    Ok(args.format.unwrap_or(Format::Collapsed))
+}
+
+fn format_suggested_by(path: &Path) -> Option<&'static str> {
+    match path.extension()?.to_ascii_lowercase().to_str()? {
+        "svg" | "html" => Some("flamegraph"),
+        "json" | "speedscope" => Some("speedscope"),
+        "pprof" | "pb" | "gz" => Some("pprof"),
+        _ => None,
+    }
+}
+
+fn encode(format: Format, stacks: &Stacks, title: &str, duration: Duration) -> Result<Vec<u8>> {
+    match format {
+        Format::Collapsed => Ok(stacks.collapsed_text().into_bytes()),
+        Format::Flamegraph => Ok(flame_graph::render(stacks, title).into_bytes()),
+        Format::Speedscope => speedscope::encode(stacks, title).doing("write the speedscope profile"),
+        Format::Pprof => pprof::encode(stacks, duration).doing("compress the pprof profile"),
+    }
+}
+
+/// A closed pipe is no error: its reader has seen enough.
+fn write_to_stdout(bytes: &[u8]) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.doing("write to standard output"),
+    }
+}
+
+impl Summary {
+    fn of(recorded: &[Recorded], duration: Duration) -> Self {
+        let total = |count: fn(&Profile) -> u64| recorded.iter().map(|one| count(&one.profile)).sum();
+        Self {
+            samples: total(Profile::samples),
+            dropped: total(Profile::dropped),
+            shortened: total(Profile::shortened),
+            remote: total(Profile::remote),
+            late: total(Profile::late),
+            seconds: duration.as_secs_f64(),
+            stacks: None,
+        }
+    }
+
+    /// The count of samples, and whatever makes the profile less than true.
+    fn notes(&self, args: &Args) -> Vec<String> {
+        let share = |part: u64| part as f64 / self.samples as f64;
+        let percent = |part: u64| format!("{:.1}%", 100.0 * share(part));
+        let mut notes =
+            vec![format!("{}, {} dropped, in {:.2} s", count(self.samples, "sample"), self.dropped, self.seconds)];
+        if self.shortened > 0 {
+            let (number, percent) = (self.shortened, percent(self.shortened));
+            notes.push(format!(
+                "{number} of them ({percent}) have a stack that lacks its inner calls and ends in <cut>"
+            ));
+        }
+        // With --pause, the first sample of a process is always a remote one.
+        if self.remote > 1 && share(self.remote) >= NOTABLE_SHARE {
+            let effect = if args.pause {
+                "It was stopped from another core, so system calls get too large a share"
+            } else {
+                "It was read as it ran, so brief calls are cut; --pause gives whole stacks"
+            };
+            notes.push(format!(
+                "warning: in {} of the samples a thread could not be interrupted on its own core, as on macOS, behind a \
+                 cpuset, or for a real-time thread. {effect}",
+                percent(self.remote)
+            ));
+        }
+        if share(self.late) >= NOTABLE_SHARE {
+            notes.push(format!(
+                "warning: {} of the samples came more than 1 ms late, so waiting may get too large a share. On a busy \
+                 machine, or before Linux 6.12, run as root or with CAP_SYS_NICE",
+                percent(self.late)
+            ));
+        }
+        notes
+    }
+}

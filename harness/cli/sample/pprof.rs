@@ -1,0 +1,155 @@
+//! The profile format of pprof: a gzipped protocol buffer. The messages have only the fields that we fill in.
+
+use super::stacks::{Owner, Stacks};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use latchrig_reader::Frame;
+use prost::Message;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::Duration;
+
+/// A field that holds text is an index into `string_table`. Ids start at 1.
+#[derive(Message)]
+struct Profile {
+    #[prost(message, repeated, tag = "1")]
+    sample_type: Vec<ValueType>,
+    #[prost(message, repeated, tag = "2")]
+    sample: Vec<Sample>,
+    #[prost(message, repeated, tag = "4")]
+    location: Vec<Location>,
+    #[prost(message, repeated, tag = "5")]
+    function: Vec<Function>,
+    #[prost(string, repeated, tag = "6")]
+    string_table: Vec<String>,
+    #[prost(int64, tag = "10")]
+    duration_nanos: i64,
+}
+
+#[derive(Message)]
+struct ValueType {
+    #[prost(int64, tag = "1")]
+    kind: i64,
+    #[prost(int64, tag = "2")]
+    unit: i64,
+}
+
+#[derive(Message)]
+struct Sample {
+    /// Leaf first.
+    #[prost(uint64, repeated, tag = "1")]
+    location_id: Vec<u64>,
+    /// One for each sample type.
+    #[prost(int64, repeated, tag = "2")]
+    value: Vec<i64>,
+    #[prost(message, repeated, tag = "3")]
+    label: Vec<Label>,
+}
+
+#[derive(Message)]
+struct Label {
+    #[prost(int64, tag = "1")]
+    key: i64,
+    #[prost(int64, tag = "2")]
+    text: i64,
+}
+
+#[derive(Message)]
+struct Location {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(message, repeated, tag = "4")]
+    line: Vec<Line>,
+}
+
+#[derive(Message)]
+struct Line {
+    #[prost(uint64, tag = "1")]
+    function_id: u64,
+    #[prost(int64, tag = "2")]
+    line: i64,
+}
+
+/// It has no `system_name`. pprof would take that for C++, and strip `<module>` as a list of template arguments.
+#[derive(Message)]
+struct Function {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(int64, tag = "2")]
+    name: i64,
+    #[prost(int64, tag = "4")]
+    filename: i64,
+}
+
+pub(super) fn encode(stacks: &Stacks, duration: Duration) -> std::io::Result<Vec<u8>> {
+    let mut builder = Builder::default();
+    // The format asks for the empty string to come first.
+    builder.string("");
+    builder.profile.duration_nanos = duration.as_nanos() as i64;
+    for (kind, unit) in [("samples", "count"), ("wall", "nanoseconds")] {
+        let sample_type = ValueType { kind: builder.string(kind), unit: builder.string(unit) };
+        builder.profile.sample_type.push(sample_type);
+    }
+    for (owner, frames, weight) in stacks.iter() {
+        let sample = Sample {
+            location_id: frames.iter().rev().map(|frame| builder.location(frame)).collect(),
+            value: vec![weight.samples as i64, (weight.seconds * 1e9) as i64],
+            label: builder.labels(owner),
+        };
+        builder.profile.sample.push(sample);
+    }
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(&builder.profile.encode_to_vec())?;
+    encoder.finish()
+}
+
+/// Enters each string, function and location into the profile once.
+#[derive(Default)]
+struct Builder<'a> {
+    profile: Profile,
+    strings: BTreeMap<String, i64>,
+    /// By name and file.
+    functions: BTreeMap<(i64, i64), u64>,
+    locations: BTreeMap<&'a Frame, u64>,
+}
+
+impl<'a> Builder<'a> {
+    fn string(&mut self, text: &str) -> i64 {
+        *self.strings.entry(text.to_owned()).or_insert_with(|| {
+            self.profile.string_table.push(text.to_owned());
+            self.profile.string_table.len() as i64 - 1
+        })
+    }
+
+    /// pprof adds up the time of all lines of a function, so methods of different classes need different names.
+    fn function(&mut self, frame: &Frame) -> u64 {
+        let name = self.string(&frame.qualname);
+        let filename = self.string(&frame.file);
+        *self.functions.entry((name, filename)).or_insert_with(|| {
+            let id = self.profile.function.len() as u64 + 1;
+            self.profile.function.push(Function { id, name, filename });
+            id
+        })
+    }
+
+    fn location(&mut self, frame: &'a Frame) -> u64 {
+        if let Some(&id) = self.locations.get(frame) {
+            return id;
+        }
+        let line = Line { function_id: self.function(frame), line: frame.line.unwrap_or(0).into() };
+        let id = self.profile.location.len() as u64 + 1;
+        self.profile.location.push(Location { id, line: vec![line] });
+        self.locations.insert(frame, id);
+        id
+    }
+
+    fn labels(&mut self, owner: &Owner) -> Vec<Label> {
+        let labels = [
+            ("pid", owner.pid.map(|pid| pid.to_string())),
+            ("tid", owner.tid.map(|tid| tid.to_string())),
+            ("thread", owner.thread_name.clone()),
+        ];
+        let present = labels.into_iter().filter_map(|(key, text)| Some((key, text?)));
+        present.map(|(key, text)| Label { key: self.string(key), text: self.string(&text) }).collect()
+    }
+}
