@@ -1,4 +1,4 @@
-"""Starts the programs that are measured, on a core of their own."""
+"""Starts the programs that are measured, most of them on a core of their own."""
 
 import json
 import os
@@ -35,9 +35,14 @@ class Target:
         self.pid = process.pid
         self.greeting = self.listen()
 
-    def listen(self) -> Any:
+    def line(self) -> bytes:
         assert self.process.stdout
-        return json.loads(self.process.stdout.readline())
+        if line := self.process.stdout.readline():
+            return line
+        raise EOFError(f"the target ended with status {self.process.wait()}")
+
+    def listen(self) -> Any:
+        return json.loads(self.line())
 
     def ask(self) -> Any:
         assert self.process.stdin
@@ -46,8 +51,20 @@ class Target:
 
 
 @contextmanager
-def launch(python: Python, program: str, *arguments: object) -> Iterator[Target]:
-    command = ["taskset", "-c", str(TARGET_CORE), python.path, str(PROGRAMS / program), *map(str, arguments)]
+def unpinned() -> Iterator[None]:
+    """Lets this process, and those that it starts, run on any core."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, CORES)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+@contextmanager
+def launch(python: Python, program: str, *arguments: object, pinned: bool = True) -> Iterator[Target]:
+    taskset = ["taskset", "-c", str(TARGET_CORE)] if pinned else []
+    command = [*taskset, python.path, str(PROGRAMS / program), *map(str, arguments)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             yield Target(process)

@@ -12,3 +12,7 @@ class Settings:
     pythons: list[Python]
     seconds: float
     repeats: int
+    # The programs to profile. With none, each measurement takes its own choice.
+    shapes: list[str]
+    # Whether to measure distance and slowdown for the other samplers too.
+    peers: bool

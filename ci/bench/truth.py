@@ -9,6 +9,9 @@ from programs.shapes import ROUNDS
 from readers import Profile
 from settings import Settings
 
+CUT = "<cut> (latchrig:0)"
+MODES = {"plain": [], "paused": ["--pause"]}
+
 
 def outline(stack: str) -> str:
     """Each caller with its line, then the leaf's name: the form in which the target lists its stacks."""
@@ -18,7 +21,9 @@ def outline(stack: str) -> str:
 def count_impossible(profile: Profile, possible: list[str], label: str) -> int:
     """Names the most common ones. A sample without a stack counts, since the target is never outside Python code."""
     known = set(possible)
-    found = {stack: count for stack, count in profile.stacks.items() if outline(stack) not in known}
+    # The target lists a leaf without its line, and the last frame before a cut may be a leaf.
+    uncut = {stack: stack.removesuffix(CUT).removesuffix(";") for stack in profile.stacks}
+    found = {stack: n for stack, n in profile.stacks.items() if uncut[stack] and outline(uncut[stack]) not in known}
     if missing := profile.samples - sum(profile.stacks.values()):
         found["no stack"] = missing
     for stack in sorted(found, key=lambda stack: -found[stack])[:3]:
@@ -26,28 +31,16 @@ def count_impossible(profile: Profile, possible: list[str], label: str) -> int:
     return sum(found.values())
 
 
-def cell(profile: Profile, possible: list[str], label: str) -> str:
-    dropped = profile.dropped / (profile.samples + profile.dropped)
-    rate = count_impossible(profile, possible, label) / profile.samples * 10_000
-    return f"{rate:.2f} ({dropped:.0%}, {profile.shortened / profile.samples:.0%})"
-
-
 def measure(settings: Settings) -> None:
-    table.header(
-        "Impossible stacks in 10,000 (samples dropped, samples shortened)",
-        "shape",
-        *(py.label for py in settings.pythons),
-    )
-    paused = [[0, 0] for _ in settings.pythons]
-    for shape in ROUNDS:
-        cells = []
-        for python, tally in zip(settings.pythons, paused, strict=True):
+    table.header("Impossible stacks", "Python", "mode", "samples", "impossible", "shortened", "dropped")
+    for python in settings.pythons:
+        totals = {mode: [0, 0, 0, 0] for mode in MODES}
+        for shape in settings.shapes or ROUNDS:
             with launch(python, "shapes.py", shape) as target:
-                cells.append(
-                    cell(settings.latchrig.sample(target.pid, settings.seconds), target.greeting, python.label)
-                )
-                profile = settings.latchrig.sample(target.pid, settings.seconds / 4, "--pause")
-                tally[0] += count_impossible(profile, target.greeting, f"{python.label}, paused")
-                tally[1] += profile.samples
-        table.row(shape, *cells)
-    table.row("all, with `--pause`", *(f"{wrong} of {samples:,}" for wrong, samples in paused))
+                for mode, options in MODES.items():
+                    profile = settings.latchrig.sample(target.pid, settings.seconds, *options)
+                    impossible = count_impossible(profile, target.greeting, f"{python.label}, {mode}, {shape}")
+                    counts = (profile.samples, impossible, profile.shortened, profile.dropped)
+                    totals[mode] = [total + count for total, count in zip(totals[mode], counts, strict=True)]
+        for mode, total in totals.items():
+            table.row(python.label, mode, *(f"{count:,}" for count in total))

@@ -1,12 +1,14 @@
-"""A target that repeats one shape of calls as fast as it can: shapes.py SHAPE.
+"""A target that repeats one shape of calls as fast as it can: shapes.py SHAPE [REFERENCE SAMPLES].
 
-It first prints every stack that the shape can have, as the interpreter itself reports them.
+It first prints every stack that the shape can have, as the interpreter itself reports them. With the library
+that is built from reference.c, it then takes that many samples of itself.
 """
 
 from __future__ import annotations
 
 import ast
 import copy
+import ctypes
 import itertools
 import json
 import os
@@ -104,6 +106,12 @@ def {side}_scope():
     yield
     {side}3()
 
+def {side}_compute():
+    for _ in range(40):
+        pass
+
+def {side}_ask_kernel(): return os.getppid()
+
 def {side}_phases():
     while True:
         {side}3()
@@ -136,6 +144,7 @@ ROUNDS = {
     "one generator, two lines": ["next(a_stepped)", "next(a_stepped)"],
     "one loop, two generators": ["a_loop(a_items())", "a_loop(b_items())"],
     "mutual recursion": ["a_even(6)", "b_even(10)"],
+    "system call": ["a_compute()", "a_ask_kernel()"],
     "library: `ast.unparse`": ["ast.unparse(tree)"],
     "library: `deepcopy`, JSON": ["list(json.JSONEncoder().iterencode(copy.deepcopy(data)))"],
 }
@@ -161,7 +170,7 @@ def build(shape: str) -> Callable[[], None]:
     source = TEMPLATE.format(side="a", locals="p = q") + TEMPLATE.format(side="b", locals="p = q = r = s = t = u = v")
     source += "def one_round():\n" + "".join(f"    {line}\n" for line in ROUNDS[shape])
     names: dict[str, Any] = {"shared": shared, "wrapped": wrapped, "pause": pause}
-    names.update(ast=ast, contextmanager=contextmanager, copy=copy, json=json)
+    names.update(ast=ast, contextmanager=contextmanager, copy=copy, json=json, os=os)
     names.update(tree=ast.parse(source).body[6], data={"a": [1, {"b": (2.5, None)}], "c": {"d": ["e"]}})
     exec(compile(source, "shape.py", "exec"), names)  # noqa: S102
     for side in "ab":
@@ -193,6 +202,8 @@ def main() -> None:
             one_round()
         sys.setprofile(None)
         os.write(1, json.dumps(sorted(possible)).encode() + b"\n")
+        if len(sys.argv) > 2:
+            ctypes.PyDLL(sys.argv[2]).start(int(sys.argv[3]))
 
 
 if __name__ == "__main__":
