@@ -4,8 +4,8 @@ use crate::bundle;
 use crate::error::{Cause, Error, Result};
 use crate::expectations::Expectations;
 use crate::interpreter::Supplier;
+use crate::model::Outcome;
 use crate::os::interrupt;
-use crate::outcome::Outcome;
 use crate::results::{CaseResult, Finding, Results};
 use crate::trial::{Case, Held, Plan, Settings, Trial};
 use crate::values::Format;
@@ -85,6 +85,8 @@ pub fn untried(case: &Case, prepared: &std::result::Result<Plan, Error>) -> Case
         failed: Default::default(),
         rates: Default::default(),
         racy: case.scenario.racy.is_some(),
+        checks: Default::default(),
+        lacks: Default::default(),
         failures: Vec::new(),
         family: case.scenario.origin.family.clone(),
         tags: case.scenario.tags.clone(),
@@ -211,13 +213,20 @@ impl Shared<'_> {
 
 /// Returns the index of the finding, if it is a new one.
 fn tally(result: &mut CaseResult, trial: &Trial) -> Option<usize> {
-    if result.launches == 0 {
-        (result.outcome, result.message) = (Outcome::Pass, None);
+    let findings = &trial.findings;
+    // A case is a pass only once a launch of it has been judged.
+    if result.outcome == Outcome::Skip {
+        result.message = findings.not_judged.as_ref().map(|reason| format!("not judged: {reason}"));
+        if result.message.is_none() {
+            result.outcome = Outcome::Pass;
+        }
     }
-    (result.launches, result.attaches) = (result.launches + 1, result.attaches + trial.attaches);
+    result.launches += 1;
+    result.attaches += trial.attaches;
     result.failed.record(trial.failure.is_some());
-    result.rates.wrong.add(trial.rates.wrong);
-    result.rates.error.add(trial.rates.error);
+    result.rates.add(findings.rates);
+    result.lacks.extend(findings.lacks.iter().cloned());
+    findings.checks.0.iter().for_each(|check| result.checks.add(check.clone()));
     let failure = trial.failure.as_ref()?;
     if let Some(known) = result.failures.iter_mut().find(|known| known.failure.signature == failure.signature) {
         known.count += 1;

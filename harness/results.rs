@@ -1,12 +1,13 @@
 //! What a run found. This is the JSON of `run` and `stress`, and what every report is made from.
 
 use crate::interpreter::Interpreter;
-use crate::outcome::{Failure, Outcome};
+use crate::model::{CheckResults, Failure, Outcome, Rates};
 use crate::stats::Rate;
-use crate::trial::{Held, Rates};
+use crate::trial::Held;
 use crate::values::Format;
 use crate::version::Version;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -50,6 +51,12 @@ pub struct CaseResult {
     /// Of the answers or samples, in a racy scenario or under a sampler.
     pub rates: Rates,
     pub racy: bool,
+    /// What each check said, over all the launches.
+    #[serde(default)]
+    pub checks: CheckResults,
+    /// The fields that the subject's format has no place for, and that were therefore not judged.
+    #[serde(default)]
+    pub lacks: BTreeSet<String>,
     /// One for each signature, in the order first seen.
     pub failures: Vec<Finding>,
     pub family: String,

@@ -4,7 +4,7 @@ use super::history::History;
 use crate::error::{Context, Error, Result};
 use crate::files::write_atomically;
 use crate::interpreter::Source;
-use crate::outcome::Signature;
+use crate::model::Signature;
 use crate::scenario::Scenario;
 use crate::stats::Rate;
 use crate::text::file_name;

@@ -10,7 +10,7 @@ use crate::diagnosis::Secrets;
 use crate::error::{Context, Error, Result};
 use crate::evidence::{maps_diff, offsets_diff};
 use crate::interpreter::Interpreter;
-use crate::outcome::Failure;
+use crate::model::Failure;
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::subject::{Pin, Tool};
 use crate::text::file_name;
@@ -100,6 +100,7 @@ pub fn write(out: &Path, plan: &Plan, settings: Settings, trial: &Trial, launche
         file(SCENARIO, stored_scenario(&plan.case.scenario)?),
         file("README.md", readme::render(&index, plan, evidence, &maps, &offsets)),
         File { executable: true, ..file("repro.py", repro::render(&index, plan, script.iter().chain(&helpers))?) },
+        file("recording.json", serde_json::to_string(&trial.recording).doing("write JSON")?),
         file("maps.diff", maps),
         file("offsets.diff", offsets),
         file("target.stdout", &*evidence.target.stdout),

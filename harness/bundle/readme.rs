@@ -2,8 +2,8 @@
 
 use super::Index;
 use crate::interpreter::{Interpreter, Origin};
+use crate::model::Outcome;
 use crate::os::Finished;
-use crate::outcome::Outcome;
 use crate::scenario::{Scenario, source};
 use crate::text::{code_span, excerpt, fenced, shell_line};
 use crate::trial::{Evidence, Exchange, Plan};
@@ -130,7 +130,7 @@ fn exchanged(exchange: &Exchange, outcome: Outcome) -> String {
     let session = format!("$ {}\n{printed}\n[it {ending}]", shell_line(&exchange.command));
     let mut text = format!("## What the subject did\n\n{}", fenced("text", &session));
     if outcome == Outcome::Wrong {
-        let stack = |thread: &crate::trial::TrueThread| {
+        let stack = |thread: &crate::model::TrueThread| {
             let frames: String = thread.frames.iter().map(|frame| format!("    {frame}\n")).collect();
             format!("{thread}\n{}", if frames.is_empty() { "    (see `possible` in truth.json)\n" } else { &frames })
         };

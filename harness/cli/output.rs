@@ -1,7 +1,7 @@
 //! Standard output and standard error. A closed pipe is no error: its reader has seen enough.
 
 use crate::error::{Context, Error, Result};
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::report::github;
 use crate::text::printable;
 use crate::values::from_word;

@@ -66,7 +66,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let results = campaign.run()?;
     drop(progress);
     let (recorded, case) = (&bundle.index.failure.signature, &results.cases[0]);
-    let reproduced = case.failures.iter().any(|finding| finding.failure.signature == *recorded);
+    let reproduced = case.failures.iter().any(|finding| finding.failure.signature.matches(recorded));
     let text = match case.failures.first().map(|finding| &finding.failure) {
         Some(failure) if reproduced => {
             format!("the failure came back, in launch {}:\n  {recorded}\n  {}", case.launches, failure.detail)

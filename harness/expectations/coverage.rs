@@ -1,7 +1,7 @@
 //! The record of which cases ran, so that a gate cannot pass by running fewer.
 
 use super::entry::Kind;
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::results::CaseResult;
 use crate::trial::Case;
 use crate::values::list_or_nothing;

@@ -1,7 +1,7 @@
 //! One entry of an expectations file: a known outcome, and the cases that it is known for.
 
 use crate::interpreter::{Build, Interpreter, Trait};
-use crate::outcome::{Outcome, Signature};
+use crate::model::{Outcome, Signature};
 use crate::results::CaseResult;
 use crate::stats::Rate;
 use crate::values::{Share, from_word, is_default};

@@ -4,7 +4,7 @@ use super::coverage::{Coverage, Extent};
 use super::file::Expectations;
 use crate::error::{Cause, Error, Result};
 use crate::interpreter::Supplier;
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::results::CaseResult;
 use crate::text::count;
 use crate::trial::Case;

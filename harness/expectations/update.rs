@@ -5,7 +5,7 @@ use super::entry::{Entry, Scope};
 use super::file::Expectations;
 use crate::error::{Error, Result};
 use crate::files::{lock_for_update, write_atomically};
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::results::{CaseResult, Finding};
 use crate::trial::Case;
 use crate::values::Share;

@@ -2,7 +2,7 @@
 
 use super::entry::Entry;
 use super::file::Expectations;
-use crate::outcome::{Outcome, Signature};
+use crate::model::{Outcome, Signature};
 use crate::results::{CaseResult, Finding};
 use crate::scenario::Expect;
 

@@ -8,8 +8,8 @@ use crate::bundle::Bundle;
 use crate::campaign::in_parallel;
 use crate::error::{Context, Error, Result};
 use crate::model::Program;
+use crate::model::{Outcome, Phase, Signature};
 use crate::os::{Launcher, interrupt};
-use crate::outcome::{Outcome, Phase, Signature};
 use crate::scenario::Scenario;
 use crate::stats::Rate;
 use crate::text::{complaint, count, one_line};
@@ -198,7 +198,7 @@ impl<'a> Lab<'a> {
                 return Ok(Seen::Broken);
             }
         }
-        if signature == self.sought() {
+        if signature.matches(self.sought()) {
             self.slowest = self.slowest.max(took);
             // With the bundle's seed the failure may be sure to show, which makes for the better bundle.
             if self.mode == Mode::Seeded || !self.witnesses.contains_key(identity) {

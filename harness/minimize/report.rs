@@ -3,7 +3,7 @@
 use super::candidate::Size;
 use super::order::Order;
 use super::store::Other;
-use crate::outcome::Signature;
+use crate::model::Signature;
 use crate::stats::Rate;
 use crate::text::{count, excerpt, one_line, shell_line};
 use crate::values::Format;

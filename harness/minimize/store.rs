@@ -4,7 +4,7 @@ use super::candidate::Candidate;
 use crate::bundle;
 use crate::error::{Context, Error, Result};
 use crate::files::write_atomically;
-use crate::outcome::Signature;
+use crate::model::Signature;
 use crate::trial::{Plan, Settings, Trial};
 use serde::Serialize;
 use std::io::ErrorKind;

@@ -1,7 +1,17 @@
 //! Plain data that the other modules share. Nothing here starts a process or reads a file.
 
+mod aspect;
+mod check;
+mod outcome;
 mod program;
+mod stack;
 pub mod step;
+mod truth;
 
+pub use aspect::Aspect;
+pub use check::{CheckResult, CheckResults, CheckStatus, Rates};
+pub use outcome::{Failure, Mismatch, Outcome, Phase, Signature, generalize};
 pub use program::{CommandProgram, PYTHON, Program, Script, ScriptProgram};
+pub use stack::{Answer, Fields, Frame, Stack, Stacks, Unmatched, summary};
 pub use step::{Effect, Need, Step};
+pub use truth::{Possible, ThreadKind, TrueThread, Truth};

@@ -33,7 +33,11 @@ impl Stream {
         self.left_out += excess as u64;
     }
 
-    pub fn is_cut(&self) -> bool {
+    pub fn is_past_its_limit(&self) -> bool {
+        !self.tail.is_empty()
+    }
+
+    fn is_cut(&self) -> bool {
         self.left_out > 0
     }
 

@@ -3,7 +3,7 @@
 use super::capture::{Capture, EXCERPT, Tap};
 use super::confinement::{Confinement, Mounts};
 use super::system::{OS, Os};
-use super::{first_readable, interrupt, keeper};
+use super::{first_readable, keeper};
 use crate::error::{Context, Error, Result};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
@@ -19,7 +19,8 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Ending {
     Status(i32),
     Signal(i32),
@@ -150,14 +151,9 @@ impl Child {
         Ok(self.ending)
     }
 
-    /// Like `wait`, but it gives up on a process that has printed more than its limit.
-    pub fn wait_within_limit(&mut self, deadline: Instant) -> Result<Option<Ending>> {
-        loop {
-            let ending = self.wait(deadline.min(Instant::now() + interrupt::POLL))?;
-            if ending.is_some() || Instant::now() >= deadline || self.capture.look(|[stdout, _]| stdout.is_cut()) {
-                return Ok(ending);
-            }
-        }
+    /// Whether it has printed more than its limit on standard output.
+    pub fn has_overflowed(&self) -> bool {
+        self.capture.look(|[stdout, _]| stdout.is_past_its_limit())
     }
 
     pub fn has_ended(&mut self) -> Result<bool> {
@@ -182,7 +178,7 @@ impl Child {
             ending,
             stdout: stdout.text(),
             stderr: stderr.text(),
-            overflowed: stdout.is_cut(),
+            overflowed: stdout.is_past_its_limit(),
         })
     }
 
@@ -245,9 +241,20 @@ mod tests {
     fn endless_output_is_cut_off() {
         let launcher = Launcher { stdout_limit: Some(1 << 20), ..Launcher::default() };
         let mut child = launcher.spawn(Command::new("yes")).unwrap();
-        assert_eq!(child.wait_within_limit(Instant::now() + PATIENCE).unwrap(), None);
+        while !child.has_overflowed() {
+            assert_eq!(child.wait(Instant::now() + Duration::from_millis(10)).unwrap(), None);
+        }
         let finished = child.end();
         assert!(finished.overflowed && finished.stdout.len() < 2 << 20);
+    }
+
+    #[rstest]
+    #[case(1000, false)]
+    #[case(1001, true)]
+    fn one_byte_past_the_limit_is_too_much(#[case] bytes: usize, #[case] overflowed: bool) {
+        let launcher = Launcher { stdout_limit: Some(1000), ..Launcher::default() };
+        let finished = launcher.run(shell(&format!("head -c {bytes} /dev/zero")), PATIENCE).unwrap();
+        assert_eq!(finished.overflowed, overflowed);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What changed between two runs.
 
 use super::wording::title;
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::results::{CaseResult, Results};
 use crate::stats::Rate;
 use crate::text::{count, one_line};

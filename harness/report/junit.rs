@@ -3,7 +3,7 @@
 use super::grouping::{column, grouped};
 use super::wording::account;
 use crate::error::{Context, Result};
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::results::{CaseResult, Results};
 use crate::text::{one_line, printable};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};

@@ -1,6 +1,6 @@
 //! How many scenarios a subject met, of those that could tell.
 
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::results::CaseResult;
 use std::fmt;
 

@@ -2,7 +2,7 @@
 
 use super::grouping::{Column, column, columns, grouped};
 use super::wording::{account, cell, tally, title};
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::results::{CaseResult, Results};
 use crate::stats::Rate;
 use crate::text::{count, one_line, table};

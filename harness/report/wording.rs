@@ -1,6 +1,6 @@
 //! The phrases that every kind of report uses for a case.
 
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::results::{CaseResult, Results};
 use crate::text::{count, excerpt, one_line, shell_line};
 

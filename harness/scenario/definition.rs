@@ -3,8 +3,8 @@
 use crate::dap::Debugger;
 use crate::interpreter::{Build, Requirement, Trait};
 use crate::model::{CommandProgram, Effect, Need, Program, Script, Step};
+use crate::model::{Outcome, Signature};
 use crate::os::Os;
-use crate::outcome::{Outcome, Signature};
 use crate::subject::Claim;
 use crate::values::{Name, Period, Share, is_default};
 use crate::version::Range;

@@ -2,8 +2,8 @@
 
 use super::definition::Scenario;
 use super::file::ScenarioFile;
+use crate::model::Outcome;
 use crate::model::{CommandProgram, Effect, Need, PYTHON, Step};
-use crate::outcome::Outcome;
 use crate::subject::Claim;
 
 /// The key to point at, and the problem.

@@ -3,16 +3,18 @@
 use super::{Decoder, Shape};
 use crate::error::Result;
 use crate::interpreter::Trait;
+use crate::model::Aspect;
 use crate::text::suggestion;
 use crate::values::{Format, Name, Pattern, Period, is_default, word};
 use crate::version::Range;
 use crate::yaml::Document;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-const BLANKS: [&str; 8] = ["{pid}", "{python}", "{latchrig}", "{here}", "{file}", "{script}", "{rate}", "{interval}"];
+const PLACEHOLDERS: [&str; 8] =
+    ["{pid}", "{python}", "{latchrig}", "{here}", "{file}", "{script}", "{rate}", "{interval}"];
 
 /// Something that a subject may do beyond reporting stacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -60,6 +62,13 @@ pub struct Manifest {
     pub same_series: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub claims: Vec<Claim>,
+    /// Whether it stops the target in order to read it. A tool that does not is not tried where it would be killed while
+    /// it holds the target.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pauses: Option<bool>,
+    /// The targets whose thread ids it can give. For others its format counts as lacking them. The default is all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub thread_ids: Option<Range>,
     pub command: Vec<String>,
     #[serde(default)]
     pub output: Decoder,
@@ -86,6 +95,9 @@ pub struct Injection {
     /// What it needs to get in, each with the targets that it needs it for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub programs: BTreeMap<String, Range>,
+    /// What it may leave changed in the target, besides its memory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leaves: BTreeSet<Aspect>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -135,6 +147,13 @@ impl Manifest {
         if claim == Claim::Subprocesses { follows() } else { self.claims.contains(&claim) }
     }
 
+    /// What it may leave changed in the target. To run code there always changes the memory.
+    pub fn declared_changes(&self) -> BTreeSet<Aspect> {
+        let runs_code = self.injects.is_some() || self.output.shape() == Shape::Script;
+        let declared = self.injects.iter().flat_map(|injection| injection.leaves.iter().copied());
+        declared.chain(runs_code.then_some(Aspect::Memory)).collect()
+    }
+
     /// Every command, with the key that it is under.
     pub fn commands(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
         let sampling =
@@ -145,11 +164,14 @@ impl Manifest {
     fn check(&self) -> std::result::Result<(), (&'static str, String)> {
         let is_misspelt = |word: &&String| {
             let inner = word.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default();
-            !inner.is_empty() && inner.chars().all(char::is_alphabetic) && !BLANKS.contains(&word.as_str())
+            !inner.is_empty() && inner.chars().all(char::is_alphabetic) && !PLACEHOLDERS.contains(&word.as_str())
         };
         for (key, command) in self.commands() {
             if let Some(word) = command.iter().find(is_misspelt) {
-                return Err((key, format!("nothing is put in place of `{word}`; help: {}", suggestion(word, &BLANKS))));
+                return Err((
+                    key,
+                    format!("nothing is put in place of `{word}`; help: {}", suggestion(word, &PLACEHOLDERS)),
+                ));
             }
         }
         let sample = self.sample.as_ref();

@@ -2,13 +2,13 @@
 
 mod decoder;
 mod manifest;
-mod stack;
+mod running;
 mod tool;
 
 pub use decoder::{Decoder, Rules, Shape};
-pub use manifest::{Claim, Install, Manifest, Sampling};
-pub use stack::{Frame, Stack};
-pub use tool::{Blanks, Tool};
+pub use manifest::{Claim, Install, Manifest};
+pub use running::{Assignment, Mode, RunningSubject};
+pub use tool::Tool;
 
 use crate::embedded;
 use crate::error::{Error, Result};

@@ -34,7 +34,7 @@ pub struct Tool {
 
 /// What differs from one attach to the next.
 #[derive(Clone, Copy)]
-pub struct Blanks<'a> {
+pub struct Placeholders<'a> {
     pub pid: u32,
     pub rate: u64,
     pub file: &'a Path,
@@ -134,8 +134,8 @@ impl Tool {
 
     fn located_in(&self, programs: Option<PathBuf>) -> Result<Located> {
         let (tool, manifest) = (Self { programs, ..self.clone() }, self.manifest());
-        let blanks = Blanks { pid: 0, rate: 0, file: Path::new(""), script: Path::new("") };
-        let program = &tool.words(&manifest.command, blanks)?[0];
+        let placeholders = Placeholders { pid: 0, rate: 0, file: Path::new(""), script: Path::new("") };
+        let program = &tool.words(&manifest.command, placeholders)?[0];
         if which::which(program).is_err() {
             let place = if program.contains('/') { "is not an executable file" } else { "is not on the PATH" };
             return Err(Error { kind: NOT_INSTALLED, ..Error::unable(format!("the program `{program}` {place}")) });
@@ -145,7 +145,7 @@ impl Tool {
         }
         let does_not_start = |cause: String| Error::unable(format!("{} does not start here: {cause}", manifest.name));
         let finished = Launcher::default()
-            .run(tool.command(&tool.words(&manifest.version_command, blanks)?), Duration::from_secs(60));
+            .run(tool.command(&tool.words(&manifest.version_command, placeholders)?), Duration::from_secs(60));
         let finished = finished
             .map_err(|error| if error.cause == Cause::Unable { does_not_start(error.message) } else { error })?;
         let output = format!("{}\n{}", finished.stdout, finished.stderr);
@@ -160,15 +160,15 @@ impl Tool {
         }
     }
 
-    /// A command of the manifest with only the blanks filled that are the same for every attach.
+    /// A command of the manifest with only the placeholders filled that are the same for every attach.
     pub fn template(&self, command: &[String]) -> Result<Vec<String>> {
         self.fill(command, &[])
     }
 
-    pub fn words(&self, command: &[String], blanks: Blanks) -> Result<Vec<String>> {
-        let (pid, rate) = (blanks.pid.to_string(), blanks.rate.to_string());
-        let (file, script) = (blanks.file.to_string_lossy(), blanks.script.to_string_lossy());
-        let micros = (1_000_000 / blanks.rate.max(1)).to_string();
+    pub fn words(&self, command: &[String], placeholders: Placeholders) -> Result<Vec<String>> {
+        let (pid, rate) = (placeholders.pid.to_string(), placeholders.rate.to_string());
+        let (file, script) = (placeholders.file.to_string_lossy(), placeholders.script.to_string_lossy());
+        let micros = (1_000_000 / placeholders.rate.max(1)).to_string();
         self.fill(
             command,
             &[("{pid}", &pid), ("{rate}", &rate), ("{interval}", &micros), ("{file}", &file), ("{script}", &script)],
@@ -185,9 +185,8 @@ impl Tool {
             let mut pieces = word.split('{');
             let first = pieces.next().unwrap_or_default().to_owned();
             pieces.fold(first, |done, piece| {
-                let filled = values
-                    .iter()
-                    .find_map(|(blank, value)| Some(format!("{value}{}", piece.strip_prefix(&blank[1..])?)));
+                let filled =
+                    values.iter().find_map(|(name, value)| Some(format!("{value}{}", piece.strip_prefix(&name[1..])?)));
                 done + &filled.unwrap_or_else(|| format!("{{{piece}"))
             })
         };

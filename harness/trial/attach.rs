@@ -1,175 +1,191 @@
-//! One attach to one process, and the verdict on it.
+//! One run of the subject, from its start to the entry that records it.
 
-use super::judge::{self, Mismatch, Names};
-use super::session::Session;
-use super::truth::Kind;
-use super::{Exchange, Flow};
-use crate::os::{self, State, interrupt, signal};
-use crate::outcome::{Failure, Outcome};
-use crate::subject::{Claim, Shape};
+use super::follower::Follower;
+use super::job_control::GRACE;
+use super::launch::Launch;
+use super::window::{Observer, POLL_INTERVAL};
+use super::{Exchange, Flow, Stop};
+use crate::error::Result;
+use crate::judge;
+use crate::model::Answer;
+use crate::os::interrupt;
+use crate::recording::{Attach, Doubt, Knowledge, Manner, Reply, Terms, Window};
+use crate::subject::RunningSubject;
 use nix::sys::signal::Signal;
 use std::time::{Duration, Instant};
 
-/// How often a mismatch must come back before a thread that we do not control is no excuse for it.
-const CONFIRMATIONS: u32 = 3;
-const WATCH: Duration = Duration::from_millis(200);
+/// How long a process that is ending may take to show it.
+const ENDING_TIME: Duration = Duration::from_millis(250);
+/// How long a script's exit handlers may take.
+const EXIT_HANDLERS_TIME: Duration = Duration::from_secs(5);
 
-impl Session<'_> {
-    pub fn wrong(&self, mismatch: Mismatch) -> Failure {
-        Failure::new(Outcome::Wrong, self.launch.phase, mismatch.message).detail(mismatch.detail)
+/// An attach that is being recorded. The fields drop in this order: a tracer must go before its target can.
+pub struct OpenAttach<'a> {
+    /// `None` in a control, and once it has been finished.
+    pub subject: Option<RunningSubject<'a>>,
+    pub attach: Attach,
+    /// One for each of the latest windows, which are still being filled in.
+    pub observers: Vec<Observer>,
+    pub exchange: Option<Exchange>,
+}
+
+impl<'a> OpenAttach<'a> {
+    pub fn new(manner: Manner, knowledge: Knowledge) -> Self {
+        Self { subject: None, attach: Attach::new(manner, knowledge), observers: Vec::new(), exchange: None }
     }
 
-    pub fn attach_and_judge(&mut self, index: usize, stopped: bool) -> Flow<()> {
-        let mut doubts = 0;
-        let verdict = loop {
-            let (exchange, verdict) = self.attach_once(index, stopped)?;
-            match verdict {
-                Ok(Some(mismatch))
-                    if mismatch.doubtful && doubts < CONFIRMATIONS && self.watch_strangers(index, &exchange)? =>
-                {
-                    doubts += 1
-                }
-                Ok(None) => break None,
-                Ok(Some(mismatch)) => break Some((exchange, self.wrong(mismatch))),
-                Err(failure) => break Some((exchange, failure)),
+    pub fn open_window(&mut self, (observer, window): (Observer, Window)) {
+        self.observers.push(observer);
+        self.attach.windows.push(window);
+    }
+
+    pub fn open_windows(&mut self) -> impl Iterator<Item = (&mut Observer, &mut Window)> {
+        let first = self.attach.windows.len() - self.observers.len();
+        self.observers.iter_mut().zip(&mut self.attach.windows[first..])
+    }
+
+    /// Waits a moment for the subject to end, and returns whether it has. If not, takes a look at the target.
+    pub fn watch_briefly(&mut self) -> Result<bool> {
+        let Some(subject) = &mut self.subject else { return Ok(true) };
+        if subject.wait(Instant::now() + POLL_INTERVAL)? {
+            return Ok(true);
+        }
+        let first = self.attach.windows.len() - self.observers.len();
+        if let (Some(observer), Some(window)) = (self.observers.first(), self.attach.windows.get_mut(first)) {
+            observer.note_hold(window, subject);
+        }
+        Ok(false)
+    }
+
+    /// Returns whether the subject ended by itself, before its time was up or it had printed too much.
+    pub fn await_subject(&mut self) -> Result<bool> {
+        let deadline = Instant::now() + self.subject.as_ref().map_or(Duration::ZERO, |subject| subject.timeout);
+        while !self.watch_briefly()? {
+            if Instant::now() >= deadline || self.subject.as_ref().is_some_and(RunningSubject::has_overflowed) {
+                return Ok(false);
             }
+        }
+        Ok(true)
+    }
+
+    /// Kills the subject at the worst time: when it has the target stopped or traced, if it does by the deadline.
+    pub fn kill_while_holding(&mut self, deadline: Instant, is_sampler: bool) -> Result<()> {
+        let (Some(subject), [observer], [window]) = (&mut self.subject, &self.observers[..], &self.attach.windows[..])
+        else {
+            return Ok(());
         };
-        self.count(verdict)
-    }
-
-    /// In a racy scenario a wrong answer or an error only counts towards a rate. Otherwise it ends the trial.
-    pub fn count(&mut self, verdict: Option<(Exchange, Failure)>) -> Flow<()> {
-        let outcome = verdict.as_ref().map_or(Outcome::Pass, |(_, failure)| failure.outcome());
-        let is_counted = self.plan.case.scenario.racy.is_some()
-            && matches!(outcome, Outcome::Pass | Outcome::Wrong | Outcome::Error);
-        if is_counted {
-            self.trial.rates.error.record(outcome == Outcome::Error);
-            if outcome != Outcome::Error {
-                self.trial.rates.wrong.record(outcome == Outcome::Wrong);
-            }
+        let mut was_holding = observer.is_held(window);
+        while !was_holding && !subject.has_ended()? && Instant::now() < deadline {
+            std::thread::yield_now();
+            was_holding = observer.is_held(window);
         }
-        let Some((exchange, failure)) = verdict else { return Ok(()) };
-        if !is_counted {
-            self.trial.evidence.exchange = Some(exchange);
-            return Err(failure.into());
+        // A one-shot command that has neither held the target nor ended has hung, which the judge must get to see.
+        if was_holding || is_sampler {
+            subject.send(Signal::SIGKILL)?;
+            let deadline = Instant::now() + subject.timeout;
+            subject.wait(deadline)?;
         }
-        if self.example.as_ref().is_none_or(|example| example.outcome() == Outcome::Error && outcome == Outcome::Wrong)
-        {
-            (self.trial.evidence.exchange, self.example) = (Some(exchange), Some(failure));
-        }
+        self.attach.manner = Manner::Killed { was_holding };
         Ok(())
     }
 
-    fn attach_once(&mut self, index: usize, stopped: bool) -> Flow<(Exchange, Result<Option<Mismatch>, Failure>)> {
-        let manifest = self.plan.tool.manifest();
-        if stopped {
-            self.launch.stop(index)?;
+    /// Takes the look at the target that follows the subject's end. Whatever the subject left running is still there.
+    /// `was_stopped` says that the harness stopped the process before the attach.
+    pub fn close_windows(&mut self, launch: &mut Launch, terms: &Terms, was_stopped: bool) -> Flow<()> {
+        self.open_windows().for_each(|(observer, window)| observer.end(window));
+        for (observer, window) in self.open_windows() {
+            match observer.peer.filter(|_| was_stopped) {
+                Some(index) => launch.resume(index, window)?,
+                None => observer.ask_for_report(launch, window)?,
+            }
+            window.is_after_subject = true;
         }
-        let mut run = self.start_subject(&manifest.command, self.launch.peers[index].pid, 0)?;
-        run.exchange.truth = self.launch.peers[index].truth.clone();
-        let finished = run.child.wait_within_limit(Instant::now() + self.subject_timeout())?.is_some();
-        let answer = self.end_after(&mut run, |session| match (finished, stopped) {
-            // What state the target is in says nothing of a subject that we cut short. That it has died does.
-            (false, _) => session.launch.poll(index, Instant::now()).map(drop),
-            (true, true) => session.launch.resume(index).and_then(|()| session.launch.check_health(index)),
-            (true, false) => session.launch.check_health(index),
-        })?;
-        let mut exchange = run.exchange;
-        let verdict = self
-            .check_ending(&exchange.finished, &manifest.success)
-            .map(|()| self.compare(index, &answer, &mut exchange));
-        Ok((exchange, verdict))
-    }
-
-    fn compare(&self, index: usize, answer: &str, exchange: &mut Exchange) -> Option<Mismatch> {
-        let (manifest, truth) = (self.plan.tool.manifest(), &exchange.truth);
-        match manifest.output.shape() {
-            Shape::Script => {
-                let ran_here = truth.threads.iter().any(|thread| thread.ident.to_string() == answer);
-                (!ran_here).then(|| Mismatch::new("the script did not run in the target", ""))
+        let has_failed = |window: &Window| window.was_resumed || matches!(window.reply, Reply::StayedStopped);
+        let deadline = Instant::now() + GRACE;
+        loop {
+            self.look();
+            if self.attach.windows.iter().any(has_failed)
+                || judge::doubt(terms, &self.attach) != Some(Doubt::PassingChange)
+            {
+                return Ok(());
             }
-            Shape::Tasks => {
-                let listed: std::collections::HashSet<_> = manifest.output.tasks(answer).into_iter().collect();
-                let missing = truth.tasks.iter().find(|task| !listed.contains(*task));
-                missing.map(|task| Mismatch::new("a task is missing", format!("{task} is not listed")))
+            if Instant::now() >= deadline {
+                self.attach.followed_up.push(Doubt::PassingChange);
+                return Ok(());
             }
-            Shape::Stacks => {
-                exchange.reported = match manifest.output.stacks(answer) {
-                    Ok(stacks) => stacks,
-                    Err(problem) => return Some(Mismatch::new("the answer cannot be read", problem)),
-                };
-                let names = match () {
-                    () if self.plan.case.scenario.checks.contains(&Claim::ThreadNames) => Names::All,
-                    () if manifest.has_claim(Claim::ThreadNames) => Names::AllButMain,
-                    () => Names::None,
-                };
-                judge::stacks(truth, &exchange.reported, &self.launch.peers[index].restless, names)
-            }
+            interrupt::sleep_until(Instant::now() + 2 * POLL_INTERVAL)?;
         }
     }
 
-    /// Watches the threads that the rig does not control, with nothing attached, and marks those that move.
-    /// Returns whether there are any, and so whether the last answer deserves the benefit of the doubt.
-    fn watch_strangers(&mut self, index: usize, exchange: &Exchange) -> Flow<bool> {
-        let peer = &self.launch.peers[index];
-        let strangers = || {
-            let ours = peer
-                .truth
-                .threads
-                .iter()
-                .filter(|thread| thread.kind != Kind::Other)
-                .flat_map(|thread| thread.tids.first());
-            let (ours, mut threads): (Vec<_>, _) = (ours.collect(), os::threads(peer.pid));
-            threads.retain(|thread| !ours.contains(&&thread.tid));
-            threads
-        };
-        let before = strangers();
-        if before.is_empty() {
-            // One that has just ended was there when the truth was told.
-            return Ok(exchange.truth.threads.iter().any(|thread| thread.kind == Kind::Other));
+    /// Looks at each process again. Of the changes that earlier windows saw under a sampler, those that are gone now were
+    /// not lasting ones.
+    fn look(&mut self) {
+        let first = self.attach.windows.len() - self.observers.len();
+        let (earlier, open) = self.attach.windows.split_at_mut(first);
+        for (observer, window) in self.observers.iter().zip(open) {
+            let Some(state) = observer.look(window) else { continue };
+            let of_process = earlier.iter_mut().filter(|earlier| earlier.pid == window.pid);
+            let mut undone = Vec::new();
+            for changes in of_process.filter_map(|earlier| earlier.changes.as_mut()) {
+                undone.extend(changes.changed.extract_if(.., |change| !state.still_shows(change)));
+            }
+            // To put back what it had changed is no change either.
+            if let Some(changes) = &mut window.changes {
+                changes.changed.retain(|change| !undone.iter().any(|earlier| change.undoes(earlier)));
+            }
         }
-        interrupt::sleep_until(Instant::now() + WATCH)?;
-        let after = strangers();
-        let is_still =
-            |tid: u32| after.iter().any(|now| now.tid == tid && now.state.is_waiting() && before.contains(now));
-        let all_still = after.iter().all(|thread| is_still(thread.tid));
-        let others = peer.truth.threads.iter().filter(|thread| thread.kind == Kind::Other);
-        let restless = others.filter(|thread| !thread.tids.first().map_or(all_still, |&tid| is_still(tid)));
-        let restless: Vec<_> = restless.map(|thread| thread.ident).collect();
-        self.launch.peers[index].restless.extend(restless);
-        self.launch.check_health(index).map(|()| true)
     }
 
-    /// Kills the subject at the worst time: when it has the target stopped, if it ever has.
-    pub fn attach_and_kill(&mut self, index: usize) -> Flow<()> {
-        const SAMPLER_LOOKS: Duration = Duration::from_millis(100);
-        let (manifest, pid) = (self.plan.tool.manifest(), self.launch.peers[index].pid);
-        let mut run = self.start_subject(
-            manifest.sample.as_ref().map_or(&manifest.command, |sample| &sample.command),
-            pid,
-            1000,
-        )?;
-        let mut deadline = Instant::now() + self.subject_timeout();
-        if let Some(sampling) = &manifest.sample {
-            self.await_sampler(&mut run, sampling)?;
-            deadline = Instant::now() + SAMPLER_LOOKS;
-            interrupt::sleep_until(Instant::now() + Duration::from_micros(self.random.u64(..2000)))?;
+    /// Ends what is left of the subject, and takes in its answer.
+    pub fn finish_subject(&mut self, launch: &Launch) {
+        let Some(subject) = self.subject.take() else { return };
+        let command = subject.words.clone();
+        let (mut run, finished) = subject.finish();
+        run.complaint = run.complaint.map(|line| launch.secrets.hide(&line));
+        let window = self.attach.windows.iter().rfind(|window| window.is_read);
+        self.exchange = Some(Exchange {
+            pid: self.attach.windows.first().map_or(0, |window| window.pid),
+            command,
+            finished,
+            truth: window.and_then(|window| window.truth.clone()).unwrap_or_default(),
+            reported: match &run.answer {
+                Answer::Stacks(answer) if run.claims_success() => answer.stacks.clone(),
+                _ => Vec::new(),
+            },
+        });
+        self.attach.run = Some(run);
+    }
+
+    /// Gathers whatever further evidence the judge asks for.
+    pub fn follow_up_doubts(&mut self, launch: &mut Launch, follower: &mut dyn Follower, terms: &Terms) -> Flow<()> {
+        while let Some(doubt) = judge::doubt(terms, &self.attach) {
+            self.attach.followed_up.push(doubt);
+            match doubt {
+                // The first was followed up as the windows closed. The second is for the caller, who attaches again.
+                Doubt::PassingChange | Doubt::ThreadMovedOnce => {}
+                Doubt::MovingThread => {
+                    self.open_windows().try_for_each(|(observer, window)| observer.watch(launch, window))?;
+                }
+                Doubt::TargetEnding | Doubt::ExitHandlers => {
+                    let patience = if doubt == Doubt::TargetEnding { ENDING_TIME } else { EXIT_HANDLERS_TIME };
+                    let is_ending = follower.is_ending(launch, patience);
+                    self.attach.target_was_ending = matches!(is_ending, Ok(true) | Err(Stop::Target(_)));
+                    is_ending?;
+                }
+                Doubt::UnknownCode => {
+                    let frames = self
+                        .attach
+                        .stacks()
+                        .into_iter()
+                        .flat_map(|answer| &answer.stacks)
+                        .flat_map(|stack| &stack.frames);
+                    let nonexistent = launch.find_nonexistent(frames)?;
+                    if let Manner::Sampler(sampling) = &mut self.attach.manner {
+                        sampling.nonexistent = nonexistent;
+                    }
+                }
+            }
         }
-        let is_held =
-            || os::thread(pid, pid).is_some_and(|thread| thread.state == State::Stopped || thread.tracer.is_some());
-        while !is_held() && !run.child.has_ended()? && Instant::now() < deadline {
-            std::thread::yield_now();
-        }
-        let ended_by_itself = run.child.has_ended()?;
-        if !ended_by_itself {
-            signal(run.child.pid(), Signal::SIGKILL);
-        }
-        run.end();
-        self.end_after(&mut run, |session| session.launch.check_health(index))?;
-        let success = manifest.sample.as_ref().map_or(&manifest.success, |sample| &sample.success);
-        match self.check_ending(&run.exchange.finished, success) {
-            Err(failure) if ended_by_itself => self.count(Some((run.exchange, failure))),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 }

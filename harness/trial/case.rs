@@ -1,18 +1,17 @@
 //! A case, and all that must be at hand before it can be tried.
 
+use super::blame::ControlResults;
 use crate::dap;
 use crate::diagnosis::Secrets;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
-use crate::model::{Effect, Need, PYTHON};
+use crate::model::{Effect, Need, PYTHON, Step};
 use crate::os::{Confinement, Launcher, OS, Os};
-use crate::outcome::Signature;
 use crate::scenario::Scenario;
 use crate::subject::{Shape, Subject, Tool};
 use crate::text::shell_line;
-use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -33,8 +32,7 @@ pub struct Plan {
     /// For every launch of the target, controls included.
     pub confinement: Option<Arc<Confinement>>,
     pub(super) other_libpython: Option<PathBuf>,
-    /// Whose fault each trouble of the target was found to be, so that controls run once and not at every launch.
-    pub(super) blamed: Arc<Mutex<HashMap<Signature, (crate::outcome::Outcome, String)>>>,
+    pub(super) controls: Arc<ControlResults>,
 }
 
 impl Case {
@@ -116,7 +114,7 @@ impl Case {
             programs,
             confinement,
             other_libpython,
-            blamed: Arc::default(),
+            controls: Arc::default(),
         })
     }
 
@@ -126,6 +124,8 @@ impl Case {
             format!("does not claim {claim}")
         } else if scenario.has_need(Need::Sampler) && manifest.sample.is_none() {
             "has no sampler to keep attached".into()
+        } else if scenario.steps().contains(&Step::AttachAndKill) && manifest.pauses == Some(false) {
+            "never holds the target, so it cannot be killed in the act".into()
         } else if self.subject.is_nobody() && !scenario.is_command() {
             "attaches to nothing, so it is only for a command".into()
         } else if scenario.is_command() && manifest.output.shape() != Shape::Stacks {

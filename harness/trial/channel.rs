@@ -1,11 +1,11 @@
-//! The private line to one process of a target: a JSON object a line in, a byte a command out.
+//! The channel to one process of a target. It sends a JSON object on each line, and gets one byte for each order.
 
-use super::truth::{Possible, Truth};
 use crate::diagnosis::Owners;
 use crate::error::{Context, Result};
+use crate::model::{Frame, Possible, Truth};
 use crate::os;
+use crate::recording::Motion;
 use serde::Deserialize;
-use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
@@ -48,6 +48,10 @@ pub enum Message {
     Running {
         functions: Vec<Possible>,
     },
+    /// The answer to `Order::FindFunctions`.
+    Nonexistent {
+        frames: Vec<Frame>,
+    },
     Checkpoint {
         mode: Mode,
         r#final: bool,
@@ -63,14 +67,16 @@ pub enum Order {
     Ping = b'p',
     /// Tell Yama to admit our subjects, and report again.
     Admit = b'y',
+    /// Look up the functions in `functions.json`, and report again.
+    FindFunctions = b'f',
 }
 
 pub struct Peer {
     pub pid: u32,
     /// As of its last report.
     pub truth: Truth,
-    /// Threads of the scenario's own that were seen to move, by `ident`. Their stacks cannot be known.
-    pub restless: HashSet<u64>,
+    /// What watching it at this checkpoint has shown.
+    pub motion: Motion,
     /// Whoever traced it before any subject did.
     pub own_tracer: Option<u32>,
     pub admitted: bool,
@@ -83,8 +89,16 @@ pub struct Peer {
 impl Peer {
     pub fn new(stream: UnixStream) -> Result<Self> {
         let pid = os::peer(&stream).doing("identify the target")?;
-        let ((truth, restless), stream) = (Default::default(), BufReader::with_capacity(64 << 10, stream));
-        Ok(Self { pid, truth, restless, own_tracer: None, admitted: false, stream, received: Vec::new(), searched: 0 })
+        Ok(Self {
+            pid,
+            truth: Truth::default(),
+            motion: Motion::default(),
+            own_tracer: None,
+            admitted: false,
+            stream: BufReader::with_capacity(64 << 10, stream),
+            received: Vec::new(),
+            searched: 0,
+        })
     }
 
     pub fn source(&self) -> BorrowedFd<'_> {

@@ -1,4 +1,4 @@
-//! One running target: its folder, its processes, and its line to each.
+//! One running target: its folder, its processes, and its channel to each.
 
 use super::channel::{Message, Order, Peer};
 use super::printed::Printed;
@@ -6,8 +6,10 @@ use super::{Flow, Plan, Settings};
 use crate::diagnosis::{Diagnosis, FailureSnapshot, Handlers, Secrets};
 use crate::error::{Context, Result};
 use crate::evidence::View;
+use crate::model::{Frame, Phase};
 use crate::os::{self, Child, Death, Launcher, first_readable};
-use crate::outcome::{Failure, Outcome, Phase, generalize};
+use crate::recording::{Motion, TargetEvent};
+use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -83,18 +85,37 @@ impl Launch {
         View::of_process(self.peers.get(index)?.pid, label.into(), self.folder())
     }
 
-    pub fn pids(&self) -> Vec<u32> {
+    /// The ids of its processes and threads.
+    pub fn ids(&self) -> Vec<u32> {
         let threads =
             self.peers.iter().flat_map(|peer| &peer.truth.threads).flat_map(|thread| thread.tids.iter().copied());
         self.peers.iter().map(|peer| peer.pid).chain(threads).chain([self.child.pid()]).collect()
     }
 
-    pub fn failure(&self, outcome: Outcome, message: &str) -> Failure {
-        Failure::new(outcome, self.phase, generalize(&self.secrets.hide(message), &self.pids()))
+    /// Forgets what was seen at the last checkpoint. While a sampler is attached, a tracer may be the subject.
+    pub fn begin_checkpoint(&mut self, is_nothing_attached: bool) {
+        for peer in &mut self.peers {
+            peer.motion = Motion::default();
+            if is_nothing_attached {
+                peer.own_tracer = os::thread(peer.pid, peer.pid).and_then(|thread| thread.tracer);
+            }
+        }
+    }
+
+    /// Asks the main process which of these frames name no function of its code.
+    pub fn find_nonexistent<'f>(&mut self, frames: impl Iterator<Item = &'f Frame>) -> Flow<Option<Vec<Frame>>> {
+        let functions: BTreeSet<_> = frames.filter_map(|frame| Some((&frame.function, frame.file.as_ref()?))).collect();
+        let question = self.folder().join("functions.json");
+        std::fs::write(&question, serde_json::json!(functions).to_string()).on("write", &question)?;
+        self.peers[0].order(Order::FindFunctions);
+        let answer = self.message(0)?;
+        let Message::Nonexistent { frames } = answer else { return Ok(None) };
+        self.await_report(0)?;
+        Ok(Some(frames))
     }
 
     /// Lets the target run until it is at a checkpoint, or has begun its script.
-    pub fn next_event(&mut self) -> Flow<Message> {
+    pub fn next_message(&mut self) -> Flow<Message> {
         loop {
             if self.peers.is_empty() {
                 self.accept()?;
@@ -121,7 +142,7 @@ impl Launch {
             Ok(first_readable(&[launch.listener.as_fd(), launch.child.end_notice()], deadline)?)
         })?;
         if ready != 0 {
-            return Err(self.death(0)?.into());
+            return Err(self.death(0));
         }
         self.peers.push(Peer::new(self.listener.accept().doing("accept the target's call")?.0)?);
         Ok(())
@@ -135,8 +156,12 @@ impl Launch {
     pub fn poll(&mut self, index: usize, deadline: Instant) -> Flow<Option<Message>> {
         loop {
             match self.peers[index].take() {
-                Ok(Some(Message::Unmet { reason })) => return Err(self.failure(Outcome::Unmet, &reason).into()),
-                Ok(Some(Message::Skip { reason })) => return Err(self.failure(Outcome::Skip, &reason).into()),
+                Ok(Some(Message::Unmet { reason })) => {
+                    return Err(self.stop_for(TargetEvent::Unmet { reason: self.secrets.hide(&reason) }));
+                }
+                Ok(Some(Message::Skip { reason })) => {
+                    return Err(self.stop_for(TargetEvent::Skipped { reason: self.secrets.hide(&reason) }));
+                }
                 Ok(Some(Message::Handlers { owners })) => {
                     let when = self.step.map_or("at a checkpoint".into(), |step| format!("after step {step}"));
                     if index == 0 {
@@ -146,18 +171,13 @@ impl Launch {
                 }
                 Ok(Some(message)) => return Ok(Some(message)),
                 Ok(None) => {}
-                Err(problem) => {
-                    return Err(self
-                        .failure(Outcome::TargetCrash, "the target sent a garbled message")
-                        .detail(problem)
-                        .into());
-                }
+                Err(problem) => return Err(self.stop_for(TargetEvent::Garbled { problem })),
             }
             let ready = first_readable(&[self.peers[index].source(), self.child.end_notice()], deadline)?;
             match ready {
                 Some(0) if self.peers[index].receive() => {}
-                Some(0) => return Err(self.death(index)?.into()),
-                Some(_) => return Err(self.death(0)?.into()),
+                Some(0) => return Err(self.death(index)),
+                Some(_) => return Err(self.death(0)),
                 None => return Ok(None),
             }
         }
@@ -183,7 +203,9 @@ impl Launch {
     pub fn admit_subjects(&mut self, unprivileged: bool, follows_children: bool) -> Flow<()> {
         for index in 0..self.peers.len() {
             let peer = &mut self.peers[index];
-            if !std::mem::replace(&mut peer.admitted, true)
+            let is_new = !peer.admitted;
+            peer.admitted = true;
+            if is_new
                 && (follows_children || peer.pid != self.child.pid())
                 && os::yama_scope() == Some(1)
                 && (unprivileged || !os::may_trace_anything())

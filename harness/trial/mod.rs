@@ -1,35 +1,36 @@
-//! One trial: launch a target, attach the subject at each checkpoint, and judge what it says and does.
+//! One trial: launch a target, attach the subject wherever the program allows, and record what happens.
+//!
+//! The trial decides nothing. It hands each entry of its recording to the judge, and stops when the judge has found a
+//! failure, so that the target is still there to take evidence from.
 
 mod attach;
 mod blame;
 mod case;
 mod channel;
 mod command;
-mod health;
+mod evidence;
+mod failure;
+mod follower;
+mod held;
 mod invocation;
-mod judge;
+mod job_control;
 mod launch;
 mod printed;
-mod run;
+
+mod recorder;
+mod rigged;
 mod sampler;
-mod script;
-mod session;
-mod trouble;
-mod truth;
+mod window;
 
 pub use case::{Case, Plan};
-pub use trouble::Held;
-pub use truth::{Thread as TrueThread, Truth};
+pub use evidence::{Evidence, Exchange};
+pub use held::Held;
 
-use crate::diagnosis::{FailureSnapshot, Handlers};
 use crate::error::{Error, Result};
 use crate::evidence::View;
-use crate::os::Finished;
-use crate::outcome::Failure;
-use crate::stats::Rate;
-use crate::subject::Stack;
-use serde::{Deserialize, Serialize};
-use session::Session;
+use crate::judge::Findings;
+use crate::model::Failure;
+use crate::recording::{Recording, TargetFailure};
 use std::time::Duration;
 
 /// What may differ between two trials of one case.
@@ -46,60 +47,30 @@ pub struct Settings {
     pub hold: bool,
 }
 
-/// How many answers or samples were wrong, and how many failed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct Rates {
-    pub wrong: Rate,
-    pub error: Rate,
-}
-
 #[derive(Debug, Default)]
 pub struct Trial {
-    /// `None` is a pass.
+    /// The failure that stands, once controls have shown whose it is. Without one, the trial is a pass unless
+    /// `findings.not_judged` says why it is none.
     pub failure: Option<Failure>,
+    pub findings: Findings,
+    pub recording: Recording,
     pub attaches: u64,
-    /// Only for a racy scenario or a sampler.
-    pub rates: Rates,
+    /// Only of a failure.
     pub evidence: Evidence,
     pub duration: Duration,
     pub held: Option<Held>,
 }
 
-/// What was seen of a failure.
-#[derive(Debug, Default)]
-pub struct Evidence {
-    pub last_good: Option<View>,
-    pub failing: Option<View>,
-    pub snapshot: Option<Vec<u8>>,
-    pub exchange: Option<Exchange>,
-    pub target: Finished,
-    pub scene: FailureSnapshot,
-    pub handlers: Handlers,
-}
-
-/// One run of the subject.
-#[derive(Clone, Debug, Default)]
-pub struct Exchange {
-    pub pid: u32,
-    pub command: Vec<String>,
-    pub finished: Finished,
-    pub truth: Truth,
-    pub reported: Vec<Stack>,
-}
-
 /// Why a trial ends early.
 enum Stop {
-    Failure(Failure),
+    /// The target failed, and that is yet to be recorded.
+    Target(TargetFailure),
+    /// The judge has found a failure in what was recorded.
+    Judged,
     Error(Error),
 }
 
 type Flow<T> = std::result::Result<T, Stop>;
-
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
-        Self::Failure(failure)
-    }
-}
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
@@ -109,11 +80,7 @@ impl From<Error> for Stop {
 
 impl Plan {
     pub fn trial(&self, settings: Settings) -> Result<Trial> {
-        let (mut trial, course) = Session::attached(self, settings)?;
-        if let Some(failure) = &mut trial.failure {
-            blame::assign(self, Settings { thorough: false, hold: false, ..settings }, &course, failure)?;
-        }
-        Ok(trial)
+        blame::trial_with_controls(self, settings)
     }
 
     /// A target that has run no step, to compare with when a failure had no good attach before it.
@@ -126,9 +93,9 @@ impl Plan {
         scenario.program = crate::model::Program::Steps(Vec::new());
         scenario.debugger = None;
         let mut launch = launch::Launch::start(&bare, Settings { hold: false, ..settings })?;
-        match launch.next_event() {
+        match launch.next_message() {
             Ok(_) => Ok(launch.view(0, "a fresh launch that has run no step")),
-            Err(Stop::Failure(_)) => Ok(None),
+            Err(Stop::Target(_) | Stop::Judged) => Ok(None),
             Err(Stop::Error(error)) => Err(error),
         }
     }

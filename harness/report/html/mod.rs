@@ -7,7 +7,7 @@ mod stacks;
 use super::grouping::{Column, column, columns, grouped};
 use super::wording::{account, cell, command, tally, title};
 use crate::error::{Context, Result};
-use crate::outcome::Outcome;
+use crate::model::Outcome;
 use crate::results::{CaseResult, Results};
 use crate::text::printable;
 use askama::Template;

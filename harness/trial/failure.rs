@@ -1,95 +1,80 @@
-//! Putting a target's crash or hang into words, and keeping what it leaves.
+//! Observing a target's crash or hang, and keeping what it leaves.
 
-use super::Flow;
 use super::launch::Launch;
+use super::{Flow, Stop};
 use crate::dap;
 use crate::diagnosis::{Diagnosis, FailureSnapshot, HangDetector, Verdict};
-use crate::error::Result;
-use crate::os::{self, Ending, Finished, interrupt, signal};
-use crate::outcome::{Failure, Outcome};
-use crate::text::complaint;
+use crate::os::{Ending, Finished, signal};
+use crate::recording::{TargetEvent, TargetFailure};
 use latchrig_reader::target::Process;
 use nix::sys::signal::Signal;
-use std::fmt;
 use std::time::{Duration, Instant};
 
-/// A failed launch whose processes are kept for a debugger. Dropping it ends them.
-pub struct Held {
-    launch: Launch,
-}
-
-impl fmt::Debug for Held {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_list().entries(self.pids()).finish()
-    }
-}
-
-impl Held {
-    pub fn pids(&self) -> Vec<u32> {
-        let mut pids = Process::descendants(self.launch.child.keeper());
-        // A zombie is nothing to debug.
-        pids.retain(|&pid| !os::threads(pid).is_empty());
-        pids
-    }
-
-    pub fn tree(&self) -> String {
-        FailureSnapshot::tree(self.launch.child.keeper(), &self.launch.secrets)
-    }
-
-    /// Until Ctrl-C, or until none of the processes is left.
-    pub fn wait(&self) {
-        while !self.pids().is_empty() && interrupt::sleep_until(Instant::now() + Duration::from_millis(250)).is_ok() {}
-    }
-}
-
 impl Launch {
+    /// Ends the trial with what has been seen of the target.
+    pub fn stop_for(&self, event: TargetEvent) -> Stop {
+        Stop::Target(TargetFailure { phase: self.phase, event })
+    }
+
     /// For a wait that has already lasted its whole timeout.
-    pub fn hang(&mut self) -> Failure {
+    pub fn hang(&mut self) -> Stop {
         self.diagnosed(HangDetector::examine_now(self.child.keeper()))
     }
 
-    pub fn diagnosed(&mut self, mut diagnosis: Diagnosis) -> Failure {
+    pub fn diagnosed(&mut self, mut diagnosis: Diagnosis) -> Stop {
         let waited = humantime::format_duration(self.timeout);
-        let mut lines = dap::neglected(&dap::transcript(self.folder()));
-        if !lines.is_empty() {
+        let mut findings = dap::neglected(&dap::transcript(self.folder()));
+        if !findings.is_empty() {
             diagnosis.verdict = Verdict::AwaitingDebugger;
         }
-        lines.extend(diagnosis.findings.iter().cloned());
-        lines.push(match diagnosis.verdict {
+        findings.extend(diagnosis.findings.iter().cloned());
+        findings.push(match diagnosis.verdict {
             Verdict::Progressing => format!("it may be slow, or in an endless loop; its timeout is {waited}"),
             _ => format!("it said nothing for {waited}"),
         });
         // A pool waits for ever for a worker that the kernel killed for its memory.
-        lines.extend(self.deaths.iter().map(|death| format!("process {} {}", death.pid, Ending::Signal(death.signal))));
-        let failure = self.failure(Outcome::TargetHang, &diagnosis.verdict.message());
+        findings
+            .extend(self.deaths.iter().map(|death| format!("process {} {}", death.pid, Ending::Signal(death.signal))));
+        let message = diagnosis.verdict.message();
         self.diagnosis = Some(diagnosis);
-        failure.detail(lines.join("\n"))
+        self.stop_for(TargetEvent::Hung { message, place: None, findings })
     }
 
-    pub fn overtime(&self, limit: Duration) -> Failure {
-        let detail =
+    pub fn overtime(&self, limit: Duration) -> Stop {
+        let finding =
             format!("it was given {}; if it needs longer, raise the timeout", humantime::format_duration(limit));
-        self.failure(Outcome::TargetHang, &Verdict::Progressing.message()).detail(detail)
+        self.stop_for(TargetEvent::Hung {
+            message: Verdict::Progressing.message(),
+            place: None,
+            findings: vec![finding],
+        })
     }
 
-    /// A process has closed its line, or the one that we started has ended.
-    pub fn death(&mut self, index: usize) -> Result<Failure> {
-        if index > 0 && !self.child.has_ended()? {
-            let pid = self.peers[index].pid;
-            return Ok(self.failure(Outcome::TargetCrash, "a worker died").detail(format!("it was process {pid}")));
-        }
-        let Some(ending) = self.child.wait(Instant::now() + self.timeout)? else { return Ok(self.hang()) };
-        self.secure_scene();
+    /// A process has closed its channel, or the one that we started has ended.
+    pub fn death(&mut self, index: usize) -> Stop {
+        let patience = if index > 0 { Duration::ZERO } else { self.timeout };
+        let ending = match self.child.wait(Instant::now() + patience) {
+            Ok(Some(ending)) => ending,
+            Ok(None) if index > 0 => return self.stop_for(TargetEvent::WorkerVanished { pid: self.peers[index].pid }),
+            Ok(None) => return self.hang(),
+            Err(error) => return Stop::Error(error),
+        };
+        self.secure_snapshot();
         let stderr = self.settle_output().stderr;
-        let is_exception = stderr.contains("Traceback (most recent call last):") || stderr.contains("\nSyntaxError:");
-        let cause = complaint(&stderr).filter(|_| is_exception).map(|line| format!(": {line}")).unwrap_or_default();
-        let last_lines = Vec::from_iter(stderr.lines().rev().take(12)).into_iter().rev();
-        let lines: Vec<_> = self.handlers.takeovers().chain(last_lines).collect();
-        Ok(self.failure(Outcome::TargetCrash, &format!("the target {ending}{cause}")).detail(lines.join("\n")))
+        let handler_takeovers = self.handlers.takeovers().map(String::from).collect();
+        self.stop_for(TargetEvent::Ended { ending, stderr, handler_takeovers })
+    }
+
+    /// Waits for a script that has passed its last checkpoint to exit.
+    pub fn await_exit(&mut self) -> Flow<()> {
+        match self.patiently(|launch, deadline| Ok(launch.child.wait(deadline)?))? {
+            Ending::Status(0) => Ok(()),
+            _ => Err(self.death(0)),
+        }
     }
 
     /// Takes the evidence that needs live processes, unless it has been taken.
-    pub fn secure_scene(&mut self) {
+    pub fn secure_snapshot(&mut self) {
         if self.scene.is_some() {
             return;
         }
@@ -101,8 +86,8 @@ impl Launch {
         self.scene = Some(FailureSnapshot::take(root, self.diagnosis.take(), self.settings.thorough, &self.secrets));
     }
 
-    pub fn take_scene(&mut self) -> FailureSnapshot {
-        self.secure_scene();
+    pub fn take_snapshot(&mut self) -> FailureSnapshot {
+        self.secure_snapshot();
         let mut scene = self.scene.replace(FailureSnapshot::default()).unwrap_or_default();
         let peers = self.peers.iter().map(|peer| peer.pid);
         let pids: Vec<_> = self.deaths.iter().map(|death| death.pid).chain(peers).chain([self.child.pid()]).collect();
@@ -129,10 +114,6 @@ impl Launch {
         Finished { stdout, stderr, ..finished }
     }
 
-    pub fn into_held(self) -> Option<Held> {
-        self.settings.hold.then_some(Held { launch: self })
-    }
-
     /// Runs `wait` up to one deadline after another, until it gives something or the target is found to hang.
     pub fn patiently<T>(&mut self, mut wait: impl FnMut(&mut Self, Instant) -> Flow<Option<T>>) -> Flow<T> {
         let mut detector = HangDetector::new(self.child.keeper(), self.timeout);
@@ -142,7 +123,7 @@ impl Launch {
             }
             if let Some(diagnosis) = detector.check() {
                 // The diagnosis itself took time.
-                return wait(self, Instant::now())?.ok_or_else(|| self.diagnosed(diagnosis).into());
+                return wait(self, Instant::now())?.ok_or_else(|| self.diagnosed(diagnosis));
             }
         }
     }

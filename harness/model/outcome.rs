@@ -1,5 +1,6 @@
 //! How a trial can end.
 
+use super::{Aspect, Frame};
 use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,11 @@ pub enum Outcome {
 impl Outcome {
     pub fn is_failure(self) -> bool {
         !matches!(self, Self::Pass | Self::Skip)
+    }
+
+    /// Whether it is the target that failed, through the subject's fault or its own.
+    pub fn is_of_the_target(self) -> bool {
+        matches!(self, Self::Harm | Self::TargetCrash | Self::TargetHang)
     }
 }
 
@@ -52,13 +58,64 @@ pub enum Phase {
 pub struct Signature {
     pub outcome: Outcome,
     pub phase: Phase,
+    /// The class of the failure. Expectations files match it, so its wording stays the same between releases.
     pub message: String,
+    /// Which fault of that class it is: where it crashed, who waits for what, or which test failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+}
+
+impl Signature {
+    /// Whether this is the failure that `recorded` stands for. One that was recorded without a place stands for any.
+    pub fn matches(&self, recorded: &Self) -> bool {
+        let is_same_class =
+            self.outcome == recorded.outcome && self.phase == recorded.phase && self.message == recorded.message;
+        is_same_class && (recorded.place.is_none() || self.place == recorded.place)
+    }
 }
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} ({}): {}", self.outcome, crate::values::word(&self.phase), self.message)
+        write!(f, "{} ({}): {}", self.outcome, crate::values::word(&self.phase), self.message)?;
+        match &self.place {
+            Some(place) => write!(f, " [{place}]"),
+            None => Ok(()),
+        }
     }
+}
+
+/// What was expected and what was got, for a reproducer to assert. Frames are leaf first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    /// A thread's stack is reported wrongly, or not at all. `expected` is empty for a thread that never stands still.
+    Stack {
+        thread_name: Option<String>,
+        expected: Vec<Frame>,
+        got: Option<Vec<Frame>>,
+    },
+    /// No thread can have had this stack.
+    InventedStack {
+        got: Vec<Frame>,
+    },
+    ThreadId {
+        expected: u32,
+        got: Option<u64>,
+    },
+    ThreadName {
+        expected: String,
+        got: Option<String>,
+    },
+    MissingTask {
+        name: String,
+    },
+    /// This part of the output fits no rule of the manifest.
+    UnmatchedText {
+        text: String,
+    },
+    /// The attach left this aspect of the target changed.
+    Changed {
+        aspect: Aspect,
+    },
 }
 
 /// Any end other than `pass`.
@@ -70,11 +127,18 @@ pub struct Failure {
     pub detail: String,
     /// The last step that the target had begun, counted from 1.
     pub step: Option<usize>,
+    /// The name of the check that found it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    /// It is not stored, since a stack may have thousands of frames.
+    #[serde(skip)]
+    pub mismatch: Option<Box<Mismatch>>,
 }
 
 impl Failure {
     pub fn new(outcome: Outcome, phase: Phase, message: impl Into<String>) -> Self {
-        Self { signature: Signature { outcome, phase, message: message.into() }, detail: String::new(), step: None }
+        let signature = Signature { outcome, phase, message: message.into(), place: None };
+        Self { signature, detail: String::new(), step: None, check: None, mismatch: None }
     }
 
     #[must_use]

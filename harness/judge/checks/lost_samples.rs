@@ -1,0 +1,34 @@
+//! A sampler does not lose too many samples. Tools exit 0 with most of them lost, and say so only in a line of text.
+
+use crate::judge::verdict::{Fault, Verdict, too_many_errors};
+use crate::model::{Outcome, Rates};
+use crate::recording::{Attach, LostSamples, Terms};
+use crate::stats::Rate;
+
+pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
+    let (sampling, answer) = (attach.sampling()?, attach.stacks()?);
+    // A stack that the subject marks as incomplete is a lost sample too.
+    let cut =
+        answer.stacks.iter().filter(|stack| stack.is_cut).fold(0, |sum: u64, stack| sum.saturating_add(stack.count));
+    let error = match &attach.run.as_ref()?.lost_samples {
+        LostSamples::NotFound { pattern } => {
+            let fault =
+                Fault::new(Outcome::Error, "the manifest's `errors` pattern matches nothing that the sampler printed");
+            return Some(Verdict::Fail(
+                fault.detail(format!("so its lost samples cannot be counted; the pattern is {pattern}")),
+            ));
+        }
+        _ if sampling.spans_steps => {
+            return Some(Verdict::not_judged("samples may rightly fail while the target runs steps, as in an exec"));
+        }
+        LostSamples::NotDeclared if cut == 0 => {
+            return Some(Verdict::not_judged("the manifest has no `errors` pattern to count them with"));
+        }
+        LostSamples::NotDeclared => Rate { count: cut, of: answer.samples() },
+        LostSamples::Counted(own) => {
+            Rate { count: own.count.saturating_add(cut).min(own.of.max(own.count)), of: own.of }
+        }
+    };
+    let fault = too_many_errors(error, terms.ceilings.unwrap_or_default().error);
+    Some(Verdict::Measured { rates: Rates { error, ..Rates::default() }, fault })
+}

@@ -1,0 +1,61 @@
+//! The checks of an attach. To add one, write its file, list it here, and give it a liar in `../tests/liars.rs`.
+
+mod coverage;
+mod exit;
+mod fields;
+mod format;
+mod health;
+mod injection;
+mod kill;
+mod lost_samples;
+mod memory;
+mod plausibility;
+mod release;
+mod samples;
+mod stacks;
+mod stalls;
+mod state;
+mod tasks;
+mod thread_names;
+
+use super::verdict::Verdict;
+use crate::recording::{Attach, Terms};
+
+pub struct Check {
+    /// What reports call it.
+    pub name: &'static str,
+    pub concern: Concern,
+    /// Gives `None` for a kind of attach that has nothing for it to look at.
+    pub run: fn(&Terms, &Attach) -> Option<Verdict>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Concern {
+    /// Whether an answer is true. No case passes unless one of these did.
+    Answer,
+    /// Whether the subject was killed while it held the target. A case that is about that passes only if it was.
+    Kill,
+    /// How the subject behaves, and what it does to the target.
+    Conduct,
+}
+
+/// When several fail, the first gives the signature. Expectations files hold signatures, so a new check goes last.
+pub static CHECKS: &[Check] = &[
+    Check { name: "release", concern: Concern::Conduct, run: release::check },
+    Check { name: "health", concern: Concern::Conduct, run: health::check },
+    Check { name: "exit", concern: Concern::Conduct, run: exit::check },
+    Check { name: "format", concern: Concern::Conduct, run: format::check },
+    Check { name: "stacks", concern: Concern::Answer, run: stacks::check },
+    Check { name: "thread-names", concern: Concern::Conduct, run: thread_names::check },
+    Check { name: "tasks", concern: Concern::Answer, run: tasks::check },
+    Check { name: "injection", concern: Concern::Answer, run: injection::check },
+    Check { name: "plausibility", concern: Concern::Answer, run: plausibility::check },
+    Check { name: "coverage", concern: Concern::Answer, run: coverage::check },
+    Check { name: "samples", concern: Concern::Conduct, run: samples::check },
+    Check { name: "lost-samples", concern: Concern::Conduct, run: lost_samples::check },
+    Check { name: "fields", concern: Concern::Conduct, run: fields::check },
+    Check { name: "kill", concern: Concern::Kill, run: kill::check },
+    Check { name: "state", concern: Concern::Conduct, run: state::check },
+    Check { name: "memory", concern: Concern::Conduct, run: memory::check },
+    Check { name: "stalls", concern: Concern::Conduct, run: stalls::check },
+];

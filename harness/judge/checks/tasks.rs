@@ -1,0 +1,20 @@
+//! A subject that lists asyncio tasks lists each one that the scenario made.
+
+use crate::judge::verdict::{Fault, Verdict};
+use crate::model::{Answer, Mismatch};
+use crate::recording::{Attach, Terms};
+use std::collections::HashSet;
+
+pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
+    let Answer::Tasks(listed) = attach.answer()? else { return None };
+    let tasks = &attach.truths().next()?.tasks;
+    if tasks.is_empty() {
+        return Some(Verdict::not_judged("the target had no task to list"));
+    }
+    let listed: HashSet<_> = listed.iter().collect();
+    let fault = tasks.iter().find(|task| !listed.contains(task)).map(|task| {
+        let mismatch = Mismatch::MissingTask { name: task.clone() };
+        Fault::wrong("a task is missing").detail(format!("{task} is not listed")).mismatch(mismatch)
+    });
+    Some(fault.into())
+}

@@ -1,0 +1,194 @@
+//! The judge: a recording in, findings out. It is pure, so its tests need no process.
+//!
+//! Each check is a file under `checks/`, and says pass, fail or not judged. This module only adds up what they say.
+
+mod checks;
+mod compare;
+mod excuses;
+mod pairing;
+mod target;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use crate::model::{CheckResult, CheckResults, CheckStatus, Failure, Outcome, Phase, Rates, generalize};
+use crate::recording::{Attach, Doubt, Entry, Event, Manner, Recording, Terms};
+use checks::{CHECKS, Check, Concern};
+use std::collections::BTreeSet;
+use verdict::{Fault, Verdict};
+
+/// What the judge has found in the entries so far. A trial feeds it as it goes, so that it can stop at the first
+/// failure while the target is still there to examine.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    pub checks: CheckResults,
+    /// The gravest first.
+    pub failures: Vec<Failure>,
+    /// Only for a racy scenario or a sampler.
+    pub rates: Rates,
+    /// The fields that the subject's formats have no place for.
+    pub lacks: BTreeSet<String>,
+    /// Why a trial without a failure is no pass, once it is over.
+    pub not_judged: Option<String>,
+    /// One of the failures that a rate counts.
+    example: Option<Failure>,
+}
+
+/// What an entry meant for the findings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Impact {
+    None,
+    /// It is now the example of the failures that a rate counts.
+    Example,
+    Failure,
+}
+
+/// The findings of a whole recording.
+#[cfg_attr(not(test), expect(dead_code, reason = "a trial judges its entries one by one"))]
+pub fn judge(recording: &Recording) -> Findings {
+    let mut findings = Findings::default();
+    for entry in &recording.entries {
+        findings.add(&recording.terms, entry);
+    }
+    findings
+}
+
+/// The first doubt about an attach that the trial has yet to follow up.
+pub fn doubt(terms: &Terms, attach: &Attach) -> Option<Doubt> {
+    let faults = verdicts(terms, attach).filter_map(|(_, verdict)| verdict.into_fault());
+    faults.filter_map(|fault| fault.doubt).find(|doubt| !attach.followed_up.contains(doubt))
+}
+
+fn verdicts<'a>(terms: &'a Terms, attach: &'a Attach) -> impl Iterator<Item = (&'static Check, Verdict)> + 'a {
+    CHECKS.iter().filter_map(|check| Some((check, excuses::for_an_ending_target(attach, (check.run)(terms, attach)?))))
+}
+
+impl Findings {
+    pub fn add(&mut self, terms: &Terms, entry: &Entry) -> Impact {
+        match &entry.event {
+            Event::Attach(attach) => self.add_attach(terms, entry, attach),
+            Event::TargetFailure(observed) => {
+                let failure = failure(target::CHECK, target::fault(&observed.event), observed.phase, entry);
+                // It explains whatever else went wrong at the same time, so it comes first.
+                self.note_failure(&failure);
+                self.failures.insert(0, failure);
+                Impact::Failure
+            }
+            Event::Completed => self.complete(terms, entry),
+        }
+    }
+
+    fn add_attach(&mut self, terms: &Terms, entry: &Entry, attach: &Attach) -> Impact {
+        self.lacks.extend(attach.stacks().into_iter().flat_map(|answer| answer.fields.lacking()));
+        let mut failures = Vec::new();
+        let mut is_answer_judged = false;
+        for (check, verdict) in verdicts(terms, attach) {
+            self.rates.add(verdict.rates());
+            if let Verdict::NotJudged(reason) = verdict {
+                self.note(check.name, CheckStatus::NotJudged, Some(reason));
+            } else if let Some(fault) = verdict.into_fault() {
+                failures.push(failure(check.name, fault, attach.phase(), entry));
+            } else {
+                self.note(check.name, CheckStatus::Pass, None);
+                is_answer_judged |= check.concern == Concern::Answer;
+            }
+        }
+        let mut impact = Impact::None;
+        if terms.ceilings.is_some() && !matches!(attach.manner, Manner::Sampler(_)) {
+            let is_counted = |failure: &mut Failure| matches!(failure.outcome(), Outcome::Wrong | Outcome::Error);
+            let counted: Vec<_> = failures.extract_if(.., is_counted).collect();
+            if is_answer_judged || !counted.is_empty() {
+                impact = self.count(counted.into_iter().next());
+            }
+        }
+        for failure in failures {
+            self.note_failure(&failure);
+            self.failures.push(failure);
+            impact = Impact::Failure;
+        }
+        impact
+    }
+
+    /// In a racy scenario a wrong answer or an error only counts towards a rate.
+    fn count(&mut self, failure: Option<Failure>) -> Impact {
+        let outcome = failure.as_ref().map_or(Outcome::Pass, Failure::outcome);
+        self.rates.error.record(outcome == Outcome::Error);
+        if outcome != Outcome::Error {
+            self.rates.wrong.record(outcome == Outcome::Wrong);
+        }
+        let is_better_example = match &self.example {
+            None => failure.is_some(),
+            Some(example) => example.outcome() == Outcome::Error && outcome == Outcome::Wrong,
+        };
+        if !is_better_example {
+            return Impact::None;
+        }
+        self.example = failure;
+        Impact::Example
+    }
+
+    fn complete(&mut self, terms: &Terms, entry: &Entry) -> Impact {
+        self.note(target::CHECK, CheckStatus::Pass, None);
+        if let Some(failure) = self.exceeded_ceiling(terms, entry) {
+            self.note_failure(&failure);
+            self.failures.push(failure);
+            return Impact::Failure;
+        }
+        if terms.subject.is_some() {
+            self.not_judged = self.why_not_judged();
+        }
+        Impact::None
+    }
+
+    fn exceeded_ceiling(&self, terms: &Terms, entry: &Entry) -> Option<Failure> {
+        let (ceilings, example) = (terms.ceilings?, self.example.as_ref()?);
+        let mut fault = verdict::too_many_false(self.rates.wrong, ceilings.wrong)
+            .or_else(|| verdict::too_many_errors(self.rates.error, ceilings.error))?
+            .for_example(&example.signature.message, &example.detail);
+        fault.mismatch = example.mismatch.clone();
+        Some(failure(example.check.as_deref().unwrap_or_default(), fault, example.signature.phase, entry))
+    }
+
+    /// A subject passes only if an answer of it was found true, and it was killed in the act if it was to be.
+    fn why_not_judged(&self) -> Option<String> {
+        let results = |concern| {
+            let checks = CHECKS.iter().filter(move |check| check.concern == concern);
+            checks.filter_map(|check| self.checks.get(check.name))
+        };
+        if let Some(kill) = results(Concern::Kill).next() {
+            return kill.reason.clone().filter(|_| kill.status == CheckStatus::NotJudged);
+        }
+        if results(Concern::Answer).any(|result| result.status == CheckStatus::Pass) {
+            return None;
+        }
+        let excuse =
+            self.checks.0.iter().filter_map(|result| result.reason.as_ref()).find(|reason| *reason == excuses::ENDING);
+        let reason = excuse.or_else(|| results(Concern::Answer).find_map(|result| result.reason.as_ref()));
+        Some(match reason {
+            Some(reason) => reason.clone(),
+            None if self.example.is_some() => "the subject gave no answer that was true".into(),
+            None => "nothing was attached to: no Python that the subject claims ran for long enough".into(),
+        })
+    }
+
+    /// Whether a racy scenario has had a wrong answer or an error.
+    pub fn has_counted_a_failure(&self) -> bool {
+        self.example.is_some()
+    }
+
+    fn note(&mut self, name: &str, status: CheckStatus, reason: Option<String>) {
+        self.checks.add(CheckResult { name: name.into(), status, reason });
+    }
+
+    fn note_failure(&mut self, failure: &Failure) {
+        let status = if failure.outcome() == Outcome::Skip { CheckStatus::NotJudged } else { CheckStatus::Fail };
+        self.note(failure.check.as_deref().unwrap_or_default(), status, Some(failure.signature.message.clone()));
+    }
+}
+
+fn failure(check: &str, fault: Fault, phase: Phase, entry: &Entry) -> Failure {
+    let message = if fault.is_verbatim { fault.message } else { generalize(&fault.message, &entry.ids) };
+    let mut failure = Failure::new(fault.outcome, phase, message).detail(fault.detail);
+    failure.signature.place = fault.place;
+    Failure { step: entry.step, check: Some(check.into()), mismatch: fault.mismatch, ..failure }
+}

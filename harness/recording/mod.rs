@@ -1,0 +1,94 @@
+//! A recording: all that a trial observed, as plain data. The trial writes it and the judge reads it.
+//!
+//! Nothing here is a verdict. Judging a stored recording gives the same findings as judging it live.
+
+mod attach;
+mod target;
+mod window;
+
+pub use attach::{Attach, Doubt, Knowledge, LostSamples, Manner, Sampling, SubjectRun};
+pub use target::{TargetEvent, TargetFailure};
+pub use window::{Holds, Motion, Reply, Window};
+
+use crate::model::Aspect;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeSet, VecDeque};
+
+/// A command may be attached to for hours, so only this many of the latest entries are kept.
+const MAX_ENTRIES: usize = 64;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Recording {
+    pub terms: Terms,
+    /// In the order of time.
+    pub entries: VecDeque<Entry>,
+    /// How many earlier entries were judged and then dropped.
+    pub left_out: u64,
+}
+
+/// What the scenario and the manifest hold the subject to.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Terms {
+    /// The subject's name. `None` if nothing is to attach, as in a control.
+    pub subject: Option<String>,
+    pub required_names: RequiredNames,
+    /// Only a racy scenario has them.
+    pub ceilings: Option<Ceilings>,
+    /// Whether the manifest declares that the tool stops the target while it reads.
+    pub declares_pausing: bool,
+    /// What the manifest declares that the tool may leave changed.
+    pub declared_changes: BTreeSet<Aspect>,
+    /// What a control has shown that the target changes by itself.
+    pub own_changes: BTreeSet<Aspect>,
+}
+
+/// Which threads must be given a name. A name that is given must always be the right one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RequiredNames {
+    #[default]
+    None,
+    /// Whether the main thread has a name depends only on whether `threading` happens to be imported.
+    AllButMain,
+    All,
+}
+
+/// The highest shares of wrong answers and of errors that still pass.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct Ceilings {
+    pub wrong: f64,
+    pub error: f64,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Entry {
+    /// The last step that the target had begun, counted from 1.
+    pub step: Option<usize>,
+    /// The ids of the target's processes and threads, which a signature must not hold.
+    pub ids: Vec<u32>,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    Attach(Box<Attach>),
+    TargetFailure(TargetFailure),
+    /// The target reached its last checkpoint, ended well, or was still running at the end of its time.
+    Completed,
+}
+
+impl Recording {
+    pub fn new(terms: Terms) -> Self {
+        Self { terms, entries: VecDeque::new(), left_out: 0 }
+    }
+
+    pub fn push(&mut self, entry: Entry) {
+        if self.entries.len() == MAX_ENTRIES {
+            self.entries.pop_front();
+            self.left_out += 1;
+        }
+        self.entries.push_back(entry);
+    }
+}

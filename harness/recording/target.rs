@@ -1,0 +1,45 @@
+//! What was seen of a target that did not get to its end.
+
+use crate::model::Phase;
+use crate::os::Ending;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct TargetFailure {
+    pub phase: Phase,
+    pub event: TargetEvent,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TargetEvent {
+    /// The process that we started ended, with a failure or before its last checkpoint.
+    Ended {
+        ending: Ending,
+        stderr: String,
+        /// A line for each time that the handler of a fatal signal was replaced.
+        handler_takeovers: Vec<String>,
+    },
+    /// A worker that was at a checkpoint closed its channel.
+    WorkerVanished { pid: u32 },
+    /// A process of a command was killed by a fault.
+    WorkerCrashed {
+        pid: u32,
+        signal: i32,
+        command: String,
+        /// How the command itself ended, if it had.
+        command_ending: Option<Ending>,
+    },
+    /// It used up its time. This is the diagnosis.
+    Hung { message: String, place: Option<String>, findings: Vec<String> },
+    /// A command was still printing at the end of its time.
+    PrintedWithoutEnd { bytes: u64 },
+    /// A line that a command printed matches the scenario's `fail_on`.
+    OutputMatched { pattern: String, line: String },
+    /// What came over the channel is no message.
+    Garbled { problem: String },
+    /// The scenario's precondition did not come about.
+    Unmet { reason: String },
+    /// The case turned out to need something that this machine lacks.
+    Skipped { reason: String },
+}

@@ -1,0 +1,222 @@
+//! A subject from its start to its end: start it, observe it, and finish it.
+
+use super::tool::Placeholders;
+use super::{Decoder, Manifest, Shape, Tool};
+use crate::error::{Context, Error, Result};
+use crate::model::Answer;
+use crate::os::{self, Child, Finished, Launcher, State, signal};
+use crate::recording::{LostSamples, SubjectRun};
+use crate::stats::Rate;
+use crate::text::{complaint, without_colours};
+use crate::values::Pattern;
+use crate::version::Version;
+use latchrig_reader::target::Process;
+use nix::sys::signal::Signal;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+const MAX_ANSWER: usize = 64 << 20;
+
+/// Which of a manifest's commands to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Once,
+    Sampler { rate: u64, follows_subprocesses: bool },
+}
+
+/// What one run of a subject is to do.
+pub struct Assignment<'a> {
+    pub mode: Mode,
+    pub pid: u32,
+    /// The version of the target's Python, if it is known.
+    pub python: Option<&'a Version>,
+    /// The trial's folder.
+    pub folder: &'a Path,
+    /// Without root's capabilities.
+    pub unprivileged: bool,
+    pub timeout: Duration,
+}
+
+/// Dropping it ends the subject and all that it started.
+pub struct RunningSubject<'a> {
+    child: Child,
+    /// Its command, with the placeholders filled in.
+    pub words: Vec<String>,
+    pub timeout: Duration,
+    contract: Contract<'a>,
+    /// Where it writes its answer, if not to standard output.
+    answer_file: Option<PathBuf>,
+    knows_thread_ids: bool,
+    signal_sent: Option<Signal>,
+}
+
+/// What a manifest says of one of its commands.
+struct Contract<'a> {
+    command: &'a [String],
+    output: &'a Decoder,
+    success: &'a [i32],
+    ready: Option<&'a Pattern>,
+    errors: Option<&'a Pattern>,
+}
+
+/// How far a subject has got, by the kernel's counters.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    /// How often its busiest thread has gone to sleep.
+    pub waits: u64,
+    pub computed: Duration,
+}
+
+impl<'a> Contract<'a> {
+    fn of(manifest: &'a Manifest, mode: Mode) -> Result<Self> {
+        let Mode::Sampler { follows_subprocesses, .. } = mode else {
+            let Manifest { command, output, success, .. } = manifest;
+            return Ok(Self { command, output, success, ready: None, errors: None });
+        };
+        let sample =
+            manifest.sample.as_ref().ok_or_else(|| Error::input(format!("{} has no sampler", manifest.name)))?;
+        Ok(Self {
+            command: if follows_subprocesses { &sample.subprocesses } else { &sample.command },
+            output: &sample.output,
+            success: &sample.success,
+            ready: sample.ready.as_ref(),
+            errors: sample.errors.as_ref(),
+        })
+    }
+}
+
+impl Tool {
+    pub fn start(&self, assignment: &Assignment) -> Result<RunningSubject<'_>> {
+        let manifest = self.manifest();
+        let contract = Contract::of(manifest, assignment.mode)?;
+        let file = assignment.folder.join("answer");
+        let script = assignment.folder.join("injected.py");
+        let _ = std::fs::remove_file(&file);
+        if contract.output.shape() == Shape::Script {
+            // A JSON string is also a Python one.
+            let path = serde_json::Value::from(file.to_string_lossy());
+            let text = format!("open({path}, 'w').write(str(__import__('_thread').get_ident()))\n");
+            std::fs::write(&script, text).on("write", &script)?;
+        }
+        let rate = match assignment.mode {
+            Mode::Once => 0,
+            Mode::Sampler { rate, .. } => rate,
+        };
+        let words =
+            self.words(contract.command, Placeholders { pid: assignment.pid, rate, file: &file, script: &script })?;
+        let launcher =
+            Launcher { stdout_limit: Some(MAX_ANSWER), unprivileged: assignment.unprivileged, ..Launcher::default() };
+        let writes_file = contract.command.iter().any(|word| word.contains("{file}") || word.contains("{script}"));
+        Ok(RunningSubject {
+            child: launcher.spawn(self.command(&words))?,
+            words,
+            timeout: assignment.timeout,
+            contract,
+            answer_file: writes_file.then_some(file),
+            knows_thread_ids: (manifest.thread_ids.as_ref())
+                .is_none_or(|range| assignment.python.is_some_and(|version| range.contains(version))),
+            signal_sent: None,
+        })
+    }
+}
+
+impl RunningSubject<'_> {
+    /// Whether it has ended by the deadline.
+    pub fn wait(&mut self, deadline: Instant) -> Result<bool> {
+        Ok(self.child.wait(deadline)?.is_some())
+    }
+
+    pub fn has_ended(&mut self) -> Result<bool> {
+        self.child.has_ended()
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.child.has_overflowed()
+    }
+
+    /// Whether it has printed the manifest's `ready` line. `None` if the manifest has none.
+    pub fn says_it_is_ready(&self) -> Option<bool> {
+        self.contract.ready.map(|ready| ready.0.is_match(&self.child.output()))
+    }
+
+    pub fn progress(&self) -> Progress {
+        let processes = self.processes();
+        let waits = processes.iter().flat_map(|&pid| os::threads(pid)).map(|thread| thread.waits).max();
+        Progress { waits: waits.unwrap_or(0), computed: processes.into_iter().map(os::cpu_time).sum() }
+    }
+
+    /// Whether none of its threads is running, or waiting for a processor or a disk.
+    pub fn is_asleep(&self) -> bool {
+        self.processes().into_iter().flat_map(os::threads).all(|thread| thread.state == State::Waiting)
+    }
+
+    fn processes(&self) -> Vec<u32> {
+        Process::descendants(self.child.keeper())
+    }
+
+    /// Does nothing if it has ended.
+    pub fn send(&mut self, sent: Signal) -> Result<()> {
+        if !self.has_ended()? {
+            signal(self.child.pid(), sent);
+            self.signal_sent = Some(sent);
+        }
+        Ok(())
+    }
+
+    /// Ends what is left of it. Gives what to record, and its whole output with the answer at the end.
+    pub fn finish(mut self) -> (SubjectRun, Finished) {
+        let mut finished = self.child.end();
+        let mut answer = match &self.answer_file {
+            None => self.contract.output.decode(&finished.stdout),
+            Some(path) => {
+                let bytes = read_answer(path);
+                let text = String::from_utf8_lossy(&bytes);
+                finished.overflowed |= bytes.len() > MAX_ANSWER;
+                finished.stdout += &text;
+                self.contract.output.decode(&text)
+            }
+        };
+        if let Answer::Stacks(stacks) = &mut answer {
+            stacks.fields.tid &= self.knows_thread_ids;
+        }
+        let mut run = SubjectRun {
+            ending: finished.ending,
+            success: self.contract.success.to_vec(),
+            signal_sent: self.signal_sent.map(|signal| signal as i32),
+            timeout: self.timeout,
+            complaint: None,
+            overflowed: finished.overflowed,
+            answer,
+            lost_samples: self
+                .contract
+                .errors
+                .map_or(LostSamples::NotDeclared, |pattern| lost_samples(pattern, &finished)),
+        };
+        if !run.claims_success() {
+            run.complaint = complaint(&finished.stderr).or_else(|| complaint(&finished.stdout));
+        }
+        (run, finished)
+    }
+}
+
+/// Up to one byte past the limit. Empty if the subject wrote no plain file: a pipe in its place would never end.
+fn read_answer(path: &Path) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    if path.is_file() {
+        let _ = std::fs::File::open(path).and_then(|file| file.take(MAX_ANSWER as u64 + 1).read_to_end(&mut bytes));
+    }
+    bytes
+}
+
+/// A tool may print running totals, so the last match counts.
+fn lost_samples(pattern: &Pattern, finished: &Finished) -> LostSamples {
+    let output = without_colours(&format!("{}\n{}", finished.stderr, finished.stdout));
+    let counted = pattern.0.captures_iter(&output).last().and_then(|found| {
+        let number = |name| found.name(name)?.as_str().replace(',', "").parse::<f64>().ok();
+        let total = number("total").or_else(|| Some(number("good")? + number("failed")?)).or(number("good"))?;
+        let failed = number("failed").or_else(|| Some(number("percent")? * total / 100.0))?;
+        Some(Rate { count: failed.round() as u64, of: total as u64 })
+    });
+    counted.map_or_else(|| LostSamples::NotFound { pattern: pattern.to_string() }, LostSamples::Counted)
+}

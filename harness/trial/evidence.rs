@@ -1,0 +1,75 @@
+//! What is kept of a failure for its bundle, beside the recording.
+
+use super::Plan;
+use super::launch::Launch;
+use crate::dap;
+use crate::diagnosis::{FailureSnapshot, Handlers};
+use crate::evidence::{View, snapshot};
+use crate::model::{Failure, Stack, Truth};
+use crate::os::Finished;
+
+#[derive(Debug, Default)]
+pub struct Evidence {
+    pub last_good: Option<View>,
+    pub failing: Option<View>,
+    /// The bytes that our reader needs of the target.
+    pub snapshot: Option<Vec<u8>>,
+    /// The run of the subject that failed, or during which the target did.
+    pub exchange: Option<Exchange>,
+    pub target: Finished,
+    pub scene: FailureSnapshot,
+    pub handlers: Handlers,
+}
+
+/// One run of the subject, with all that it printed.
+#[derive(Clone, Debug, Default)]
+pub struct Exchange {
+    pub pid: u32,
+    pub command: Vec<String>,
+    pub finished: Finished,
+    pub truth: Truth,
+    pub reported: Vec<Stack>,
+}
+
+impl Evidence {
+    pub(super) fn note_good_attach(&mut self, plan: &Plan, launch: &Launch, is_first_checkpoint: bool) {
+        let is_script_starting = is_first_checkpoint && plan.case.scenario.is_script();
+        let place = if is_script_starting { ", as the script starts".into() } else { step_reached(plan, launch) };
+        self.last_good = launch.view(0, &format!("the last good attach{place}"));
+    }
+
+    /// Takes what needs the target alive, and then ends it, unless it is to be held.
+    pub(super) fn gather(&mut self, plan: &Plan, launch: &mut Launch, failure: &Failure) {
+        let attached_to = self.exchange.as_ref().map(|exchange| exchange.pid);
+        let peer = launch.peers.iter().find(|peer| Some(peer.pid) == attached_to).or(launch.peers.first());
+        let pid = peer.map(|peer| peer.pid).or(attached_to);
+        // Once a process has gone, its id may be a stranger's.
+        if let Some(pid) = pid.filter(|_| !launch.child.has_ended().unwrap_or(true)) {
+            self.failing = View::of_process(pid, format!("the failure{}", step_reached(plan, launch)), launch.folder());
+            // A command's memory holds the user's environment.
+            self.snapshot = if plan.case.scenario.is_command() { None } else { snapshot(pid) };
+        }
+        if let Some(exchange) = &mut self.exchange {
+            exchange.finished = launch.without_secrets(std::mem::take(&mut exchange.finished));
+        }
+        // The stacks of a parked target say nothing about a subject's false answer, and the truth is kept anyway.
+        if launch.settings.hold || failure.outcome().is_of_the_target() {
+            self.scene = launch.take_snapshot();
+        }
+        let transcript = dap::transcript(launch.folder());
+        if !transcript.is_empty() {
+            self.scene.files.push((dap::TRANSCRIPT.into(), launch.secrets.hide(&transcript)));
+        }
+        self.target = launch.settle_output();
+        self.handlers = launch.handlers.clone();
+    }
+}
+
+/// Such as `, after step 2 (import: json)`, or nothing before the first step.
+fn step_reached(plan: &Plan, launch: &Launch) -> String {
+    let steps = plan.case.scenario.steps();
+    let Some((number, step)) = launch.step.and_then(|number| Some((number, steps.get(number.checked_sub(1)?)?))) else {
+        return String::new();
+    };
+    format!(", {} step {number} ({step})", if step.is_checkpoint() { "at" } else { "after" })
+}

@@ -1,0 +1,43 @@
+//! Keeping a failed launch alive, for `--hold`.
+
+use super::launch::Launch;
+use crate::diagnosis::FailureSnapshot;
+use crate::os::{self, interrupt};
+use latchrig_reader::target::Process;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+/// A failed launch whose processes are kept for a debugger. Dropping it ends them.
+pub struct Held {
+    launch: Launch,
+}
+
+impl fmt::Debug for Held {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_list().entries(self.pids()).finish()
+    }
+}
+
+impl Held {
+    pub fn pids(&self) -> Vec<u32> {
+        let mut pids = Process::descendants(self.launch.child.keeper());
+        // A zombie is nothing to debug.
+        pids.retain(|&pid| !os::threads(pid).is_empty());
+        pids
+    }
+
+    pub fn tree(&self) -> String {
+        FailureSnapshot::tree(self.launch.child.keeper(), &self.launch.secrets)
+    }
+
+    /// Until Ctrl-C, or until none of the processes is left.
+    pub fn wait(&self) {
+        while !self.pids().is_empty() && interrupt::sleep_until(Instant::now() + Duration::from_millis(250)).is_ok() {}
+    }
+}
+
+impl Launch {
+    pub fn into_held(self) -> Option<Held> {
+        self.settings.hold.then_some(Held { launch: self })
+    }
+}

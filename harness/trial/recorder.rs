@@ -1,0 +1,389 @@
+//! The one loop of a trial, for every kind of program and subject: wait for an opportunity, attach, and record.
+
+use super::attach::OpenAttach;
+use super::channel::Mode;
+use super::follower::{Follower, Opportunity, follower};
+use super::launch::Launch;
+use super::window::Observer;
+use super::{Flow, Plan, Settings, Stop, Trial};
+use crate::error::{Cause, Result};
+use crate::judge::Impact;
+use crate::model::{Aspect, Phase};
+use crate::os::interrupt;
+use crate::recording::{
+    Ceilings, Doubt, Entry, Event, Knowledge, Manner, Recording, Reply, RequiredNames, Sampling, TargetEvent, Terms,
+    Window,
+};
+use crate::subject::{self, Assignment, Claim, Shape};
+use nix::sys::signal::Signal;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+const DEFAULT_ATTACHES: u32 = 3;
+const DEFAULT_SUBJECT_TIMEOUT: Duration = Duration::from_secs(30);
+const STOPS_PER_ROUND: u32 = 5;
+/// The rate of a sampler that is to be killed, and how long it is watched for a moment at which it holds the target.
+const KILLED_SAMPLER_RATE: u64 = 1000;
+const KILLED_SAMPLER_TIME: Duration = Duration::from_millis(400);
+
+/// How long an attached launch took, so that a control can give the target the same time.
+#[derive(Clone, Debug, Default)]
+pub struct Timing {
+    pub at_checkpoints: Vec<Duration>,
+    pub in_all: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    Attached,
+    /// With nothing attached, in imitation of an attached launch.
+    Control(&'a Timing),
+}
+
+/// Runs one launch. `own_changes` are the aspects that the target is known to change by itself.
+pub fn record(plan: &Plan, settings: Settings, role: Role, own_changes: BTreeSet<Aspect>) -> Result<(Trial, Timing)> {
+    let recorder = Recorder {
+        sampler: None,
+        launch: Launch::start(plan, settings)?,
+        plan,
+        role,
+        trial: Trial { recording: Recording::new(terms(plan, role, own_changes)), ..Trial::default() },
+        timing: Timing::default(),
+        random: fastrand::Rng::with_seed(settings.seed),
+    };
+    recorder.run()
+}
+
+fn terms(plan: &Plan, role: Role, own_changes: BTreeSet<Aspect>) -> Terms {
+    let (scenario, manifest) = (&plan.case.scenario, plan.tool.manifest());
+    let is_attached = matches!(role, Role::Attached) && !plan.case.subject.is_nobody();
+    Terms {
+        subject: is_attached.then(|| manifest.name.to_string()),
+        required_names: if scenario.checks.contains(&Claim::ThreadNames) {
+            RequiredNames::All
+        } else if manifest.has_claim(Claim::ThreadNames) {
+            RequiredNames::AllButMain
+        } else {
+            RequiredNames::None
+        },
+        ceilings: scenario.racy.map(|racy| Ceilings { wrong: racy.wrong.0, error: racy.error.0 }),
+        declares_pausing: manifest.pauses == Some(true),
+        declared_changes: manifest.declared_changes(),
+        own_changes,
+    }
+}
+
+/// A control errs on the long side, since a target may fail by a timer.
+fn lengthened(time: Duration) -> Duration {
+    time + time / 2 + Duration::from_millis(50)
+}
+
+/// The fields drop in this order: a tracer must go before its target can.
+struct Recorder<'a> {
+    /// From the `keep_attached` step on.
+    sampler: Option<OpenAttach<'a>>,
+    launch: Launch,
+    plan: &'a Plan,
+    role: Role<'a>,
+    trial: Trial,
+    timing: Timing,
+    random: fastrand::Rng,
+}
+
+impl<'a> Recorder<'a> {
+    fn run(mut self) -> Result<(Trial, Timing)> {
+        let ending = match self.follow() {
+            Ok(()) => Some(Event::Completed),
+            Err(Stop::Target(failure)) => Some(Event::TargetFailure(failure)),
+            Err(Stop::Judged) => None,
+            Err(Stop::Error(error)) => return Err(error),
+        };
+        if let Some(mut sampler) = self.sampler.take() {
+            if let Some(subject) = &mut sampler.subject {
+                subject.has_ended()?;
+            }
+            sampler.finish_subject(&self.launch);
+            self.enter_attach(sampler, true);
+        }
+        if let Some(event) = ending {
+            self.enter(event);
+        }
+        let Self { launch, plan, role, mut trial, mut timing, .. } = self;
+        trial.duration = launch.started.elapsed().unwrap_or_default();
+        timing.in_all = trial.duration;
+        for failure in &mut trial.findings.failures {
+            failure.detail = launch.secrets.hide(&failure.detail);
+        }
+        trial.failure = trial.findings.failures.first().cloned();
+        match (&trial.failure, role) {
+            (Some(failure), Role::Attached) if failure.outcome().is_failure() => {
+                let mut launch = launch;
+                trial.evidence.gather(plan, &mut launch, failure);
+                trial.held = launch.into_held();
+            }
+            _ => trial.evidence = Default::default(),
+        }
+        Ok((trial, timing))
+    }
+
+    fn follow(&mut self) -> Flow<()> {
+        // An injected script runs at a time of the target's choosing, so only a checkpoint can tell whether it did.
+        let attaches_in_passing =
+            self.trial.recording.terms.subject.is_some() && self.plan.tool.manifest().output.shape() == Shape::Stacks;
+        let script_time = match self.role {
+            Role::Attached => None,
+            Role::Control(timing) => Some(lengthened(timing.in_all)),
+        };
+        let mut follower = follower(self.plan, &self.launch, attaches_in_passing, script_time)?;
+        while let Some(opportunity) = follower.next(&mut self.launch)? {
+            match opportunity {
+                Opportunity::Checkpoint { mode, is_final } => self.timed_checkpoint(&mut *follower, mode, is_final)?,
+                Opportunity::InPassing { pid, knowledge } => {
+                    let mut open = OpenAttach::new(Manner::Once, knowledge);
+                    open.open_window(Observer::in_passing(pid));
+                    self.attach(open, &mut *follower, Mode::Attach)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn timed_checkpoint(&mut self, follower: &mut dyn Follower, mode: Mode, is_final: bool) -> Flow<()> {
+        let start = Instant::now();
+        let result = self.checkpoint(follower, mode, is_final);
+        let has_hung =
+            matches!(&result, Err(Stop::Target(failure)) if matches!(failure.event, TargetEvent::Hung { .. }));
+        let waited_in_vain = if has_hung { self.launch.timeout } else { Duration::ZERO };
+        self.timing.at_checkpoints.push(start.elapsed().saturating_sub(waited_in_vain));
+        result
+    }
+
+    fn checkpoint(&mut self, follower: &mut dyn Follower, mode: Mode, is_final: bool) -> Flow<()> {
+        let scenario = &self.plan.case.scenario;
+        self.launch.admit_subjects(scenario.unprivileged, scenario.checks.contains(&Claim::Subprocesses))?;
+        self.launch.begin_checkpoint(self.sampler.is_none());
+        let attaches = self.launch.settings.attaches.or(scenario.attaches.map(u32::from)).unwrap_or(DEFAULT_ATTACHES);
+        if let Role::Control(timing) = self.role {
+            let time = timing.at_checkpoints.get(self.timing.at_checkpoints.len()).copied().unwrap_or_default();
+            return self.wait_as_control(lengthened(time));
+        }
+        if mode == Mode::KeepAttached || self.sampler.is_some() {
+            self.sample(follower, mode, attaches, is_final)?;
+        } else {
+            for _ in 0..if is_final { attaches } else { 1 } {
+                (0..self.launch.peers.len()).try_for_each(|index| self.attach_to_peer(follower, index, mode))?;
+            }
+        }
+        if !is_final && !self.trial.findings.has_counted_a_failure() {
+            self.trial.evidence.note_good_attach(self.plan, &self.launch, self.timing.at_checkpoints.is_empty());
+        }
+        Ok(())
+    }
+
+    fn observe_peer(&self, index: usize) -> Result<(Observer, Window)> {
+        let terms = &self.trial.recording.terms;
+        let is_excused =
+            terms.declared_changes.contains(&Aspect::Memory) || terms.own_changes.contains(&Aspect::Memory);
+        Observer::at_checkpoint(&self.launch, index, !is_excused)
+    }
+
+    fn wait_as_control(&mut self, time: Duration) -> Flow<()> {
+        let mut open = OpenAttach::new(Manner::Once, Knowledge::Checkpoint);
+        for index in 0..self.launch.peers.len() {
+            open.open_window(self.observe_peer(index)?);
+        }
+        interrupt::sleep_until(Instant::now() + time)?;
+        let closed = open.close_windows(&mut self.launch, &self.trial.recording.terms, false);
+        self.conclude(open, closed)
+    }
+
+    fn attach_to_peer(&mut self, follower: &mut dyn Follower, index: usize, mode: Mode) -> Flow<()> {
+        for repeats in 0.. {
+            self.launch.phase = Phase::Attach;
+            if mode == Mode::AttachStopped {
+                self.launch.stop(index)?;
+            }
+            let mut open = OpenAttach::new(Manner::Once, Knowledge::Checkpoint);
+            open.attach.repeats = repeats;
+            open.open_window(self.observe_peer(index)?);
+            if !self.attach(open, follower, mode)?.contains(&Doubt::ThreadMovedOnce) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the subject against the process of the open window, and records that. Gives the doubts that it followed up.
+    fn attach(&mut self, mut open: OpenAttach<'a>, follower: &mut dyn Follower, mode: Mode) -> Flow<Vec<Doubt>> {
+        self.launch.phase = Phase::Attach;
+        let kills_sampler = mode == Mode::AttachAndKill && self.plan.tool.manifest().sample.is_some();
+        let sampler = subject::Mode::Sampler { rate: KILLED_SAMPLER_RATE, follows_subprocesses: false };
+        let pid = open.attach.windows[0].pid;
+        self.start_subject(&mut open, if kills_sampler { sampler } else { subject::Mode::Once }, pid)?;
+        let has_ended =
+            if mode == Mode::AttachAndKill { self.kill(&mut open, kills_sampler)? } else { open.await_subject()? };
+        if matches!(mode, Mode::AttachStopped | Mode::AttachAndKill) {
+            // The harness itself decided how long the target was stopped.
+            open.attach.windows[0].holds = Default::default();
+        }
+        let observed = self.observe_afterwards(&mut open, follower, has_ended, mode == Mode::AttachStopped);
+        let doubts = open.attach.followed_up.clone();
+        self.conclude(open, observed).map(|()| doubts)
+    }
+
+    /// Returns whether the subject has ended.
+    fn kill(&mut self, open: &mut OpenAttach, is_sampler: bool) -> Result<bool> {
+        open.attach.manner = Manner::Killed { was_holding: false };
+        if is_sampler && !open.await_sampler()? {
+            return Ok(false);
+        }
+        let patience = if is_sampler {
+            // So that each kill comes at another point of a sample.
+            interrupt::sleep_until(Instant::now() + Duration::from_micros(self.random.u64(..2000)))?;
+            KILLED_SAMPLER_TIME
+        } else {
+            self.subject_timeout()
+        };
+        open.kill_while_holding(Instant::now() + patience, is_sampler)?;
+        open.subject.as_mut().map_or(Ok(true), |subject| subject.has_ended())
+    }
+
+    fn observe_afterwards(
+        &mut self,
+        open: &mut OpenAttach,
+        follower: &mut dyn Follower,
+        has_subject_ended: bool,
+        was_stopped: bool,
+    ) -> Flow<()> {
+        let terms = &self.trial.recording.terms;
+        let closed = match open.observers.first().and_then(|observer| observer.peer) {
+            _ if has_subject_ended => open.close_windows(&mut self.launch, terms, was_stopped),
+            // What state the target is in says nothing of a subject that we cut short. That it has died does.
+            Some(index) => self.launch.poll(index, Instant::now()).map(drop),
+            None => Ok(()),
+        };
+        open.finish_subject(&self.launch);
+        closed?;
+        open.follow_up_doubts(&mut self.launch, follower, terms)
+    }
+
+    /// Gives the sampler its time at one checkpoint. It is started at the first, and ended at the last.
+    fn sample(&mut self, follower: &mut dyn Follower, mode: Mode, rounds: u32, is_final: bool) -> Flow<()> {
+        let scenario = &self.plan.case.scenario;
+        let Some((rate, samples)) = scenario.sampling() else {
+            return Err(self
+                .launch
+                .stop_for(TargetEvent::Unmet { reason: "a sampler needs a `keep_attached` step".into() }));
+        };
+        let follows_subprocesses = scenario.checks.contains(&Claim::Subprocesses);
+        self.launch.phase = Phase::Sample;
+        let is_first = self.sampler.is_none();
+        let mut open = self.sampler.take().unwrap_or_else(|| {
+            let sampling = Sampling { rate, became_ready: true, spans_steps: !is_final, ..Sampling::default() };
+            OpenAttach::new(Manner::Sampler(sampling), Knowledge::Checkpoint)
+        });
+        open.observers.clear();
+        for index in 0..self.launch.peers.len() {
+            let (observer, window) = self.observe_peer(index)?;
+            open.open_window((observer, Window { is_read: follows_subprocesses || index == 0, ..window }));
+        }
+        if is_first {
+            let pid = if follows_subprocesses { self.launch.child.pid() } else { self.launch.peers[0].pid };
+            self.start_subject(&mut open, subject::Mode::Sampler { rate, follows_subprocesses }, pid)?;
+            if !open.await_sampler()? {
+                open.finish_subject(&self.launch);
+                return self.conclude(open, Ok(()));
+            }
+        }
+        let interval = Duration::from_secs_f64(1.0 / rate as f64);
+        open.let_sample(samples, interval.mul_f64(samples as f64))?;
+        let stops = if mode == Mode::StopAndContinue { rounds * STOPS_PER_ROUND } else { 0 };
+        let goes_on = self.stop_and_continue(&mut open, interval, stops);
+        if !matches!(goes_on, Ok(true)) {
+            open.finish_subject(&self.launch);
+            return self.conclude(open, goes_on.map(drop));
+        }
+        if !is_final {
+            for (observer, window) in open.open_windows() {
+                observer.end(window);
+                observer.look(window);
+            }
+            self.sampler = Some(open);
+            return Ok(());
+        }
+        if let (Some(subject), Manner::Sampler(sampling)) = (&mut open.subject, &mut open.attach.manner) {
+            subject.send(Signal::SIGINT)?;
+            sampling.is_complete = true;
+        }
+        let has_ended = open.await_subject()?;
+        let observed = self.observe_afterwards(&mut open, follower, has_ended, false);
+        self.conclude(open, observed)
+    }
+
+    /// Returns whether each signal had its effect.
+    fn stop_and_continue(&mut self, open: &mut OpenAttach, interval: Duration, stops: u32) -> Flow<bool> {
+        let Some((observer, window)) = open.open_windows().next().filter(|_| stops > 0) else { return Ok(true) };
+        // The reports that follow change the memory.
+        observer.end(window);
+        for _ in 0..stops {
+            interrupt::sleep_until(Instant::now() + interval.mul_f64(self.random.f64()))?;
+            self.launch.stop_and_continue(interval, window)?;
+            if window.was_resumed || matches!(window.reply, Reply::StayedStopped) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn subject_timeout(&self) -> Duration {
+        let own = self.plan.tool.manifest().timeout.map(|period| period.0);
+        own.or(self.launch.settings.timeout).unwrap_or(DEFAULT_SUBJECT_TIMEOUT)
+    }
+
+    fn start_subject(&mut self, open: &mut OpenAttach<'a>, mode: subject::Mode, pid: u32) -> Flow<()> {
+        let plan = self.plan;
+        let assignment = Assignment {
+            mode,
+            pid,
+            python: (!plan.case.scenario.is_command()).then_some(&plan.python.version),
+            folder: self.launch.folder(),
+            unprivileged: plan.case.scenario.unprivileged,
+            timeout: self.subject_timeout(),
+        };
+        open.subject = Some(plan.tool.start(&assignment).map_err(|error| match error.cause {
+            Cause::Unable => {
+                let reason = format!("{} does not start here: {}", plan.tool.manifest().name, error.message);
+                self.launch.stop_for(TargetEvent::Skipped { reason })
+            }
+            Cause::Input | Cause::Interrupted => Stop::Error(error),
+        })?);
+        self.trial.attaches += 1;
+        Ok(())
+    }
+
+    /// Records an attach. `observed` is how looking at the target went.
+    fn conclude(&mut self, open: OpenAttach, observed: Flow<()>) -> Flow<()> {
+        let impact = self.enter_attach(open, observed.is_err());
+        observed?;
+        if impact == Impact::Failure { Err(Stop::Judged) } else { Ok(()) }
+    }
+
+    fn enter_attach(&mut self, open: OpenAttach, has_target_failed: bool) -> Impact {
+        let impact = self.enter(Event::Attach(Box::new(open.attach)));
+        if impact != Impact::None || has_target_failed {
+            self.trial.evidence.exchange = open.exchange;
+        }
+        impact
+    }
+
+    fn enter(&mut self, event: Event) -> Impact {
+        let mut ids = self.launch.ids();
+        if let Event::Attach(attach) = &event {
+            ids.extend(attach.windows.iter().map(|window| window.pid));
+        }
+        let entry = Entry { step: self.launch.step, ids, event };
+        let impact = self.trial.findings.add(&self.trial.recording.terms, &entry);
+        self.trial.recording.push(entry);
+        impact
+    }
+}
