@@ -1,0 +1,163 @@
+//! For each check, subjects that only it catches. Each is a recording that passes, with one thing spoiled.
+
+use super::judged;
+use super::recordings::*;
+use crate::judge::checks::CHECKS;
+use crate::model::{Answer, Aspect, CheckStatus, Unmatched};
+use crate::os::{Change, Ending, MemoryChange, State};
+use crate::recording::{Holds, LostSamples, Manner, Recording, Reply};
+use crate::stats::Rate;
+
+struct Liar {
+    /// The one check that catches it.
+    check: &'static str,
+    /// A part of what that check says.
+    says: &'static str,
+    honest: fn() -> Recording,
+    lie: fn(&mut Recording),
+}
+
+const fn liar(check: &'static str, says: &'static str, honest: fn() -> Recording, lie: fn(&mut Recording)) -> Liar {
+    Liar { check, says, honest, lie }
+}
+
+pub fn change(recording: &mut Recording, aspect: Aspect, item: &str) {
+    let change = Change { aspect, item: item.into(), before: Some("one".into()), after: Some("another".into()) };
+    recording.window().changes.as_mut().unwrap().changed.push(change);
+}
+
+pub fn scribble(recording: &mut Recording, address: u64, length: u64) {
+    recording.window().memory_changes = Some(vec![MemoryChange { address, length, mapping: "[heap]".into() }]);
+}
+
+fn add_stacks(recording: &mut Recording, text: &str) {
+    recording.answer().stacks.extend(stacks(text));
+}
+
+fn lose_a_signal(recording: &mut Recording) {
+    let Reply::Report(truth) = &mut recording.window().reply else { panic!("it has no report") };
+    truth.harm = Some("the target lost queued signals".into());
+}
+
+fn invent_a_function(recording: &mut Recording) {
+    add_stacks(recording, "? lie:1 <module>:31");
+    recording.sampling().nonexistent = Some(frames("lie:none"));
+}
+
+fn cut_most_stacks(recording: &mut Recording) {
+    add_stacks(recording, "? <cut>:0 loop:3 x900");
+    recording.answer().stacks.last_mut().unwrap().is_cut = true;
+}
+
+fn drop_the_lines_of_running_leaves(recording: &mut Recording) {
+    recording.answer().stacks[1..].iter_mut().for_each(|stack| stack.frames[0].line = None);
+}
+
+fn drop_every_line(recording: &mut Recording) {
+    recording.answer().stacks[0].frames.iter_mut().for_each(|frame| frame.line = None);
+}
+
+fn drop_every_file(recording: &mut Recording) {
+    recording.answer().stacks[0].frames.iter_mut().for_each(|frame| frame.file = Some(String::new()));
+}
+
+fn crash_under_a_failing_target(recording: &mut Recording) {
+    recording.sampling().is_complete = false;
+    recording.run().ending = Some(Ending::Signal(SIGSEGV));
+}
+
+fn unmatched(count: u64) -> Option<Unmatched> {
+    Some(Unmatched { text: "ghost at a.py:1".into(), count })
+}
+
+static LIARS: &[Liar] = &[
+    liar("release", "left stopped", dump, |it| it.window().threads_after[1].state = State::Stopped),
+    liar("release", "left stopped", killed, |it| it.window().reply = Reply::StayedStopped),
+    liar("release", "left traced", of_a_command, |it| it.window().threads_after[1].tracer = Some(77)),
+    liar("release", "was resumed", dump, |it| it.window().was_resumed = true),
+    liar("health", "lost queued signals", profile, lose_a_signal),
+    liar("exit", "status 1", dump, |it| it.run().ending = Some(Ending::Status(1))),
+    liar("exit", "did not finish", dump, |it| it.run().ending = None),
+    liar("exit", "more than 64 MiB", dump, |it| it.run().overflowed = true),
+    liar("exit", "SIGSEGV", killed, |it| it.run().ending = Some(Ending::Signal(SIGSEGV))),
+    liar("exit", "SIGINT", dump, |it| it.run().ending = Some(Ending::Signal(SIGINT))),
+    liar("exit", "SIGSEGV", profile, crash_under_a_failing_target),
+    liar("exit", "did not attach", profile, |it| it.sampling().became_ready = false),
+    liar("format", "cannot be read", dump, |it| it.run().answer = Answer::Unreadable("it is not JSON".into())),
+    liar("format", "fits no rule", dump, |it| it.answer().unmatched = unmatched(1)),
+    liar("format", "fits no rule", profile, |it| it.answer().unmatched = unmatched(500)),
+    liar("format", "incomplete", dump, |it| it.answer().stacks[0].is_cut = true),
+    liar("stacks", "wrong line", dump, |it| it.answer().stacks[1].frames[2].line = Some(8)),
+    liar("stacks", "wrong file", dump, |it| it.answer().stacks[1].frames[0].file = None),
+    liar("stacks", "is missing", dump, |it| it.answer().stacks.truncate(1)),
+    liar("stacks", "does not exist", dump, |it| add_stacks(it, "3 ghost:1")),
+    liar("thread-names", "wrong name", dump, |it| it.answer().stacks[0].name = Some("python3".into())),
+    liar("thread-names", "name is missing", dump, |it| it.answer().stacks[0].name = None),
+    liar("tasks", "a task is missing", task_list, |it| it.run().answer = Answer::Tasks(vec!["job-0".into()])),
+    liar("injection", "did not run", injection, |it| it.run().answer = Answer::Script(String::new())),
+    liar("injection", "did not run", injection, |it| it.run().answer = Answer::Script("12345".into())),
+    liar("plausibility", "no stack", of_a_command, |it| it.answer().stacks.clear()),
+    liar("plausibility", "one of the process", of_a_command, |it| it.answer().stacks[0].tid = Some(4242)),
+    liar("plausibility", "does not have", of_a_script, |it| it.answer().stacks[0].frames[0].line = Some(70)),
+    liar("plausibility", "starts in the script", of_a_script, |it| it.answer().stacks[0].frames.truncate(1)),
+    liar("coverage", "in no sample", profile, |it| it.answer().stacks.truncate(1)),
+    liar("coverage", "in no sample", profile_across_steps, |it| _ = it.answer().stacks.remove(0)),
+    liar("coverage", "before it was told to", profile, |it| it.run().signal_sent = None),
+    liar("samples", "are false", profile, |it| add_stacks(it, "? a:10 loop:4 x100")),
+    liar("samples", "are false", profile_across_steps, invent_a_function),
+    liar("lost-samples", "too many reads fail", profile, |it| {
+        it.run().lost_samples = LostSamples::Counted(Rate { count: 99_000, of: 100_000 })
+    }),
+    liar("lost-samples", "matches nothing", profile_across_steps, |it| {
+        it.run().lost_samples = LostSamples::NotFound { pattern: "Errors: ".into() }
+    }),
+    liar("lost-samples", "too many reads fail", profile, cut_most_stacks),
+    liar("fields", "a thread id is missing", dump, |it| it.answer().stacks[1].tid = None),
+    liar("fields", "a line is missing", profile, drop_the_lines_of_running_leaves),
+    liar("fields", "a line is missing", of_a_command, drop_every_line),
+    liar("fields", "a file is missing", of_a_command, drop_every_file),
+    liar("kill", "never seen to stop", killed, |it| it.attach().manner = Manner::Killed { was_holding: false }),
+    liar("state", "signal dispositions", dump, |it| change(it, Aspect::SignalDispositions, "SigIgn")),
+    liar("state", "descriptors", injection, |it| change(it, Aspect::Descriptors, "descriptor 4")),
+    liar("state", "priority", profile, |it| change(it, Aspect::Priority, "thread 2")),
+    liar("state", "signal masks", profile, |it| change(it, Aspect::SignalMasks, "thread 1")),
+    liar("memory", "memory", dump, |it| scribble(it, 0x7000_0000, 1)),
+    liar("stalls", "from running", profile, |it| {
+        it.window().holds = Holds { looks: 50, stopped: 25, stopped_idly: 25 }
+    }),
+    liar("stalls", "from running", profile, |it| {
+        it.window().holds = Holds { looks: 100, stopped: 99, stopped_idly: 0 }
+    }),
+    liar("stalls", "from running", dump, |it| it.window().holds = Holds { looks: 100, stopped: 90, stopped_idly: 90 }),
+];
+
+#[test]
+fn each_liar_is_caught_by_its_check_alone() {
+    for (index, Liar { check, says, honest, lie }) in LIARS.iter().enumerate() {
+        let mut recording = honest();
+        lie(&mut recording);
+        let findings = judged(&recording);
+        let others: Vec<_> =
+            findings.failures.iter().filter(|failure| failure.check.as_deref() != Some(check)).collect();
+        assert!(others.is_empty(), "liar {index} of `{check}` is also caught by {others:?}");
+        let said = findings.failures.first().map(|failure| &failure.signature.message).or(findings.not_judged.as_ref());
+        assert!(said.is_some_and(|said| said.contains(says)), "liar {index} of `{check}` got {said:?}");
+    }
+}
+
+#[test]
+fn each_liar_passes_when_it_behaves_well() {
+    for Liar { check, honest, .. } in LIARS {
+        let findings = judged(&honest());
+        assert!(findings.failures.is_empty() && findings.not_judged.is_none(), "{findings:?}");
+        assert!(findings.checks.get(check).is_some(), "`{check}` did not look at it");
+    }
+}
+
+#[test]
+fn each_check_has_a_liar_and_passes_an_honest_subject() {
+    for check in CHECKS {
+        let passes = |liar: &Liar| judged(&(liar.honest)()).checks.get(check.name).unwrap().status == CheckStatus::Pass;
+        assert!(LIARS.iter().filter(|liar| liar.check == check.name).any(passes), "`{}` has no liar", check.name);
+    }
+}
