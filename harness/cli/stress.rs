@@ -65,10 +65,6 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let Finished { results, mut unwritten } =
         common.campaign(request, |supplier| cases(args, supplier, output), output)?;
     unwritten.extend(common.files.write(&results, None, None, output));
-    let was_never_attached = results.tried().any(|case| case.attaches == 0 && case.subject != NOBODY);
-    if !args.command.is_empty() && was_never_attached {
-        output.note("warning: nothing was attached to: no Python that the subject claims ran for long enough");
-    }
     let mut text =
         terminal::render(&results) + &terminal::launch_summary(&results, until_fail && !results.is_as_expected());
     let bundle = results.cases.iter().filter(|case| !case.expected).find_map(|case| case.bundle.as_deref());

@@ -259,6 +259,8 @@ impl Rules {
             return None;
         };
         let count = if self.sample_per_line { 1 } else { weight };
+        // A line may have a heading and no frame, and the pattern for a heading may include the `;` after it.
+        let parts = &format!("{parts};");
         let heading = self.thread.as_ref().and_then(|thread| thread.0.find(parts)).map_or(0, |found| found.end());
         let mut frames = Vec::new();
         let mut stray = None;

@@ -11,6 +11,7 @@ mod expectations;
 mod gate;
 mod hangs;
 mod inputs;
+mod liars;
 mod minimize;
 mod outputs;
 mod reading;
@@ -34,6 +35,7 @@ fn main() -> std::process::ExitCode {
         gate::TESTS,
         hangs::TESTS,
         inputs::TESTS,
+        liars::TESTS,
         minimize::TESTS,
         outputs::TESTS,
         reading::TESTS,
