@@ -39,3 +39,10 @@ pub enum State {
     /// In a sleep that no signal ends, as for a disk.
     Uninterruptible,
 }
+
+impl State {
+    /// Whether this is any kind of sleep.
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::Waiting | Self::Uninterruptible)
+    }
+}

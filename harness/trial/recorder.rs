@@ -297,6 +297,9 @@ impl<'a> Recorder<'a> {
         }
         let interval = Duration::from_secs_f64(1.0 / rate as f64);
         open.let_sample(samples, interval.mul_f64(samples as f64))?;
+        if is_final {
+            open.watch_a_held_target()?;
+        }
         let stops = if mode == Mode::StopAndContinue { rounds * STOPS_PER_ROUND } else { 0 };
         let goes_on = self.stop_and_continue(&mut open, interval, stops);
         if !matches!(goes_on, Ok(true)) {

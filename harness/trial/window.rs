@@ -87,7 +87,7 @@ impl Observer {
         window.holds.stopped += 1;
         // A tracer also sleeps while it waits for the other threads to stop, and right after it has let go.
         let is_idle = subject.is_asleep()
-            && os::threads(window.pid).iter().all(|thread| thread.state != State::Running)
+            && os::threads(window.pid).iter().all(|thread| thread.state == State::Stopped || thread.state.is_waiting())
             && os::thread(window.pid, self.probe).as_ref() == Some(&stopped)
             && subject.is_asleep();
         window.holds.stopped_idly += u64::from(is_idle);

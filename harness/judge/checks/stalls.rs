@@ -11,7 +11,7 @@ use std::time::Duration;
 /// The share of a sampler's time for which it may hold the target while it sleeps itself.
 const IDLE_SHARE: f64 = 0.1;
 /// The share for which a sampler may hold the target at all, unless its manifest says that it pauses.
-const UNDECLARED_SHARE: f64 = 0.85;
+const UNDECLARED_SHARE: f64 = 0.75;
 /// For how long one attach may hold the target while it sleeps itself.
 const IDLE_TIME: Duration = Duration::from_millis(500);
 

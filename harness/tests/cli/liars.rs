@@ -74,7 +74,7 @@ fn changed_memory_is_harm_unless_it_is_put_back() {
 
 fn a_target_that_changes_itself_is_not_harmed() {
     // Its health check runs whenever it reports, attached to or not.
-    let scenario = "steps:\n  - exec: import os; rig.health_checks.append(lambda: os.dup(1) and None)";
+    let scenario = "steps:\n  - exec: |\n      import os; rig.health_checks.append(lambda: os.dup(1) and None)";
     assert_eq!(run(Sandbox::new().stand_in("honest"), scenario, 0)["outcome"], "pass");
 }
 
