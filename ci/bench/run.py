@@ -12,6 +12,7 @@ import cold
 import distance
 import growth
 import launches
+import native
 import slowdown
 import speed
 import truth
@@ -25,6 +26,7 @@ PARTS = {
     "slowdown": slowdown.measure,
     "speed": speed.measure,
     "cold": cold.measure,
+    "native": native.measure,
     "truth": truth.measure,
     "growth": growth.measure,
     "duration": growth.measure_duration,

@@ -15,11 +15,26 @@ use std::path::{Path, PathBuf};
 /// Where distributions install debug files.
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 /// A larger section counts as absent. The size of a compressed one is only a claim of the file.
-const MAX_SECTION_BYTES: u64 = 1 << 30;
+pub(super) const MAX_SECTION_BYTES: u64 = 1 << 30;
 
-/// Only the parts of a file that are asked for are read.
-type Contents = ReadCache<File>;
-pub(super) type Elf<'a> = ElfFile64<'a, LittleEndian, &'a Contents>;
+pub(super) type Elf<'a> = ElfFile64<'a, LittleEndian, &'a ReadCache<File>>;
+
+/// An open file. Only the parts that are asked for are read.
+pub(super) struct Contents {
+    pub file: File,
+    cache: ReadCache<File>,
+}
+
+impl Contents {
+    fn open(path: &Path) -> Option<Self> {
+        let file = open_regular(path).ok()?;
+        Some(Self { cache: ReadCache::new(file.try_clone().ok()?), file })
+    }
+
+    pub fn parse(&self) -> Option<Elf<'_>> {
+        Elf::parse(&self.cache).ok()
+    }
+}
 
 pub(super) struct ModuleFiles {
     own: Option<Contents>,
@@ -35,7 +50,7 @@ impl ModuleFiles {
             None => starts_like(contents, target, module),
         };
         let own = (module.first.file_id != 0).then(|| find(target, path, is_own)).flatten();
-        let elf = own.as_ref().and_then(|contents| Elf::parse(contents).ok());
+        let elf = own.as_ref().and_then(Contents::parse);
         if elf.as_ref().is_some_and(has_dwarf) {
             return Self { own, debug: None };
         }
@@ -46,11 +61,15 @@ impl ModuleFiles {
 
     /// The debug file first, as it knows the most.
     pub fn parsed(&self) -> Vec<Elf<'_>> {
-        self.debug.iter().chain(&self.own).filter_map(|contents| Elf::parse(contents).ok()).collect()
+        self.debug.iter().chain(&self.own).filter_map(Contents::parse).collect()
+    }
+
+    pub fn with_dwarf(&self) -> Option<&Contents> {
+        self.debug.iter().chain(&self.own).find(|contents| contents.parse().is_some_and(|elf| has_dwarf(&elf)))
     }
 }
 
-pub(super) fn has_dwarf(elf: &Elf) -> bool {
+fn has_dwarf(elf: &Elf) -> bool {
     elf.section_by_name(".debug_info").is_some()
 }
 
@@ -69,17 +88,17 @@ pub(super) fn section<'a>(elf: &Elf<'a>, name: &str) -> Cow<'a, [u8]> {
 }
 
 fn find(target: &dyn Target, path: &Path, is_right: impl Fn(&Contents) -> bool) -> Option<Contents> {
-    target.locate(path).iter().filter_map(|path| open_regular(path).ok()).map(ReadCache::new).find(is_right)
+    target.locate(path).iter().filter_map(|path| Contents::open(path)).find(is_right)
 }
 
 fn has_build_id(contents: &Contents, id: &[u8]) -> bool {
-    Elf::parse(contents).is_ok_and(|elf| elf.build_id() == Ok(Some(id)))
+    contents.parse().is_some_and(|elf| elf.build_id() == Ok(Some(id)))
 }
 
 /// Without a build id, the first page has to tell. It holds the place and size of every segment.
 fn starts_like(contents: &Contents, target: &dyn Target, module: &Module) -> bool {
     let mut loaded = [0; PAGE as usize];
-    target.read(module.first.start, &mut loaded).is_ok() && contents.read_bytes_at(0, PAGE) == Ok(&loaded[..])
+    target.read(module.first.start, &mut loaded).is_ok() && contents.cache.read_bytes_at(0, PAGE) == Ok(&loaded[..])
 }
 
 fn by_build_id(target: &dyn Target, id: &[u8]) -> Option<Contents> {
@@ -95,7 +114,7 @@ fn by_debug_link(target: &dyn Target, elf: &Elf, path: &Path, build_id: Option<&
     let folder = path.parent()?;
     let mirrored = PathBuf::from(DEBUG_FOLDER).join(folder.strip_prefix("/").ok()?);
     let is_right = |contents: &Contents| match build_id {
-        Some(id) => has_build_id(contents, id) && Elf::parse(contents).is_ok_and(|elf| has_dwarf(&elf)),
+        Some(id) => has_build_id(contents, id) && contents.parse().is_some_and(|elf| has_dwarf(&elf)),
         None => checksum_of(contents) == Some(checksum),
     };
     let mut folders = [folder.to_owned(), folder.join(".debug"), mirrored].into_iter();
@@ -103,6 +122,6 @@ fn by_debug_link(target: &dyn Target, elf: &Elf, path: &Path, build_id: Option<&
 }
 
 fn checksum_of(contents: &Contents) -> Option<u32> {
-    let len = contents.len().ok().filter(|&len| len <= MAX_SECTION_BYTES)?;
-    contents.read_bytes_at(0, len).ok().map(crc32fast::hash)
+    let len = contents.cache.len().ok().filter(|&len| len <= MAX_SECTION_BYTES)?;
+    contents.cache.read_bytes_at(0, len).ok().map(crc32fast::hash)
 }

@@ -1,11 +1,14 @@
 //! Native stacks: unwind each thread, name its frames, and merge them with the Python ones.
 
+mod debug_info;
 mod files;
 mod instructions;
 mod merge;
 mod names;
 mod report;
 mod rules;
+mod sections;
+mod source;
 mod space;
 mod symbols;
 mod tables;

@@ -1,32 +1,22 @@
 //! Gives each place in machine code its function, file and line, and the calls that were inlined there.
 
-use super::files::{Elf, ModuleFiles, has_dwarf, section, supplement};
+use super::debug_info::DebugInfo;
+use super::files::{Elf, ModuleFiles, section, supplement};
 use super::report::NativeFrame;
-use super::rules::Bytes;
+use super::source::{self, SourceCall};
 use super::space::Space;
-use super::symbols::{self, MAX_NAME_BYTES, Query, demangle};
+use super::symbols::{self, Query, demangle};
 use super::unwind::{RawFrame, Site, SiteKind};
 use crate::image::elf::Module;
 use crate::target::Target;
-use gimli::{DwarfSections, LittleEndian, SectionId};
+use object::Object;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
-
-const MAX_INLINE_DEPTH: usize = 64;
 
 /// The calls at each site, innermost first. All but the last were inlined.
 pub(super) struct Names(FxHashMap<Site, Vec<Arc<NativeFrame>>>);
-
-/// One call, as the debug information has it.
-#[derive(Default)]
-struct SourceCall {
-    function: Option<String>,
-    file: Option<String>,
-    line: Option<u32>,
-}
 
 impl Names {
     /// Each module's files are read once, for all the frames that lie in it.
@@ -62,8 +52,8 @@ fn native_frames(space: &Space, module: Option<&Module>, site: Site, calls: Vec<
         native: true,
         function: call.function.unwrap_or_else(|| NativeFrame::UNKNOWN.to_owned()),
         library: library.map(str::to_owned),
-        file: call.file,
-        line: call.line,
+        file: call.line.file,
+        line: call.line.number,
         address: site.address,
         offset: module.map(|module| site.address.wrapping_sub(module.bias)),
         inlined: index + 1 < count,
@@ -82,7 +72,7 @@ fn calls_in_module(target: &dyn Target, module: &Module, frames: &mut [&RawFrame
     let queries: Vec<_> = frames.iter().map(|frame| query(frame)).collect();
     let files = ModuleFiles::open(target, module);
     let elves = files.parsed();
-    let from_dwarf = elves.iter().find(|elf| has_dwarf(elf)).and_then(|elf| source_calls(target, elf, &queries));
+    let from_dwarf = source_calls(target, &files, &queries);
     let mut calls = from_dwarf.unwrap_or_else(|| queries.iter().map(|_| Vec::new()).collect());
     for (calls, symbol) in calls.iter_mut().zip(symbol_names(target, module, &elves, &queries)) {
         if calls.is_empty() {
@@ -106,45 +96,19 @@ fn symbol_names(target: &dyn Target, module: &Module, elves: &[Elf], queries: &[
     symbols::look_up(&table, &names, queries)
 }
 
-fn source_calls(target: &dyn Target, elf: &Elf, queries: &[Query]) -> Option<Vec<Vec<SourceCall>>> {
-    let supplement = supplement(target, elf);
-    let supplement = supplement.as_ref().and_then(|contents| Elf::parse(contents).ok());
-    let (own_sections, shared_sections) = (dwarf_sections(elf), supplement.as_ref().map(dwarf_sections));
-    let dwarf = own_sections.borrow_with_sup(shared_sections.as_ref(), |bytes| Bytes::new(bytes, LittleEndian));
-    let context = addr2line::Context::from_dwarf(dwarf).ok()?;
-    Some(queries.iter().map(|query| calls_at(&context, query.address).unwrap_or_default()).collect())
-}
-
-fn dwarf_sections<'a>(elf: &Elf<'a>) -> DwarfSections<Cow<'a, [u8]>> {
-    let load = |id: SectionId| {
-        // These describe variables, macros and types, and are among the largest.
-        let is_unused = matches!(
-            id,
-            SectionId::DebugLoc
-                | SectionId::DebugLocLists
-                | SectionId::DebugMacinfo
-                | SectionId::DebugMacro
-                | SectionId::DebugNames
-                | SectionId::DebugTypes
-        );
-        Ok::<_, Infallible>(if is_unused { Cow::default() } else { section(elf, id.name()) })
-    };
-    let Ok(sections) = DwarfSections::load(load);
-    sections
-}
-
-fn calls_at(context: &addr2line::Context<Bytes>, address: u64) -> gimli::Result<Vec<SourceCall>> {
-    let mut frames = context.find_frames(address).skip_all_loads()?;
-    let mut calls = Vec::new();
-    while let Some(frame) = frames.next()? {
-        // The last place is kept for the outermost call.
-        calls.truncate(MAX_INLINE_DEPTH - 1);
-        let file = frame.location.as_ref().and_then(|location| location.file);
-        calls.push(SourceCall {
-            function: frame.function.and_then(|function| Some(demangle(&function.raw_name().ok()?))),
-            file: file.map(|file| file[..file.floor_char_boundary(MAX_NAME_BYTES)].to_owned()),
-            line: frame.location.and_then(|location| location.line),
-        });
-    }
-    Ok(calls)
+fn source_calls(target: &dyn Target, files: &ModuleFiles, queries: &[Query]) -> Option<Vec<Vec<SourceCall>>> {
+    let contents = files.with_dwarf()?;
+    let elf = contents.parse()?;
+    let supplement = supplement(target, &elf);
+    let mut debug = DebugInfo::new(contents, supplement.as_ref())?;
+    // A program's entry point is assembly from the C library. To look for its source would load every unit, in vain.
+    let is_entry = |query: &Query| query.function == Some(elf.entry());
+    let addresses: Vec<u64> = queries.iter().filter(|query| !is_entry(query)).map(|query| query.address).collect();
+    let mut calls = source::calls_at(&mut debug, &addresses).into_iter();
+    Some(
+        queries
+            .iter()
+            .map(|query| if is_entry(query) { Vec::new() } else { calls.next().unwrap_or_default() })
+            .collect(),
+    )
 }

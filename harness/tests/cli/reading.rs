@@ -7,6 +7,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 tests! {
+    native_frames_and_locals_are_shown_only_when_asked_for [Linux],
     dump_keeps_to_the_contract [],
     a_snapshot_reads_as_the_process_did [],
     a_refusal_names_its_cause [],
@@ -159,4 +160,21 @@ fn explain_tells_the_live_image_from_a_fragment() {
 fn diff_shows_the_offsets_that_3_14_5_moved() {
     let moved = |a, b| Sandbox::new().run(&["diff", a, b, "--json"]).exits(0).json()["moved"].as_array().unwrap().len();
     assert_eq!((moved("conda:3.14.4", "conda:3.14.5"), moved("conda:3.14.4", "conda:3.14.4")), (11, 0));
+}
+
+fn native_frames_and_locals_are_shown_only_when_asked_for() {
+    let sandbox = Sandbox::new();
+    let target = sandbox.waiting("def serve(port):\n    state = ['idle']\n    wait()\nserve(8080)");
+    let frames = |flags: &[&str]| {
+        let dump = sandbox.run(&[&["dump", "--json", &target.pid()], flags].concat()).exits(0).json();
+        dump["threads"][0]["frames"].as_array().unwrap().clone()
+    };
+    assert!(frames(&[]).iter().all(|frame| frame.get("native").or(frame.get("locals")).is_none()));
+    let merged = frames(&["--native", "--locals"]);
+    let serve = merged.iter().position(|frame| frame["function"] == "serve").unwrap();
+    assert_eq!(merged[serve]["locals"][0], serde_json::json!({"name": "port", "argument": true, "value": "8080"}));
+    let outermost = merged.last().unwrap();
+    assert_eq!((&merged[0]["native"], &outermost["native"]), (&true.into(), &true.into()));
+    assert!(["function", "library", "file", "line"].iter().all(|key| outermost.get(key).is_some()), "{outermost}");
+    sandbox.run(&["dump", "--native", "--locals", &target.pid()]).says("local state = ['idle']").says("Py_RunMain");
 }
