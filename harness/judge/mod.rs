@@ -5,6 +5,7 @@
 mod checks;
 mod compare;
 mod excuses;
+mod failing_exit;
 mod pairing;
 mod target;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Puts a target's own crash or hang into words. Whether the subject caused it is for a control to show.
 
+use super::failing_exit::FailingExit;
 use super::verdict::Fault;
 use crate::model::Outcome;
 use crate::os::Ending;
@@ -12,7 +13,10 @@ pub const CHECK: &str = "target";
 pub fn fault(event: &TargetEvent) -> Fault {
     let crash = |message: String| Fault::new(Outcome::TargetCrash, message);
     match event {
-        TargetEvent::Ended { ending, stderr, handler_takeovers } => ended(*ending, stderr, handler_takeovers),
+        TargetEvent::Ended { ending, stdout, stderr, handler_takeovers } => {
+            let cause = matches!(ending, Ending::Status(_)).then(|| FailingExit::find(stdout, stderr)).flatten();
+            Fault { place: cause.map(|cause| cause.to_string()), ..ended(*ending, stderr, handler_takeovers) }
+        }
         TargetEvent::WorkerVanished { pid } => crash("a worker died".into()).detail(format!("it was process {pid}")),
         TargetEvent::WorkerCrashed { pid, signal, command, command_ending } => {
             let sequel = command_ending.map(|ending| format!("\nthe command itself {ending}")).unwrap_or_default();

@@ -16,6 +16,9 @@ pub enum TargetEvent {
     /// The process that we started ended, with a failure or before its last checkpoint.
     Ended {
         ending: Ending,
+        /// A test runner names the tests that failed here.
+        #[serde(default)]
+        stdout: String,
         stderr: String,
         /// A line for each time that the handler of a fatal signal was replaced.
         handler_takeovers: Vec<String>,

@@ -60,9 +60,9 @@ impl Launch {
             Err(error) => return Stop::Error(error),
         };
         self.secure_snapshot();
-        let stderr = self.settle_output().stderr;
+        let crate::os::Finished { stdout, stderr, .. } = self.settle_output();
         let handler_takeovers = self.handlers.takeovers().map(String::from).collect();
-        self.stop_for(TargetEvent::Ended { ending, stderr, handler_takeovers })
+        self.stop_for(TargetEvent::Ended { ending, stdout, stderr, handler_takeovers })
     }
 
     /// Waits for a script that has passed its last checkpoint to exit.
