@@ -1,5 +1,6 @@
 //! A bundle: a folder that holds one failure, for a person to read and for `replay` to run.
 
+mod lacks;
 mod open;
 mod readme;
 mod repro;
@@ -10,7 +11,8 @@ use crate::diagnosis::Secrets;
 use crate::error::{Context, Error, Result};
 use crate::evidence::{maps_diff, offsets_diff};
 use crate::interpreter::Interpreter;
-use crate::model::Failure;
+use crate::model::{Failure, Program};
+use crate::project::{self, Environment, Package, Project, Record};
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::subject::{Pin, Tool};
 use crate::text::file_name;
@@ -48,7 +50,11 @@ pub struct Index {
     pub python: Interpreter,
     /// The build that the scenario made of it, if any.
     pub build: Option<Interpreter>,
+    /// Those that the scenario requires, and those that the program imported and an index can supply.
     pub packages: Vec<String>,
+    /// For a command or a script.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<Record>,
     pub subject: SubjectIdentity,
 }
 
@@ -78,11 +84,24 @@ fn json(value: &impl Serialize) -> Result<String> {
 
 /// Writes the failure of `trial` under `out`, and returns the new folder. It appears whole or not at all.
 pub fn write(out: &Path, plan: &Plan, settings: Settings, trial: &Trial, launches: u64) -> Result<PathBuf> {
+    let environment = Environment { scenario: &plan.case.scenario, python: plan.python.plain() };
+    let project = Project::collect(environment, trial.duration)?.unwrap_or_default();
+    write_with(&project, out, plan, settings, trial, launches)
+}
+
+/// Like [`write`], for a project whose files are already known.
+pub fn write_with(
+    project: &Project,
+    out: &Path,
+    plan: &Plan,
+    settings: Settings,
+    trial: &Trial,
+    launches: u64,
+) -> Result<PathBuf> {
     let failure = trial.failure.as_ref().ok_or_else(|| Error::unable("a pass has no bundle"))?;
-    let (index, evidence) = (
-        Index { seconds: trial.duration.as_secs_f64(), ..Index::of(plan, settings, failure, launches) },
-        &trial.evidence,
-    );
+    let mut index = Index { seconds: trial.duration.as_secs_f64(), ..Index::of(plan, settings, failure, launches) };
+    index.add_project(project, &plan.case.scenario);
+    let evidence = &trial.evidence;
     let fresh =
         if evidence.last_good.is_none() && evidence.failing.is_some() { plan.fresh_view(settings)? } else { None };
     let (maps, offsets) = match (evidence.last_good.as_ref().or(fresh.as_ref()), &evidence.failing) {
@@ -94,12 +113,15 @@ pub fn write(out: &Path, plan: &Plan, settings: Settings, trial: &Trial, launche
         (None, None) if plan.case.scenario.is_command() => ["No attach failed.\n"; 2].map(String::from).into(),
         (None, None) => ["The target ended before it could be examined.\n"; 2].map(String::from).into(),
     };
-    let (script, helpers) = (script_files(&plan.case.scenario)?, subject_files(&plan.tool));
+    let (script, helpers) = (project_files(project), subject_files(&plan.tool));
     let mut files = vec![
         file(INDEX, json(&index)?),
-        file(SCENARIO, stored_scenario(&plan.case.scenario)?),
+        file(SCENARIO, stored_scenario(&plan.case.scenario, project)?),
         file("README.md", readme::render(&index, plan, evidence, &maps, &offsets)),
-        File { executable: true, ..file("repro.py", repro::render(&index, plan, script.iter().chain(&helpers))?) },
+        File {
+            executable: true,
+            ..file("repro.py", repro::render(&index, plan, project, script.iter().chain(&helpers))?)
+        },
         file("recording.json", serde_json::to_string(&trial.recording).doing("write JSON")?),
         file("maps.diff", maps),
         file("offsets.diff", offsets),
@@ -118,6 +140,7 @@ pub fn write(out: &Path, plan: &Plan, settings: Settings, trial: &Trial, launche
     files
         .extend(Some(evidence.handlers.diff()).filter(|diff| !diff.is_empty()).map(|diff| file("handlers.diff", diff)));
     files.extend(script);
+    files.extend(pytest_markers(project));
     if plan.case.subject.file.is_some() {
         files.push(file(MANIFEST, yaml::to_string(plan.tool.manifest())?));
         files.extend(helpers);
@@ -157,22 +180,34 @@ fn publish(out: &Path, name: &str, files: &[File]) -> Result<PathBuf> {
     }
 }
 
+fn platform() -> String {
+    format!("{} {}", std::env::consts::OS, std::env::consts::ARCH)
+}
+
 fn stored_command(scenario: &Scenario) -> Vec<String> {
     Secrets::of(scenario.command_words()).hide_in_command(scenario.command_words())
 }
 
-fn stored_scenario(scenario: &Scenario) -> Result<String> {
-    let script = scenario.script().map(|script| Path::new("script").join(script.path.file_name().unwrap_or_default()));
-    yaml::to_string(&ScenarioFile { script, command: stored_command(scenario), ..scenario.into() })
+fn stored_scenario(scenario: &Scenario, project: &Project) -> Result<String> {
+    let script = project.script.as_ref().map(|script| Path::new(project::FOLDER).join(script));
+    let folder = project.command_folder.clone();
+    yaml::to_string(&ScenarioFile { script, folder, command: stored_command(scenario), ..scenario.into() })
 }
 
-fn script_files(scenario: &Scenario) -> Result<Vec<File>> {
-    let Some(script) = scenario.script() else { return Ok(Vec::new()) };
-    let copy = |relative: PathBuf| {
-        let source = script.folder().join(&relative);
-        Ok(file(Path::new("script").join(relative), std::fs::read(&source).on("read", &source)?))
+fn project_files(project: &Project) -> Vec<File> {
+    let copy = |(path, one): (&PathBuf, &project::File)| File {
+        executable: one.executable,
+        ..file(Path::new(project::FOLDER).join(path), &*one.contents)
     };
-    script.files().into_iter().map(copy).collect()
+    project.files.iter().map(copy).collect()
+}
+
+/// A bundle usually lies in the project, where pytest would collect its copies of the tests and fail on their names.
+/// It stays out of a virtual environment, which it knows by the first of these files, and before 8.3 by the second.
+fn pytest_markers(project: &Project) -> Vec<File> {
+    let has_tests = project.files.keys().any(|path| path.to_string_lossy().contains("test"));
+    let marker = |name| file(name, "# This file only keeps pytest from collecting the tests in this folder.\n");
+    if has_tests { ["pyvenv.cfg", "bin/activate"].map(marker).into() } else { Vec::new() }
 }
 
 /// The small files beside a manifest that its commands name.
@@ -199,7 +234,7 @@ impl Index {
         Self {
             version: Format,
             latchrig: env!("CARGO_PKG_VERSION").into(),
-            platform: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
+            platform: platform(),
             scenario: case.scenario.name.to_string(),
             failure: failure.clone(),
             seed: settings.seed,
@@ -210,12 +245,22 @@ impl Index {
             python: (*case.python).clone(),
             build: (plan.python != case.python).then(|| (*plan.python).clone()),
             packages: plan.packages.versions.clone(),
+            project: None,
             subject: SubjectIdentity {
                 name: subject.manifest.name.to_string(),
                 version: plan.tool.version.clone(),
                 manifest: subject.file.clone(),
                 python: matches!(subject.pin, Some(Pin::Python(_))).then(|| (*plan.tool.python).clone()),
             },
+        }
+    }
+
+    fn add_project(&mut self, project: &Project, scenario: &Scenario) {
+        self.project = (!matches!(scenario.program, Program::Steps(_))).then(|| project.record.clone());
+        for pin in project.record.packages.iter().filter_map(Package::pin) {
+            if !self.packages.contains(&pin) {
+                self.packages.push(pin);
+            }
         }
     }
 

@@ -3,10 +3,14 @@
 use super::{INDEX, Index, MANIFEST, SCENARIO, SubjectIdentity};
 use crate::error::{Error, Result};
 use crate::interpreter::{Interpreter, Origin, Spec, Supplier, on_machine};
-use crate::model::{PYTHON, Program};
+use crate::model::{CommandProgram, PYTHON, Program};
+use crate::project::{self, Project};
 use crate::scenario::Scenario;
+use crate::scratch::Scratch;
 use crate::subject::Subject;
 use crate::trial::Case;
+use crate::yaml::Document;
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,6 +18,9 @@ pub struct Bundle {
     pub folder: PathBuf,
     pub index: Index,
     pub scenario: Scenario,
+    pub project: Project,
+    /// Where the project runs, if not in its original folder.
+    copy: OnceCell<Scratch>,
 }
 
 impl Bundle {
@@ -25,19 +32,53 @@ impl Bundle {
             let help = "give a folder that `run` or `stress` wrote, such as one in latchrig-out".to_owned();
             Error::input(format!("{} is not a bundle: cannot read {INDEX}: {error}", path.display())).help(help)
         })?;
-        let index =
+        let index: Index =
             serde_json::from_slice(&text).map_err(|error| Error::input(format!("{}: {error}", index.display())))?;
         let scenario = Scenario::read(&folder.join(SCENARIO))?.swap_remove(0);
-        Ok(Self { folder: folder.into(), index, scenario })
+        let written = Document::read(&folder.join(SCENARIO))?.parse()?;
+        let project = Project::read(folder, index.project.as_ref(), &written)?;
+        Ok(Self { folder: folder.into(), index, scenario, project, copy: OnceCell::new() })
     }
 
-    /// The case as it was, as nearly as this machine allows, but for what the user gives in its place.
+    /// The case as it was, as nearly as this machine allows, but for what the user gives in its place. It runs in the
+    /// original project if it can, and else in a copy of the bundle's files, which lasts as long as `self`.
     pub fn case(&self, python: Option<&Spec>, subject: Option<&str>, supplier: &Supplier) -> Result<Case> {
+        let case = self.unstaged_case(python, subject, supplier)?;
+        let scenario = match self.original() {
+            _ if matches!(self.scenario.program, Program::Steps(_)) => return Ok(case),
+            Some(_) if self.scenario.is_command() && !self.scenario.confined => return Ok(case),
+            Some(root) => self.project.stage_over(root, &case.scenario),
+            None => {
+                let new = Scratch::new()?;
+                self.project.stage_in(self.copy.get_or_init(|| new).path(), &case.scenario)?
+            }
+        };
+        Ok(Case { scenario: Arc::new(scenario), ..case })
+    }
+
+    /// The root of the original project, if a replay runs there.
+    pub(super) fn original(&self) -> Option<&Path> {
+        // A script needs its own folder only for what the bundle lacks.
+        let is_wanted = |root: &&Path| {
+            let has_more = !self.project.record.left_out.is_empty() && self.project.matches(root);
+            self.scenario.is_command() || self.scenario.confined || has_more
+        };
+        self.project.original().filter(is_wanted)
+    }
+
+    /// Like `case`, for a caller that finds the project's files a place itself.
+    pub fn unstaged_case(&self, python: Option<&Spec>, subject: Option<&str>, supplier: &Supplier) -> Result<Case> {
+        self.check_secrets_are_supplied()?;
         let mut scenario = self.scenario.clone();
-        if let Program::Command(command) = &mut scenario.program {
-            let is_gone = which::which_in(&command.words[0], std::env::var_os("PATH"), &command.folder).is_err();
-            if command.starts_with_python() && (python.is_some() || is_gone) {
-                command.words[0] = PYTHON.into();
+        if let Some(command) = scenario.command_mut() {
+            if let Some(folder) = self.project.record.working_folder.as_ref().filter(|_| self.original().is_none()) {
+                let held = self.folder.join(project::FOLDER).join(folder).canonicalize();
+                command.folder = held.unwrap_or_else(|_| command.folder.clone());
+            }
+            if let Some(start) = self.start_by_interpreter(command)
+                && (python.is_some() || self.has_lost_its_interpreter(command, supplier))
+            {
+                command.words.splice(..1, start);
             }
         }
         let is_incidental = scenario.is_command() && !scenario.command_words().iter().any(|word| word == PYTHON);
@@ -51,7 +92,30 @@ impl Bundle {
             None => find_again(&self.index.python, supplier)?,
         };
         let subject = subject.map_or_else(|| self.subject(supplier), |subject| Subject::resolve(subject, supplier))?;
+        self.supply_packages(&mut scenario, &python, supplier)?;
         Ok(Case { scenario: Arc::new(scenario), python, subject })
+    }
+
+    /// What can stand for the command's first word so that any interpreter may run it: `{python} -m pytest`, say.
+    fn start_by_interpreter(&self, command: &CommandProgram) -> Option<Vec<String>> {
+        if command.starts_with_python() {
+            return Some(vec![PYTHON.into()]);
+        }
+        let program = Path::new(&command.words[0]).file_name()?.to_str()?;
+        let is_package = self.project.record.packages.iter().any(|package| package.name.eq_ignore_ascii_case(program));
+        is_package.then(|| vec![PYTHON.into(), "-m".into(), program.into()])
+    }
+
+    /// Whether the command's program is gone, or on another machine leads to another Python though the right one is there.
+    fn has_lost_its_interpreter(&self, command: &CommandProgram, supplier: &Supplier) -> bool {
+        if which::which_in(&command.words[0], std::env::var_os("PATH"), &command.folder).is_err() {
+            return true;
+        }
+        let recorded = &self.index.python;
+        let is_another = |own: Arc<Interpreter>| own.version.series() != recorded.version.series();
+        self.original().is_none()
+            && self.scenario.own_python(supplier).is_ok_and(is_another)
+            && find_again(recorded, supplier).is_ok()
     }
 
     fn subject(&self, supplier: &Supplier) -> Result<Arc<Subject>> {

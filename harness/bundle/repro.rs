@@ -13,7 +13,12 @@ use serde_json::{Map, Value, json};
 const PARTS: [&str; 5] =
     ["repro/answers.py", "repro/system.py", "repro/running.py", "repro/command.py", "repro/main.py"];
 
-pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a File>) -> Result<String> {
+pub fn render<'a>(
+    index: &Index,
+    plan: &Plan,
+    project: &crate::project::Project,
+    files: impl Iterator<Item = &'a File>,
+) -> Result<String> {
     let (scenario, tool, manifest) = (&plan.case.scenario, &plan.tool, plan.tool.manifest());
     let mut sources = Map::new();
     if !scenario.is_command() && !scenario.is_script() {
@@ -44,7 +49,7 @@ pub fn render<'a>(index: &Index, plan: &Plan, files: impl Iterator<Item = &'a Fi
         "packages_folder": plan.packages.folder,
         "programs": plan.programs,
         "environment": environment.collect::<Map<_, _>>(),
-        "script": scenario.script().and_then(|script| Some(format!("script/{}", script.path.file_name()?.display()))),
+        "script": project.script.as_ref().map(|script| format!("script/{}", script.display())),
         "args": scenario.script_args(),
         "command": super::stored_command(scenario),
         "script_word": scenario.command().and_then(|command| command.script_word()),

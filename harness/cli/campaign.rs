@@ -27,6 +27,9 @@ pub struct Common {
     /// Where bundles go
     #[arg(long, value_name = "DIR", default_value = "latchrig-out")]
     pub out: PathBuf,
+    /// A file or folder of your project for bundles to hold, beyond those that the run is seen to use
+    #[arg(long, value_name = "PATH")]
+    include: Vec<PathBuf>,
     /// Launches of each case [default: 1 for `run`; for `stress` 100, or no limit with --until-fail or --duration]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub launches: Option<u64>,
@@ -114,7 +117,7 @@ impl Common {
             // A commit that builds no working interpreter is one to skip, and no mistake of the user's.
             self.selection.pythons(&supplier).map_err(Error::into_unable)?;
         }
-        let mut cases = cases(&supplier)?;
+        let mut cases = self.with_included(cases(&supplier)?)?;
         if self.expectations.is_some() && !self.update_expectations {
             self.check_selection(&expectations, &cases, output)?;
         }
@@ -169,6 +172,17 @@ impl Common {
             output.note(&format!("note: {remark}"));
         }
         Ok(())
+    }
+
+    fn with_included(&self, mut cases: Vec<Case>) -> Result<Vec<Case>> {
+        for path in &self.include {
+            let real = path.canonicalize().on("include", path).map_err(Error::input)?;
+            for case in &mut cases {
+                crate::project::check_included(&case.scenario, &real)?;
+                std::sync::Arc::make_mut(&mut case.scenario).origin.included.push(real.clone());
+            }
+        }
+        Ok(cases)
     }
 
     pub fn exit(&self, results: &Results, output: Output) -> Exit {

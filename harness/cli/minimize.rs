@@ -45,7 +45,7 @@ pub struct Args {
 }
 
 impl Args {
-    fn run(&self, output: Output) -> Result<Report> {
+    fn run(&self, command: Option<&[String]>, output: Output) -> Result<Report> {
         interrupt::install();
         minimize::run(&Request {
             bundle: &self.bundle,
@@ -53,6 +53,7 @@ impl Args {
             python: self.python.as_ref(),
             subject: self.subject.as_deref(),
             timeout: self.timeout,
+            command,
             budget: self.budget.unwrap_or(DEFAULT_BUDGET),
             jobs: self.jobs.map_or_else(default_jobs, usize::from),
             unconfined: self.unconfined,
@@ -63,13 +64,18 @@ impl Args {
 }
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
-    let report = args.run(output)?;
+    let report = args.run(None, output)?;
     output.answer(&report, || report.render())?;
     Ok(if report.ending == Ending::Interrupted { Exit::Interrupted } else { Exit::AsExpected })
 }
 
-/// The JSON and the text of the result.
-pub fn after_stress(bundle: &Path, common: &Common, output: Output) -> Result<(serde_json::Value, String)> {
+/// The JSON and the text of the result. `command` is the user's own, if they gave one.
+pub fn after_stress(
+    bundle: &Path,
+    command: &[String],
+    common: &Common,
+    output: Output,
+) -> Result<(serde_json::Value, String)> {
     let (jobs, install) = (common.jobs, common.selection.install);
     let args = Args {
         bundle: bundle.into(),
@@ -82,6 +88,6 @@ pub fn after_stress(bundle: &Path, common: &Common, output: Output) -> Result<(s
         install,
         unconfined: false,
     };
-    let report = args.run(output)?;
+    let report = args.run(Some(command).filter(|words| !words.is_empty()), output)?;
     Ok((serde_json::to_value(&report).doing("write JSON")?, report.render()))
 }

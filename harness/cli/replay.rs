@@ -28,7 +28,7 @@ pub struct Args {
     /// The most launches to try [default: 5 times as many as it took to find, or up to 300 of a quick command]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     launches: Option<u64>,
-    /// Download the packages and tools that the case lacks, into latchrig's cache
+    /// Download the tools that the case lacks, and the exact packages that it imported, into latchrig's cache
     #[arg(long)]
     install: bool,
     /// Write a new bundle of the failure here
@@ -40,6 +40,9 @@ pub struct Args {
 struct Answer {
     /// Whether the very same signature came back.
     reproduced: bool,
+    /// What is missing here, if it did not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    lacks: Vec<String>,
     #[serde(flatten)]
     results: Results,
 }
@@ -49,6 +52,10 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let (mut bundle, supplier) = (Bundle::open(&args.bundle)?, supplier(args.install, output));
     bundle.scenario.expect = None;
     let case = bundle.case(args.python.as_ref(), args.subject.as_deref(), &supplier)?;
+    let differences = bundle.differences(&case)?;
+    for version in &differences.versions {
+        output.note(&one_line(&format!("warning: {version}; `--install` supplies that")));
+    }
     let launches = Some(args.launches.unwrap_or(bundle.index.patience(&bundle.scenario)));
     let progress = Progress::new(launches);
     let campaign = Campaign {
@@ -81,6 +88,16 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     };
     let text =
         format!("{}: {}\n", one_line(&format!("{} {} {}", case.scenario, case.python, case.subject)), text.trim_end());
-    let exit = campaign::exit(&results, output);
-    output.answer(&Answer { reproduced, results }, || text).map(|()| exit)
+    // Without something that the failing launch used, neither a pass nor another failure means anything.
+    let lacks = if reproduced || results.interrupted { Vec::new() } else { differences.lacks };
+    let (text, exit) = if lacks.is_empty() {
+        (text, campaign::exit(&results, output))
+    } else {
+        let list: String = lacks.iter().map(|lack| format!("  {}\n", one_line(lack))).collect();
+        (
+            format!("{text}That settles nothing, since the launch that failed used what is missing here:\n{list}"),
+            Exit::CouldNotRun,
+        )
+    };
+    output.answer(&Answer { reproduced, lacks, results }, || text).map(|()| exit)
 }

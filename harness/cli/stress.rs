@@ -72,7 +72,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     // What was caught is reported even if minimizing it goes wrong.
     match bundle
         .filter(|_| args.minimize && !results.interrupted)
-        .map(|bundle| minimize::after_stress(bundle, common, output))
+        .map(|bundle| minimize::after_stress(bundle, &args.command, common, output))
     {
         Some(Ok((document, report))) => (minimized, text) = (Some(document), format!("{text}\n{report}")),
         Some(Err(error)) => output.note(&format!("warning: not minimized: {}", error.with_remedy())),

@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(3600);
 #[derive(Clone)]
 pub struct Supplier {
     /// `--install`.
-    may_download: bool,
+    pub may_download: bool,
     announce: Arc<dyn Fn(&str) + Send + Sync>,
     /// So that what failed for one case is not tried again for the next.
     failures: Arc<Mutex<HashMap<String, Error>>>,

@@ -1,88 +1,59 @@
-//! A scenario with the text of its script: all that a reduction may change.
+//! A scenario with its project's files: all that a reduction may change.
 
+use super::suite::TestRunner;
 use crate::cache;
-use crate::error::{Context, Result};
-use crate::model::{Program, Script, Step};
+use crate::model::{CommandProgram, PYTHON, Program, Step};
+use crate::project::{Project, is_python};
 use crate::scenario::Scenario;
 use serde::Serialize;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
     pub scenario: Scenario,
-    /// The script and the modules beside it, by their paths in its folder.
-    pub files: BTreeMap<PathBuf, File>,
+    pub project: Project,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct File {
-    pub text: String,
-    /// If not, each character stands for one byte, which serves for any encoding that extends ASCII.
-    pub is_utf8: bool,
-}
-
-/// Where there is Python source.
+/// Where there is source or data.
 #[derive(Clone, Debug)]
 pub enum Place {
     Step(usize),
+    /// The word of a command that follows `python -c`.
+    Word(usize),
     File(PathBuf),
 }
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Size {
     pub steps: usize,
-    /// Of Python source, in files and in `exec` steps.
+    /// Of Python source, in files, in `exec` steps and after `-c`.
     pub lines: usize,
-}
-
-impl File {
-    fn decode(bytes: Vec<u8>) -> Self {
-        match String::from_utf8(bytes) {
-            Ok(text) => Self { text, is_utf8: true },
-            Err(error) => {
-                Self { text: error.as_bytes().iter().map(|&byte| char::from(byte)).collect(), is_utf8: false }
-            }
-        }
-    }
-
-    fn encode(&self) -> Vec<u8> {
-        if self.is_utf8 { self.text.clone().into() } else { self.text.chars().map(|byte| byte as u8).collect() }
-    }
+    pub files: usize,
 }
 
 impl Candidate {
-    pub fn read(scenario: &Scenario) -> Result<Self> {
-        let mut files = BTreeMap::new();
-        if let Some(script) = scenario.script() {
-            for relative in script.files() {
-                let path = script.folder().join(&relative);
-                files.insert(relative, File::decode(std::fs::read(&path).on("read", &path)?));
-            }
-        }
-        Ok(Self { scenario: scenario.clone(), files })
-    }
-
-    /// Writes its files to `folder`, and gives the scenario that runs them there.
-    pub fn unpack(&self, folder: &Path) -> Result<Scenario> {
-        for (relative, file) in &self.files {
-            let path = folder.join(relative);
-            let parent = path.parent().unwrap_or(folder);
-            std::fs::create_dir_all(parent).and_then(|()| std::fs::write(&path, file.encode())).on("write", &path)?;
-        }
-        let mut scenario = self.scenario.clone();
-        if let (Some(name), Some(script)) = (self.script_name(), scenario.script_mut()) {
-            *script = Script::open(&folder.join(name)).doing("use a reduced script")?;
-        }
-        Ok(scenario)
+    pub fn is_text(contents: &[u8]) -> bool {
+        !contents.contains(&0)
     }
 
     pub fn script_name(&self) -> Option<&Path> {
-        self.scenario.script()?.path.file_name().map(Path::new)
+        self.project.script.as_deref()
     }
 
     pub fn identity(&self) -> String {
-        cache::digest([serde_json::json!(self.scenario).to_string(), format!("{:?}", self.files)])
+        let scenario = serde_json::json!(self.scenario).to_string();
+        let files = self.project.files.iter();
+        let parts = files.flat_map(|(path, file)| [path.as_os_str().as_encoded_bytes(), &file.contents]);
+        cache::digest(parts.chain([scenario.as_bytes()]))
+    }
+
+    /// Whether any pass has something to work on.
+    pub fn is_reducible(&self) -> bool {
+        let scenario = &self.scenario;
+        let has_settings =
+            !(scenario.env.is_empty() && scenario.python_args.is_empty() && scenario.requires.packages.is_empty());
+        let has_code = !self.places().is_empty() || !self.project.files.is_empty() || !scenario.steps().is_empty();
+        has_code || has_settings || TestRunner::of(scenario.command_words()).is_some()
     }
 
     #[must_use]
@@ -97,51 +68,116 @@ impl Candidate {
         self.edited(|copy| copy.scenario.program = Program::Steps(steps.to_vec()))
     }
 
-    /// The script comes before its modules, since reducing it may leave them unused.
-    pub fn places(&self) -> Vec<Place> {
-        let steps = self.scenario.steps().iter().enumerate().filter(|(_, step)| matches!(step, Step::Exec { .. }));
-        let mut files: Vec<_> = self.files.keys().cloned().collect();
-        files.sort_by_key(|path| Some(&**path) != self.script_name());
-        steps.map(|(index, _)| Place::Step(index)).chain(files.into_iter().map(Place::File)).collect()
+    /// For a test run. The first file among its arguments is then no longer singled out as the script.
+    #[must_use]
+    pub fn with_command(&self, words: Vec<String>) -> Self {
+        self.edited(|copy| {
+            if let Some(command) = copy.scenario.command_mut() {
+                command.words = words;
+                command.script = None;
+            }
+            copy.project.script = None;
+        })
     }
 
-    pub fn code(&self, place: &Place) -> &str {
+    #[must_use]
+    pub fn without_files(&self, unwanted: impl Iterator<Item = PathBuf>) -> Self {
+        self.edited(|copy| {
+            for path in unwanted {
+                copy.project.files.remove(&path);
+                copy.project.record.removed.insert(path);
+            }
+        })
+    }
+
+    /// The places with Python source. A script or a test comes before its modules, which it may then no longer need.
+    pub fn places(&self) -> Vec<Place> {
+        let steps = self.scenario.steps().iter().enumerate().filter(|(_, step)| matches!(step, Step::Exec { .. }));
+        let mut files: Vec<_> = self.project.files.keys().filter(|path| self.is_source(path)).cloned().collect();
+        files.sort_by_key(|path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            (
+                Some(&**path) != self.script_name(),
+                name == "conftest.py" || !name.contains("test"),
+                name != "conftest.py",
+            )
+        });
+        let inline = steps.map(|(index, _)| Place::Step(index)).chain(self.inline_code().map(Place::Word));
+        inline.chain(files.into_iter().map(Place::File)).collect()
+    }
+
+    pub fn data_files(&self) -> Vec<PathBuf> {
+        self.project.files.keys().filter(|path| !self.is_source(path)).cloned().collect()
+    }
+
+    pub fn is_source(&self, path: &Path) -> bool {
+        is_python(path) || Some(path) == self.script_name()
+    }
+
+    fn inline_code(&self) -> Option<usize> {
+        let command = self.scenario.command_words();
+        let is_python = CommandProgram::names_an_interpreter(command.first()?) || command[0] == PYTHON;
+        let mut options = command.iter().skip(1).take_while(|word| word.starts_with('-') && *word != "-m");
+        options.position(|word| word == "-c").map(|index| index + 2).filter(|&index| is_python && index < command.len())
+    }
+
+    pub fn code(&self, place: &Place) -> &[u8] {
         match place {
             Place::Step(index) => match &self.scenario.steps()[*index] {
-                Step::Exec { code } => code,
-                _ => "",
+                Step::Exec { code } => code.as_bytes(),
+                _ => &[],
             },
-            Place::File(path) => self.files.get(path).map_or("", |file| &file.text),
+            Place::Word(index) => self.scenario.command_words()[*index].as_bytes(),
+            Place::File(path) => self.project.files.get(path).map_or(&[], |file| &file.contents),
         }
     }
 
     #[must_use]
-    pub fn with_code(&self, place: &Place, code: String) -> Self {
-        self.edited(|copy| match place {
-            Place::Step(index) => {
-                if let Program::Steps(steps) = &mut copy.scenario.program {
-                    steps[*index] = Step::Exec { code };
-                }
+    pub fn with_code(&self, place: &Place, code: Vec<u8>) -> Self {
+        let text = || String::from_utf8_lossy(&code).into_owned();
+        self.edited(|copy| match (place, &mut copy.scenario.program) {
+            (Place::Step(index), Program::Steps(steps)) => steps[*index] = Step::Exec { code: text() },
+            (Place::Word(index), Program::Command(command)) => command.words[*index] = text(),
+            (Place::Step(_) | Place::Word(_), _) => {}
+            (Place::File(path), _) => {
+                copy.project.files.entry(path.clone()).and_modify(|file| file.contents = code.as_slice().into());
             }
-            Place::File(path) => _ = copy.files.entry(path.clone()).and_modify(|file| file.text = code),
         })
     }
 
     pub fn size(&self) -> Size {
-        let lines = self.places().iter().map(|place| self.code(place).lines().count()).sum();
-        Size { steps: self.scenario.steps().len(), lines }
+        let lines = |place| {
+            String::from_utf8_lossy(self.code(place)).replace("\r\n", "\n").split_terminator(['\r', '\n']).count()
+        };
+        let lines = self.places().iter().map(lines).sum();
+        Size { steps: self.scenario.steps().len(), lines, files: self.project.files.len() }
+    }
+
+    /// The file to show first: the script, or else a test.
+    pub fn main_file(&self) -> Option<PathBuf> {
+        match self.places().into_iter().next()? {
+            Place::File(path) => Some(path),
+            Place::Step(_) | Place::Word(_) => None,
+        }
     }
 
     /// The target's own code. A step that is no Python shows as a comment, in its place.
     pub fn script(&self) -> String {
+        let text = |place: &Place| String::from_utf8_lossy(self.code(place)).into_owned();
         let line = |step: &Step| match step {
             Step::Import { module } => format!("import {module}\n"),
             Step::Exec { code } => format!("{}\n", code.trim_end()),
             _ => format!("# step: {}\n", crate::text::one_line(&step.to_string())),
         };
+        let titled = |place: &Place| match place {
+            Place::File(path) => format!("# {}\n{}", path.display(), text(place)),
+            _ => text(place),
+        };
         match self.script_name() {
-            Some(name) => self.code(&Place::File(name.into())).to_owned(),
-            None if self.scenario.is_command() => "# The command names no Python file to reduce.\n".into(),
+            Some(name) => text(&Place::File(name.into())),
+            None if self.scenario.is_command() => {
+                self.places().iter().filter(|place| !self.code(place).is_empty()).map(titled).collect()
+            }
             None => self.scenario.steps().iter().map(line).collect(),
         }
     }

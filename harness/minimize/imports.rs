@@ -2,39 +2,10 @@
 
 use super::candidate::Candidate;
 use super::search::{Search, prune};
-use super::source::{self, Statement, first_word};
-use super::statements::{Block, replaced};
+use super::source::{Import, Statement};
+use super::statements::replaced;
 use crate::error::Result;
 use crate::model::Step;
-
-/// An import statement.
-pub struct Import {
-    /// Up to the first name: `import ` or `from module import `.
-    pub head: String,
-    pub names: Vec<String>,
-}
-
-impl Import {
-    pub fn parse(line: &str) -> Option<Self> {
-        if !matches!(first_word(line), "import" | "from") || source::split(line, b';').len() > 1 {
-            return None;
-        }
-        let line = source::flattened(&line.replace(['(', ')'], " "));
-        let start = if line.starts_with("import ") { 0 } else { line.find(" import ")? + 1 } + "import ".len();
-        let names = line[start..].split(',').map(str::trim).filter(|name| !name.is_empty());
-        Some(Self { head: line[..start].into(), names: names.map(String::from).collect() })
-    }
-
-    /// `None` if it is relative, or names several.
-    fn module(&self) -> Option<&str> {
-        let text = match (self.head.strip_prefix("from "), &self.names[..]) {
-            (Some(rest), _) => rest,
-            (None, [only]) => only,
-            (None, _) => return None,
-        };
-        text.split(' ').next().filter(|module| !module.starts_with('.'))
-    }
-}
 
 fn is_within(module: &str, package: &str) -> bool {
     module.strip_prefix(package).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
@@ -50,32 +21,33 @@ impl Search<'_> {
             let with = |base: &Candidate, modules: &[String]| {
                 base.with_steps(&replaced(&steps, index, &Vec::from_iter(modules.iter().map(import))))
             };
-            if self.replace_import(&format!("import {module}"), with)? {
+            if self.replace_import(&Import { module: module.into(), source: format!("import {module}") }, with)? {
                 return Ok(());
             }
         }
-        let mut blocks: Vec<_> = self.best.places().iter().rev().map(Block::top).collect();
+        let mut blocks =
+            self.best.places().iter().rev().map(|place| self.block(place, &[])).collect::<Result<Vec<_>>>()?;
         while let Some(block) = blocks.pop() {
-            let statements = block.read(&self.best);
-            for (index, line) in statements.iter().enumerate().filter_map(|(at, one)| Some((at, one.as_simple()?))) {
+            let statements = &block.statements;
+            for (index, statement) in statements.iter().enumerate() {
+                let Some(import) = &statement.import else { continue };
                 let with = |base: &Candidate, modules: &[String]| {
                     let imports = modules.iter().map(|module| Statement::simple(format!("import {module}")));
-                    block.write(base, &replaced(&statements, index, &Vec::from_iter(imports)))
+                    block.write(base, &replaced(statements, index, &Vec::from_iter(imports)))
                 };
-                if self.replace_import(line, with)? {
+                if self.replace_import(import, with)? {
                     return Ok(());
                 }
             }
-            blocks.extend(block.inner(&self.best));
+            blocks.extend(block.inner());
         }
         Ok(())
     }
 
-    fn replace_import(&mut self, line: &str, with: impl Fn(&Candidate, &[String]) -> Candidate) -> Result<bool> {
-        let import = Import::parse(line);
-        let Some(module) = import.as_ref().and_then(Import::module) else { return Ok(false) };
+    fn replace_import(&mut self, import: &Import, with: impl Fn(&Candidate, &[String]) -> Candidate) -> Result<bool> {
+        let module = &*import.module;
         let base = self.best.clone();
-        let mut loaded = self.oracle.loaded_by(&base, line)?;
+        let mut loaded = self.oracle.loaded_by(&base, &import.source)?;
         // Importing a part of a package runs the package first, so that would be no smaller.
         let opened: Vec<_> = self.descents.iter().map(|(opened, _)| &**opened).chain([module]).collect();
         loaded.retain(|one| !opened.iter().any(|package| is_within(one, package)));

@@ -1,26 +1,30 @@
 //! Real launches for a reduction.
 
-use super::Request;
 use super::candidate::Candidate;
+use super::exceptions::KnownExceptions;
 use super::search::{Oracle, Seen};
-use super::store::Store;
+use super::source::Statement;
+use super::store::{Store, Witness};
+use super::suite::Collected;
+use super::{Request, probes};
 use crate::bundle::Bundle;
+use crate::cache;
 use crate::campaign::in_parallel;
-use crate::error::{Context, Error, Result};
-use crate::model::Program;
-use crate::model::{Outcome, Phase, Signature};
-use crate::os::{Launcher, interrupt};
+use crate::error::{Error, Result};
+use crate::model::{Outcome, Phase, Program, Signature};
+use crate::os::interrupt;
+use crate::project::Project;
 use crate::scenario::Scenario;
+use crate::scratch::Scratch;
 use crate::stats::Rate;
-use crate::text::{complaint, count, one_line};
-use crate::trial::{Case, Plan, Settings, Trial};
+use crate::text::{count, one_line};
+use crate::trial::{Case, Plan, Settings};
 use crate::values::Period;
-use crate::{cache, embedded};
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::process::Command;
+use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tempfile::TempDir;
 
 pub const OUT_OF_TIME: &str = "out-of-time";
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
@@ -28,8 +32,8 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 const WATCH: (u32, Duration) = (3, Duration::from_millis(500));
 /// The same for how long a candidate may stay silent: a removed line easily makes an endless loop.
 const SILENCE: (u32, Duration) = (4, Duration::from_secs(2));
-const IMPORT_PATIENCE: Duration = Duration::from_secs(30);
-const MAX_IMPORT_OUTPUT: usize = 8 << 20;
+/// A parsed file is kept until this many others have been.
+const MAX_PARSED: usize = 200;
 
 /// What the launches are for.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,14 +46,6 @@ pub enum Mode {
     Searching { holds_seed: bool },
 }
 
-/// A launch that showed the failure, with all that its bundle needs.
-struct Witness {
-    plan: Plan,
-    seed: u64,
-    trial: Trial,
-    _folder: Arc<TempDir>,
-}
-
 pub struct Lab<'a> {
     request: &'a Request<'a>,
     bundle: &'a Bundle,
@@ -57,6 +53,7 @@ pub struct Lab<'a> {
     /// That of the last candidate. Its copies share what the controls have found, which spares running them again.
     plan: Plan,
     pub store: Store,
+    scratch: &'a Scratch,
     pub mode: Mode,
     deadline: Instant,
     pub launches: u64,
@@ -65,11 +62,13 @@ pub struct Lab<'a> {
     /// The longest that a launch took to show the failure.
     slowest: Duration,
     /// The other ways in which the original fails.
-    background: HashSet<Signature>,
-    /// The kinds of exception that it prints.
-    exceptions: HashSet<String>,
+    pub background: HashSet<Signature>,
+    /// How many of its launches failed in those ways.
+    pub failed_otherwise: u64,
+    exceptions: KnownExceptions,
     witnesses: HashMap<String, Witness>,
     loaded: HashMap<String, Vec<String>>,
+    parsed: HashMap<Vec<u8>, Rc<Vec<Statement>>>,
     last_heard: Instant,
 }
 
@@ -84,29 +83,45 @@ fn is_breakage(signature: &Signature) -> bool {
         || (signature.outcome == Outcome::TargetCrash && signature.message.contains("exited with status"))
 }
 
-/// The kind of the last exception that a target printed.
-fn exception_in(stderr: &str) -> Option<String> {
-    let has_one = stderr.contains("Traceback (most recent call last):") || stderr.contains("\nSyntaxError:");
-    Some(complaint(stderr).filter(|_| has_one)?.split(':').next()?.to_owned())
+/// The scenario that runs a candidate: over the user's project, or in `copy` if that is gone or would not be safe.
+pub fn stage(candidate: &Candidate, request: &Request, copy: &Path) -> Result<Scenario> {
+    let Candidate { scenario, project } = candidate;
+    if request.unconfined {
+        return Project { command_folder: None, ..project.clone() }.stage_in(copy, scenario);
+    }
+    match project.original() {
+        Some(root) => Ok(project.stage_over(root, scenario)),
+        None => project.stage_in(copy, scenario),
+    }
 }
 
 impl<'a> Lab<'a> {
-    pub fn new(request: &'a Request<'a>, bundle: &'a Bundle, original: &Candidate, plan: Plan, store: Store) -> Self {
+    pub fn new(
+        request: &'a Request<'a>,
+        bundle: &'a Bundle,
+        original: &Candidate,
+        plan: Plan,
+        store: Store,
+        scratch: &'a Scratch,
+    ) -> Self {
         Self {
             request,
             bundle,
             original: original.identity(),
             plan,
             store,
+            scratch,
             mode: Mode::Measuring,
             deadline: Instant::now() + request.budget,
             launches: 0,
             lacks: BTreeSet::new(),
             slowest: Duration::ZERO,
             background: HashSet::new(),
-            exceptions: HashSet::new(),
+            failed_otherwise: 0,
+            exceptions: KnownExceptions::default(),
             witnesses: HashMap::new(),
             loaded: HashMap::new(),
+            parsed: HashMap::new(),
             last_heard: Instant::now(),
         }
     }
@@ -131,20 +146,25 @@ impl<'a> Lab<'a> {
     }
 
     /// `None` if the scenario cannot run here. With `anew`, nothing that was learnt of other candidates is kept.
-    fn plan_for(&mut self, scenario: Scenario, anew: bool) -> Result<Option<Plan>> {
-        let case = Case { scenario: Arc::new(scenario), ..self.plan.case.clone() };
+    fn plan_for(&mut self, candidate: &Candidate, copy: &Path, anew: bool) -> Result<Option<Plan>> {
+        let case = Case { scenario: Arc::new(stage(candidate, self.request, copy)?), ..self.plan.case.clone() };
         if !anew && case.scenario.requires == self.plan.case.scenario.requires {
+            self.plan.confinement = case.scenario.confined.then(|| case.scenario.origin.confinement.clone());
             self.plan.case = case;
-            return Ok(Some(self.plan.clone()));
-        }
-        match case.prepare(self.request.supplier)? {
-            Ok(plan) => self.plan = plan,
-            Err(lack) => {
-                self.lacks.insert(lack.message);
-                return Ok(None);
+        } else {
+            match case.prepare(self.request.supplier)? {
+                Ok(plan) => self.plan = plan,
+                Err(lack) => {
+                    self.lacks.insert(lack.message);
+                    return Ok(None);
+                }
             }
         }
-        Ok(Some(self.plan.clone()))
+        let mut plan = self.plan.clone();
+        plan.scratch = Some(self.scratch.path().into());
+        // Even if the plan has no confinement, this says that the program's files are known, and need no watching.
+        Arc::make_mut(&mut plan.case.scenario).confined = true;
+        Ok(Some(plan))
     }
 
     /// The plan and settings to launch with. A candidate that passes would otherwise use up every limit in full.
@@ -167,36 +187,21 @@ impl<'a> Lab<'a> {
         (plan, settings)
     }
 
-    fn unpacked(&self, candidate: &Candidate) -> Result<(Arc<TempDir>, Scenario)> {
-        let folder = tempfile::Builder::new().prefix("latchrig-").tempdir().doing("make a temporary folder")?;
-        let mut scenario = candidate.unpack(folder.path())?;
-        // A command whose own folder is gone would run in the bundle's.
-        if let Program::Command(command) = &mut scenario.program {
-            let is_in_bundle = self.bundle.folder.canonicalize().is_ok_and(|bundle| command.folder.starts_with(bundle));
-            if is_in_bundle || self.request.unconfined {
-                command.folder = folder.path().into();
-            }
-        }
-        Ok((Arc::new(folder), scenario))
-    }
-
     fn next_seed(&mut self) -> u64 {
         self.launches += 1;
         let holds_seed = matches!(self.mode, Mode::Seeded | Mode::Searching { holds_seed: true });
         self.bundle.index.seed.wrapping_add(if holds_seed { 0 } else { self.launches + self.bundle.index.launches })
     }
 
-    fn judge(&mut self, identity: &str, witness: Witness, took: Duration) -> Result<Seen> {
+    fn judge(&mut self, candidate: &Candidate, identity: &str, witness: Witness, took: Duration) -> Result<Seen> {
         let Some(signature) = witness.trial.failure.as_ref().map(|failure| &failure.signature) else {
             return Ok(Seen::Different);
         };
-        // A thread that died of a NameError may cause the same hang, and a traceback may quote the line that is sought.
-        if let Some(kind) = exception_in(&witness.trial.evidence.target.stderr) {
-            if identity == self.original {
-                self.exceptions.insert(kind);
-            } else if !self.exceptions.contains(&kind) {
-                return Ok(Seen::Broken);
-            }
+        let output = &witness.trial.evidence.target;
+        if identity == self.original {
+            self.exceptions.learn(output);
+        } else if !self.exceptions.cover(output) {
+            return Ok(Seen::Broken);
         }
         if signature.matches(self.sought()) {
             self.slowest = self.slowest.max(took);
@@ -208,16 +213,15 @@ impl<'a> Lab<'a> {
         }
         if identity == self.original {
             self.background.insert(signature.clone());
+            self.failed_otherwise += 1;
         }
         if is_breakage(signature) && !self.background.contains(signature) {
             return Ok(Seen::Broken);
         }
         // Under a shortened timeout, a subject that is only slow looks like one that hangs.
-        if signature.outcome.is_failure() && !(self.is_searching() && signature.outcome == Outcome::Hang) {
-            let settings = Settings { seed: witness.seed, ..self.bundle.index.settings() };
-            if self.store.add_other(&witness.plan, settings, &witness.trial)? {
-                self.say(&format!("met another failure: {signature}"));
-            }
+        let may_be_slowness = self.is_searching() && signature.outcome == Outcome::Hang;
+        if signature.outcome.is_failure() && !may_be_slowness && self.store.add_other(candidate, &witness)? {
+            self.say(&format!("met another failure: {signature}"));
         }
         Ok(Seen::Different)
     }
@@ -240,8 +244,9 @@ impl Oracle for Lab<'_> {
         let thorough = self.mode == Mode::Measuring && !self.witnesses.contains_key(&identity);
         for _ in 0..most.clamp(1, self.request.jobs as u64) {
             // Each has a folder of its own, since a script may write beside itself.
-            let (folder, scenario) = self.unpacked(candidate)?;
-            let Some(plan) = self.plan_for(scenario, std::mem::take(&mut anew))? else { return Ok(vec![Seen::Broken]) };
+            let folder = self.scratch.subfolder()?;
+            let Some(plan) = self.plan_for(candidate, folder.path(), anew)? else { return Ok(vec![Seen::Broken]) };
+            anew = false;
             let (hurried, settings) = self.hurried(&plan);
             launches.push((plan, folder, hurried, Settings { seed: self.next_seed(), thorough, ..settings }));
         }
@@ -255,57 +260,54 @@ impl Oracle for Lab<'_> {
             // Nor may one verdict of harm, which controls give by chance now and then, stand for all later launches.
             let is_harm = trial.failure.as_ref().is_some_and(|failure| failure.outcome() == Outcome::Harm);
             if is_harm && self.sought().outcome != Outcome::Harm {
-                self.plan_for((*plan.case.scenario).clone(), true)?;
+                self.plan_for(candidate, folder.path(), true)?;
             }
-            seen.push(self.judge(&identity, Witness { plan, seed: settings.seed, trial, _folder: folder }, took)?);
+            let settings = Settings { seed: settings.seed, ..self.bundle.index.settings() };
+            seen.push(self.judge(candidate, &identity, Witness { plan, settings, trial }, took)?);
         }
         Ok(seen)
     }
 
+    fn parse(&mut self, code: &[u8]) -> Result<Rc<Vec<Statement>>> {
+        if self.parsed.len() >= MAX_PARSED {
+            self.parsed.clear();
+        }
+        if !self.parsed.contains_key(code) {
+            let statements = probes::parse(&self.plan.python.plain().path, code, self.scratch.path())?;
+            self.parsed.insert(code.into(), Rc::new(statements));
+        }
+        Ok(self.parsed[code].clone())
+    }
+
+    fn collect(&mut self, candidate: &Candidate, first: usize) -> Result<Collected> {
+        let options = ["--collect-only", "-p", "latchrig_collect"].map(String::from);
+        let words = candidate.scenario.command_words();
+        let listing = candidate.with_command([&words[..first], &options, &words[first..]].concat());
+        let (copy, own_folder) = (self.scratch.subfolder()?, self.scratch.subfolder()?);
+        let Some(plan) = self.plan_for(&listing, copy.path(), false)? else { return Ok(Collected::default()) };
+        probes::collect(&plan, own_folder.path())
+    }
+
     fn loaded_by(&mut self, candidate: &Candidate, statement: &str) -> Result<Vec<String>> {
         self.check_time()?;
-        let modules = candidate.files.iter().filter(|(path, _)| Some(&***path) != candidate.script_name());
-        let question = cache::digest(modules.map(|(_, file)| &*file.text).chain([statement]));
+        let modules = candidate.project.files.iter().filter(|(path, _)| Some(&***path) != candidate.script_name());
+        let question = cache::digest(modules.map(|(_, file)| &*file.contents).chain([statement.as_bytes()]));
         if let Some(known) = self.loaded.get(&question) {
             return Ok(known.clone());
         }
-        let (folder, scenario) = self.unpacked(candidate)?;
-        let Some(plan) = self.plan_for(scenario, false)? else { return Ok(Vec::new()) };
-        let mut command = Command::new(&plan.python.plain().path);
-        let own_path = plan.case.scenario.env.get("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
-        let path = std::env::join_paths(plan.packages.folder.clone().into_iter().chain(own_path));
-        command.envs(plan.environment(0)).env("PYTHONPATH", path.doing("use a folder that has `:` in its name")?);
-        command.args(["-c", embedded::fixture_text("minimize/imports.py"), statement]).current_dir(folder.path());
-        let launcher = Launcher {
-            folder: Some(folder.path()),
-            confinement: plan.confinement.as_deref(),
-            stdout_limit: Some(MAX_IMPORT_OUTPUT),
-            ..Launcher::default()
-        };
-        let output = launcher.run(command, IMPORT_PATIENCE)?.stdout;
-        let is_module = |name: &&str| name.split('.').all(is_identifier);
-        let said =
-            |word: &'static str| output.lines().filter_map(move |line| line.strip_prefix(word)).filter(is_module);
-        let mut modules: Vec<_> = said("latchrig loaded ").map(String::from).collect();
-        if modules.is_empty() {
-            modules.extend(said("latchrig began ").rev().map(String::from));
-        }
+        let (copy, own_folder) = (self.scratch.subfolder()?, self.scratch.subfolder()?);
+        let Some(plan) = self.plan_for(candidate, copy.path(), false)? else { return Ok(Vec::new()) };
+        let modules = probes::loaded_by(&plan, statement, own_folder.path())?;
         self.loaded.insert(question, modules.clone());
         Ok(modules)
     }
 
     fn keep(&mut self, best: &Candidate, rate: Rate, how: &str) -> Result<()> {
-        let Some(Witness { plan, seed, trial, _folder }) = std::mem::take(&mut self.witnesses).remove(&best.identity())
-        else {
+        let Some(witness) = std::mem::take(&mut self.witnesses).remove(&best.identity()) else {
             return Err(Error::unable("the failure has stopped showing, in the original too"));
         };
-        let settings = Settings { seed, ..self.bundle.index.settings() };
-        self.store.replace_best(best, &plan, settings, &trial, rate.of.div_ceil(rate.count.max(1)))?;
+        self.store.replace_best(best, &witness, rate.of.div_ceil(rate.count.max(1)))?;
         self.say(&format!("{}: {how}", best.size()));
         Ok(())
     }
-}
-
-fn is_identifier(word: &str) -> bool {
-    word.starts_with(|first: char| !first.is_ascii_digit()) && word.chars().all(|c| c.is_alphanumeric() || c == '_')
 }

@@ -1,42 +1,54 @@
 //! Reduces a bundle's failure to its cause, holding its signature fixed.
 
 mod candidate;
+mod data;
+mod exceptions;
 mod imports;
 mod lab;
 mod order;
 mod passes;
+mod probes;
 mod report;
 mod search;
 mod source;
 mod statements;
 mod store;
+mod suite;
 #[cfg(test)]
 mod tests;
 
 pub use report::{Ending, Report};
 
 use crate::bundle::Bundle;
+use crate::diagnosis::Secrets;
 use crate::error::{Cause, Context, Error, NOT_INSTALLED, Result};
 use crate::files::write_atomically;
 use crate::interpreter::{Spec, Supplier};
 use crate::os::Confinement;
+use crate::scratch::Scratch;
 use crate::stats::Rate;
-use crate::text::count;
+use crate::text::{count, shell_line};
+use crate::trial::Case;
 use crate::values::{Format, Period};
 use candidate::Candidate;
 use lab::{Lab, Mode, OUT_OF_TIME};
 use report::{Descent, Measured};
 use search::{Oracle, Search, Seen};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use store::Store;
 
+const NOT_REPRODUCED: &str = "not-reproduced";
+const FAILS_DIFFERENTLY: &str = "fails-differently";
 /// A failure that shows in this many launches in a row is taken to be steady.
 const STEADY: u64 = 10;
 /// A flaky one is measured until it has shown this often, in at least this many launches.
 const FLAKY: Rate = Rate { count: 8, of: 40 };
 /// The launches in which the original must show, unless `replay` would give it more.
 const PATIENCE: u64 = 100;
+/// An original that fails in other ways alone is given up after this many launches, or after this long.
+const OTHER_FAILURES: (u64, Duration) = (30, Duration::from_secs(3));
 /// The share of the budget that each of the two measurements may use.
 const MEASURING: f64 = 0.15;
 
@@ -47,6 +59,8 @@ pub struct Request<'a> {
     pub python: Option<&'a Spec>,
     pub subject: Option<&'a str>,
     pub timeout: Option<Duration>,
+    /// The command with its secrets, which the bundle has redacted.
+    pub command: Option<&'a [String]>,
     pub budget: Duration,
     pub jobs: usize,
     /// Whether the user lets reduced programs run without confinement.
@@ -67,17 +81,34 @@ pub fn run(request: &Request) -> Result<Report> {
     }
     bundle.scenario.confined = !request.unconfined;
     bundle.index.timeout = request.timeout.map(Period).or(bundle.index.timeout);
-    let plan = bundle.case(request.python, request.subject, request.supplier)?.prepare(request.supplier)?;
-    let plan = plan.map_err(|lack| match lack.kind {
+    if let (Some(words), Some(command)) = (request.command, bundle.scenario.command_mut()) {
+        command.words = words.to_vec();
+    }
+    let case = bundle.unstaged_case(request.python, request.subject, request.supplier)?;
+    let original = Candidate { scenario: (*case.scenario).clone(), project: bundle.project.clone() };
+    if !original.is_reducible() {
+        let message = "there is nothing to reduce: the bundle has no steps, no Python code and no files";
+        let help = "to reduce files of a command, catch it again in their folder, or name them with `--include`";
+        let help = original.scenario.is_command().then(|| help.to_owned());
+        return Err(Error { kind: "nothing-to-reduce", ..Error::unable(message) }.help(help));
+    }
+
+    let scratch = Scratch::new()?;
+    let copy = scratch.subfolder()?;
+    let case = Case { scenario: Arc::new(lab::stage(&original, request, copy.path())?), ..case };
+    let lacks = bundle.differences(&case)?.lacks;
+    let plan = case.prepare(request.supplier)?.map_err(|lack| match lack.kind {
         NOT_INSTALLED if lack.help.is_some() => lack.help("add `--install`".to_owned()),
         _ => lack,
     })?;
-    let (original, store) = (Candidate::read(&plan.case.scenario)?, Store::create(&bundle.folder, request.out)?);
-    let folder = store.folder.clone();
-    let report = reduce(request, &bundle, &original, Lab::new(request, &bundle, &original, plan, store));
-    // Only if it is empty.
-    let report = report.inspect_err(|_| _ = std::fs::remove_dir(&folder))?;
-    write_atomically(&folder.join("minimize.json"), &serde_json::to_vec_pretty(&report).doing("write JSON")?)?;
+    let store = Store::create(&bundle.folder, request.out)?;
+    let summary = store.folder.join("minimize.json");
+    let lab = Lab::new(request, &bundle, &original, plan, store, &scratch);
+    let report = reduce(request, &bundle, &original, lab).map_err(|error| match error.kind {
+        NOT_REPRODUCED | FAILS_DIFFERENTLY if !lacks.is_empty() => error.help(format!("it lacks {}", lacks.join("; "))),
+        _ => error,
+    })?;
+    write_atomically(&summary, &serde_json::to_vec_pretty(&report).doing("write JSON")?)?;
     Ok(report)
 }
 
@@ -91,6 +122,7 @@ fn reduce(request: &Request, bundle: &Bundle, original: &Candidate, mut lab: Lab
     lab.begin(Mode::Searching { holds_seed }, start + request.budget - allowance);
     let (mut search, mut order) = (Search::new(&mut lab, original.clone(), rate), Vec::new());
     let mut ending = ending_of(search.reduce().and_then(|()| search.find_orders(&mut order)))?;
+    let tests = if ending == Ending::Interrupted { Vec::new() } else { search.tests()? };
     let Search { best, descents, .. } = search;
 
     lab.begin(Mode::Measuring, Instant::now() + allowance);
@@ -109,6 +141,9 @@ fn reduce(request: &Request, bundle: &Bundle, original: &Candidate, mut lab: Lab
         bundle: lab.store.bundle(),
         signature: bundle.index.failure.signature.clone(),
         ending,
+        reduced: best != *original,
+        command: Secrets::of(best.scenario.command_words()).hide_in_command(best.scenario.command_words()),
+        tests,
         before: Measured { size: original.size(), failed: before },
         after: Measured { size: best.size(), failed: after },
         steps: best.scenario.steps().iter().map(ToString::to_string).collect(),
@@ -116,7 +151,7 @@ fn reduce(request: &Request, bundle: &Bundle, original: &Candidate, mut lab: Lab
         imports: descents.into_iter().map(|(module, replaced_by)| Descent { module, replaced_by }).collect(),
         order,
         held_seed: holds_seed.then_some(bundle.index.seed),
-        others: lab.store.others,
+        others: lab.store.others.clone(),
         untried: lab.lacks.into_iter().collect(),
         launches: lab.launches,
         seconds: start.elapsed().as_secs_f64(),
@@ -136,6 +171,7 @@ fn measure_original(
     let is_late = |rate: Rate| rate.count > 0 && start.elapsed() > allowance;
     let mut measure_both = || {
         measure(lab, original, &mut fresh, |rate| rate.count < rate.of || is_steady(rate) || is_late(rate))?;
+        check_fails_alike(bundle, original, &mut fresh, lab)?;
         if fresh.count < fresh.of {
             // The seed sets the order of hashing, which is a common cause of flakiness, and one that can be held still.
             lab.mode = Mode::Seeded;
@@ -160,9 +196,33 @@ fn measure_original(
                 "`latchrig replay` shows what it does now"
             };
             let message = format!("the failure did not come back in {}", count(lab.launches, "launch"));
-            Err(Error { kind: "not-reproduced", ..Error::unable(message) }.help(help.to_owned()))
+            Err(Error { kind: NOT_REPRODUCED, ..Error::unable(message) }.help(help.to_owned()))
         }
     }
+}
+
+/// Refuses an original that fails in every launch, and never with the bundle's signature.
+fn check_fails_alike(bundle: &Bundle, original: &Candidate, rate: &mut Rate, lab: &mut Lab) -> Result<()> {
+    let (start, least) = (Instant::now(), bundle.index.launches.saturating_mul(5));
+    let mut seeded = Rate::default();
+    while lab.failed_otherwise == lab.launches {
+        let is_enough = rate.of >= least && (rate.of >= OTHER_FAILURES.0 || start.elapsed() > OTHER_FAILURES.1);
+        if !is_enough {
+            lab.launch(original, least)?.iter().for_each(|&seen| rate.record(seen == Seen::Same));
+        } else if seeded.of == 0 {
+            lab.mode = Mode::Seeded;
+            measure(lab, original, &mut seeded, |rate| rate.of > 0)?;
+            lab.mode = Mode::Measuring;
+        } else {
+            let now = lab.background.iter().min().map(ToString::to_string).unwrap_or_default();
+            let was = &bundle.index.failure.signature;
+            let message = format!("the untouched program fails differently: it was `{was}`, and is now `{now}`");
+            let replay = format!("latchrig replay {}", shell_line([&bundle.folder]));
+            let help = format!("if `{replay}` brings the failure back, confinement is the cause: see `--unconfined`");
+            return Err(Error { kind: FAILS_DIFFERENTLY, ..Error::unable(message) }.help(help));
+        }
+    }
+    Ok(())
 }
 
 fn is_steady(rate: Rate) -> bool {
@@ -188,8 +248,9 @@ fn ending_of(result: Result<()>) -> Result<Ending> {
 
 fn needs(best: &Candidate) -> Vec<String> {
     let scenario = &best.scenario;
-    let modules = best.files.keys().filter(|&path| Some(&**path) != best.script_name());
-    let mut needs: Vec<_> = modules.map(|path| format!("the module {}", path.display())).collect();
+    let files = best.project.files.keys().filter(|&path| Some(&**path) != best.script_name());
+    let kind = |path| if best.is_source(path) { "module" } else { "file" };
+    let mut needs: Vec<_> = files.map(|path| format!("the {} {}", kind(path), path.display())).collect();
     needs.extend(scenario.env.iter().map(|(name, value)| format!("the variable {name}={value}")));
     needs.extend(scenario.requires.packages.iter().map(|package| format!("the package {package}")));
     needs.extend(scenario.python_args.iter().chain(scenario.script_args()).map(|word| format!("the argument {word}")));

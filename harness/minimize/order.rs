@@ -3,7 +3,7 @@
 use super::candidate::Candidate;
 use super::search::{Search, Seen};
 use super::source::Statement;
-use super::statements::{Block, replaced};
+use super::statements::replaced;
 use crate::error::Result;
 use crate::model::Step;
 use serde::Serialize;
@@ -22,9 +22,9 @@ impl Search<'_> {
     pub fn find_orders(&mut self, found: &mut Vec<Order>) -> Result<()> {
         let steps = self.best.scenario.steps().to_vec();
         self.orders_in(&steps, Step::to_string, Candidate::with_steps, found)?;
-        for block in self.best.places().iter().map(Block::top) {
-            let name = |statement: &Statement| statement.clauses[0].line.lines().next().unwrap_or_default().to_owned();
-            self.orders_in(&block.read(&self.best), name, |base, moved| block.write(base, moved), found)?;
+        for place in self.best.places() {
+            let block = self.block(&place, &[])?;
+            self.orders_in(&block.statements, Statement::first_line, |base, moved| block.write(base, moved), found)?;
         }
         Ok(())
     }

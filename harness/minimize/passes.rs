@@ -10,6 +10,9 @@ use std::collections::BTreeMap;
 impl Search<'_> {
     /// Ends when a thorough round finds nothing to remove.
     pub fn reduce(&mut self) -> Result<()> {
+        // A test that is wrongly kept costs a round of its own source, so this choice is made with care.
+        self.care = Care::Thorough;
+        self.select_tests()?;
         loop {
             self.care = Care::Quick;
             while self.round()? {}
@@ -26,6 +29,10 @@ impl Search<'_> {
         let before = self.progress();
         self.prune_list("steps", self.best.scenario.steps().to_vec(), Candidate::with_steps)?;
         self.lower_numbers()?;
+        // Of a project many files are idle from the start. A script's modules are all imported.
+        if self.best.scenario.is_command() {
+            self.prune_files()?;
+        }
         let mut place = 0;
         while let Some(next) = self.best.places().get(place) {
             self.reduce_source(next)?;
@@ -34,6 +41,8 @@ impl Search<'_> {
             }
             place += 1;
         }
+        self.prune_files()?;
+        self.best.data_files().iter().try_for_each(|path| self.reduce_data(path))?;
         // Each import costs a search of its own, so only those that nothing else removes are opened.
         if self.progress() == before {
             self.descend()?;
@@ -73,13 +82,13 @@ impl Search<'_> {
         self.prune_field("the interpreter's arguments", |scenario| &mut scenario.python_args)
     }
 
-    fn prune_files(&mut self) -> Result<()> {
-        let modules: Vec<_> =
-            self.best.files.keys().filter(|&path| Some(&**path) != self.best.script_name()).cloned().collect();
-        let with = |base: &Candidate, fewer: &[_]| {
-            base.edited(|copy| copy.files.retain(|path, _| fewer.contains(path) || !modules.contains(path)))
+    pub fn prune_files(&mut self) -> Result<()> {
+        let files = self.best.project.files.keys().filter(|&path| Some(&**path) != self.best.script_name());
+        let files: Vec<_> = files.cloned().collect();
+        let with = |base: &Candidate, kept: &[_]| {
+            base.without_files(files.iter().filter(|path| !kept.contains(*path)).cloned())
         };
-        self.prune_list("modules", modules.clone(), with).map(drop)
+        self.prune_list("files", files.clone(), with).map(drop)
     }
 
     fn lower_numbers(&mut self) -> Result<()> {

@@ -43,6 +43,13 @@ pub struct Report {
     pub bundle: PathBuf,
     pub signature: Signature,
     pub ending: Ending,
+    /// Whether anything at all could be removed.
+    pub reduced: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    /// Those that are left of a pytest or unittest run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<String>,
     pub before: Measured,
     pub after: Measured,
     pub steps: Vec<String>,
@@ -65,7 +72,8 @@ impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (steps, lines) = (count(self.steps as u64, "step"), count(self.lines as u64, "line"));
         match self {
-            Self { steps: 0, lines: 0 } => f.write_str("no code"),
+            Self { steps: 0, lines: 0, .. } => f.write_str("no code"),
+            Self { steps: 0, files: files @ 2.., .. } => write!(f, "{lines} in {files} files"),
             Self { steps: 0, .. } => f.write_str(&lines),
             Self { lines: 0, .. } => f.write_str(&steps),
             _ => write!(f, "{steps} and {lines}"),
@@ -85,6 +93,7 @@ impl fmt::Display for Measured {
 impl Report {
     pub fn render(&self) -> String {
         let head = match self.ending {
+            Ending::Minimal if !self.reduced => "nothing could be removed",
             Ending::Minimal => "minimized",
             Ending::OutOfTime => "the time ran out; this is the best so far",
             Ending::Interrupted => "interrupted; this is the best so far",
@@ -94,6 +103,8 @@ impl Report {
         let code = if code.is_empty() { "    (it takes none of the target's own code)\n".into() } else { code };
 
         let mut rows = vec![("before", self.before.to_string()), ("after", self.after.to_string())];
+        rows.extend((!self.command.is_empty()).then(|| ("command", shell_line(&self.command))));
+        rows.extend(self.tests.iter().take(LINES).map(|test| ("test", test.clone())));
         rows.extend(self.needs.iter().map(|need| ("needs", need.clone())));
         let descent = |one: &Descent| format!("{} comes down to {}", one.module, one.replaced_by.join(" and "));
         rows.extend(self.imports.iter().filter(|one| !one.replaced_by.is_empty()).map(|one| ("import", descent(one))));

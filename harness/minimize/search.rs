@@ -4,9 +4,12 @@
 //! steady failure costs a launch or two a candidate, and a flaky one is not traded for one that is much rarer.
 
 use super::candidate::Candidate;
+use super::source::Statement;
+use super::suite::Collected;
 use crate::error::Result;
 use crate::stats::Rate;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 /// How many times rarer "far less often" is.
 const RARER: f64 = 8.0;
@@ -32,6 +35,10 @@ pub enum Seen {
 pub trait Oracle {
     /// At least one launch, and at most `most`.
     fn launch(&mut self, candidate: &Candidate, most: u64) -> Result<Vec<Seen>>;
+    /// Python source, as the target's interpreter reads it.
+    fn parse(&mut self, code: &[u8]) -> Result<Rc<Vec<Statement>>>;
+    /// The tests that a pytest command selects. `first` is the index of pytest's first argument.
+    fn collect(&mut self, candidate: &Candidate, first: usize) -> Result<Collected>;
     /// The modules that an import statement loads, each after those that it needs.
     fn loaded_by(&mut self, candidate: &Candidate, statement: &str) -> Result<Vec<String>>;
     /// There is a new best, which has failed since the last such call.

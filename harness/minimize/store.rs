@@ -5,6 +5,9 @@ use crate::bundle;
 use crate::error::{Context, Error, Result};
 use crate::files::write_atomically;
 use crate::model::Signature;
+use crate::project;
+use crate::scenario::Scenario;
+use crate::scratch::{FolderGuard, Scratch};
 use crate::trial::{Plan, Settings, Trial};
 use serde::Serialize;
 use std::io::ErrorKind;
@@ -21,16 +24,20 @@ pub struct Other {
     pub bundle: PathBuf,
 }
 
+/// A launch that failed, with all that its bundle needs.
+pub struct Witness {
+    pub plan: Plan,
+    pub settings: Settings,
+    pub trial: Trial,
+}
+
 pub struct Store {
     pub folder: PathBuf,
     pub others: Vec<Other>,
-}
-
-/// A reduced program is no safer later, so its bundle asks for confinement even if this search had none.
-fn marked_confined(plan: &Plan) -> Plan {
-    let mut plan = plan.clone();
-    Arc::make_mut(&mut plan.case.scenario).confined = true;
-    plan
+    /// Where a bundle is written before it takes its place.
+    drafts: Scratch,
+    /// Until the first result, the folder holds nothing that is worth leaving behind.
+    guard: Option<FolderGuard>,
 }
 
 impl Store {
@@ -50,7 +57,15 @@ impl Store {
         loop {
             let folder = out.join(if number == 1 { name.clone() } else { format!("{name}-{number}") });
             match std::fs::create_dir_all(here.join(out)).and_then(|()| std::fs::create_dir(&folder)) {
-                Ok(()) => return Ok(Self { folder, others: Vec::new() }),
+                Ok(()) => {
+                    let guard = Some(FolderGuard::new(&folder)?);
+                    return Ok(Self {
+                        drafts: Scratch::inside(&folder, ".drafts-")?,
+                        folder,
+                        others: Vec::new(),
+                        guard,
+                    });
+                }
                 Err(error) if error.kind() == ErrorKind::AlreadyExists && folder.exists() => number += 1,
                 Err(error) => return Err(refuse(format!("cannot write in {}: {error}", out.display()))),
             }
@@ -63,42 +78,57 @@ impl Store {
 
     /// A user's script stays with the modules that it needs.
     pub fn script(&self, best: &Candidate) -> PathBuf {
-        best.script_name().map_or(self.folder.join("minimized.py"), |name| self.bundle().join("script").join(name))
+        best.main_file().map_or(self.folder.join("minimized.py"), |name| self.bundle().join(project::FOLDER).join(name))
     }
 
     /// `launches` is how many it takes to see the failure once, which tells `replay` how long to try.
-    pub fn replace_best(
-        &self,
-        best: &Candidate,
-        plan: &Plan,
-        settings: Settings,
-        trial: &Trial,
-        launches: u64,
-    ) -> Result<()> {
-        let (new, place) =
-            (bundle::write(&self.folder, &marked_confined(plan), settings, trial, launches)?, self.bundle());
-        // A folder cannot be renamed over another. Between the two renames, the new one is whole under its own name.
+    pub fn replace_best(&mut self, best: &Candidate, witness: &Witness, launches: u64) -> Result<()> {
+        let (new, place) = (self.draft(best, witness, launches)?, self.bundle());
+        // A folder cannot be renamed over another. Between the two renames, the old one is whole under another name.
         let old = self.folder.join(".replaced");
         if place.exists() {
             std::fs::rename(&place, &old).on("replace", &place)?;
         }
         std::fs::rename(new, &place).on("create", &place)?;
-        let _ = std::fs::remove_dir_all(old);
-        match best.script_name() {
+        let discarded = self.drafts.subfolder()?;
+        let _ = std::fs::rename(old, discarded.path());
+        self.guard = None;
+        match best.main_file() {
             Some(_) => Ok(()),
             None => write_atomically(&self.script(best), best.script().as_bytes()),
         }
     }
 
     /// Whether the failure was new, and so saved.
-    pub fn add_other(&mut self, plan: &Plan, settings: Settings, trial: &Trial) -> Result<bool> {
+    pub fn add_other(&mut self, candidate: &Candidate, witness: &Witness) -> Result<bool> {
         let is_new = |signature: &Signature| self.others.iter().all(|known| known.signature != *signature);
-        let signature = trial.failure.as_ref().map(|failure| failure.signature.clone());
+        let signature = witness.trial.failure.as_ref().map(|failure| failure.signature.clone());
         let Some(signature) = signature.filter(|one| self.others.len() < MAX_OTHERS && is_new(one)) else {
             return Ok(false);
         };
-        let bundle = bundle::write(&self.folder.join("other"), &marked_confined(plan), settings, trial, 1)?;
+        let (draft, folder) = (self.draft(candidate, witness, 1)?, self.folder.join("other"));
+        let bundle = folder.join(draft.file_name().unwrap_or_default());
+        std::fs::create_dir_all(&folder).and_then(|()| std::fs::rename(draft, &bundle)).on("create", &bundle)?;
         self.others.push(Other { signature, bundle });
         Ok(true)
+    }
+
+    /// A reduced program is no safer later, so its bundle asks for confinement even if this search had none.
+    fn draft(&self, candidate: &Candidate, witness: &Witness, launches: u64) -> Result<PathBuf> {
+        let copy = self.drafts.subfolder()?;
+        candidate.project.write_to(copy.path())?;
+        let mut scenario = Scenario { confined: true, ..candidate.scenario.clone() };
+        candidate.project.use_script_below(copy.path(), &mut scenario);
+        let mut plan = witness.plan.clone();
+        plan.case.scenario = Arc::new(scenario);
+        bundle::write_with(&candidate.project, self.drafts.path(), &plan, witness.settings, &witness.trial, launches)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if self.guard.is_some() {
+            let _ = std::fs::remove_dir_all(&self.folder);
+        }
     }
 }

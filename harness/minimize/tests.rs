@@ -1,15 +1,22 @@
 //! The search against simulated targets.
 
-use super::candidate::{Candidate, File};
+use super::candidate::{Candidate, Place};
 use super::order::Order;
+use super::probes;
 use super::search::{Oracle, Search, Seen, prune};
+use super::source::{self, Statement};
+use super::suite::Collected;
 use crate::error::Result;
 use crate::model::{Program, Script, ScriptProgram, Step};
+use crate::project::{File, Project};
 use crate::scenario::Scenario;
 use crate::stats::Rate;
 use crate::yaml::Document;
 use proptest::prelude::*;
 use rstest::rstest;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::{LazyLock, Mutex};
 
 /// Each module, and all that importing it loads.
 const LIBRARY: [(&str, &str); 4] = [
@@ -35,6 +42,15 @@ impl<F: Fn(&Candidate) -> Option<f64>> Oracle for Simulated<F> {
         Ok(vec![(self.rate_of)(candidate).map_or(Seen::Broken, seen)])
     }
 
+    fn parse(&mut self, code: &[u8]) -> Result<Rc<Vec<Statement>>> {
+        Ok(Rc::new(parse(code)))
+    }
+
+    fn collect(&mut self, _: &Candidate, _: usize) -> Result<Collected> {
+        let tests = ["a.py::t1", "a.py::t2", "b.py::t1[x]", "b.py::t1[y]", "c.py::t1", "d.py::t1", "d.py::t2"];
+        Ok(Collected { arguments: vec!["tests".into()], tests: tests.map(String::from).into() })
+    }
+
     fn loaded_by(&mut self, _: &Candidate, statement: &str) -> Result<Vec<String>> {
         Ok(loads(statement.split(' ').nth(1).unwrap()).into_iter().map(String::from).collect())
     }
@@ -45,16 +61,36 @@ impl<F: Fn(&Candidate) -> Option<f64>> Oracle for Simulated<F> {
     }
 }
 
+/// By a real interpreter, but for lines that only assign or call, which the tests of statistics have thousands of.
+fn parse(code: &[u8]) -> Vec<Statement> {
+    static PARSED: LazyLock<Mutex<HashMap<Vec<u8>, Vec<Statement>>>> = LazyLock::new(Mutex::default);
+    if code.iter().all(|byte| byte.is_ascii_alphanumeric() || b" =()_\n".contains(byte))
+        && !String::from_utf8_lossy(code).contains("import")
+    {
+        return source::lines(code);
+    }
+    let by_python = || probes::parse("python3".as_ref(), code, tempfile::tempdir().unwrap().path()).unwrap();
+    PARSED.lock().unwrap().entry(code.into()).or_insert_with(by_python).clone()
+}
+
+fn file(text: &str) -> File {
+    File { contents: text.as_bytes().into(), executable: false }
+}
+
 fn scenario(text: &str) -> Candidate {
     let document = Document { label: "test".into(), text: format!("name: test\n{text}") };
-    Candidate { scenario: Scenario::parse(&document, &|| Ok("/".into())).unwrap().remove(0), files: [].into() }
+    Candidate {
+        scenario: Scenario::parse(&document, &|| Ok("/".into())).unwrap().remove(0),
+        project: Project::default(),
+    }
 }
 
 fn script(text: &str) -> Candidate {
     scenario("steps: []").edited(|candidate| {
         let script = Script { path: "/app.py".into() };
         candidate.scenario.program = Program::Script(ScriptProgram { script, args: Vec::new(), duration: None });
-        candidate.files.insert("app.py".into(), File { text: text.into(), is_utf8: true });
+        candidate.project.script = Some("app.py".into());
+        candidate.project.files.insert("app.py".into(), file(text));
     })
 }
 
@@ -143,6 +179,48 @@ fn numbers_variables_and_packages_are_reduced() {
     };
     let expected = scenario("env: {B: '2'}\nrequires: {packages: [two]}\nsteps: [threads: {count: 1, depth: 1025}]");
     assert_eq!(minimized(&original, 0, rate_of), (expected, Vec::new()));
+}
+
+#[rstest]
+#[case(b"a = 1\nb = 2  # why\n", 2)]
+#[case(b"a = '''\n  (\n# x\n'''\nb = \"\\\"(\"\n", 2)]
+#[case(b"a = [  # it's\n1,\n]\nb = 1 + \\\n  2; c = 3\n", 2)]
+#[case(b"@one\n@two(a @ b)\nasync def f(\n  x: int,\n):  # c\n    @g\n    class A: pass\n    return x\nf()\n", 2)]
+#[case(b"try:\n    a\nexcept E: b\nelse:\n    c\nfinally: d\nelsewhere = 1\n", 2)]
+#[case(b"if a:\n    b\nelif c:\n    d\nelse:\n    if e:\n        f\n", 1)]
+#[case(b"# coding: shift_jis\na = ('\x95\\'); b = 1\nif '\x83\\':\n    c\n", 3)]
+fn a_statement_is_kept_whole(#[case] text: &[u8], #[case] statements: usize) {
+    assert_eq!((parse(text).len(), &*source::render(&parse(text))), (statements, text));
+}
+
+#[rstest]
+#[case("\u{feff}# a\r\n\r\nif a:\r\n# b\r\n\tb\r\n")]
+#[case("if a:\r  b\r")]
+fn layout_and_lone_comments_go(#[case] text: &str) {
+    assert_eq!(source::render(&parse(text.as_bytes())), b"if a:\n    b\n");
+}
+
+#[test]
+fn the_fewest_tests_stay_in_their_order() {
+    let rate_of = |one: &Candidate| {
+        let words = &one.scenario.command_words()[3..];
+        let runs = |test: &str| words.iter().position(|word| word == "tests" || test.starts_with(word));
+        Some(f64::from(runs("b.py::t1[y]").zip(runs("d.py::t2")).is_some_and(|(first, then)| first <= then)))
+    };
+    let (best, _) = minimized(&scenario("command: [pytest, --rootdir, tests, tests]"), 0, rate_of);
+    assert_eq!(best.scenario.command_words(), ["pytest", "--rootdir", "tests", "b.py::t1[y]", "d.py::t2"]);
+}
+
+#[rstest]
+#[case(r#"{"a": 1, "b/c": [2, {"d": 3, "bad": 4}, 5]}"#, "{\"b/c\":[{\"bad\":4}]}\n")]
+#[case(&format!("{0}bad,1\r\n{0}", "good,0\r\n".repeat(5000)), "bad,1\r\n")]
+fn data_is_reduced_by_member_or_by_line(#[case] before: &str, #[case] after: &str) {
+    let original = script("").edited(|candidate| {
+        candidate.project.files.extend([("data".into(), file(before)), ("idle".into(), file("bad"))]);
+    });
+    let data = |one: &Candidate| String::from_utf8_lossy(one.code(&Place::File("data".into()))).into_owned();
+    let (best, _) = minimized(&original, 0, |one| Some(f64::from(data(one).contains("bad"))));
+    assert_eq!((&*data(&best), best.project.files.len()), (after, 2));
 }
 
 proptest! {

@@ -5,6 +5,7 @@ mod capture;
 mod census;
 mod child;
 mod confinement;
+pub mod file_watch;
 pub mod interrupt;
 mod keeper;
 mod state;

@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use crate::interpreter::{Interpreter, Spec, Supplier, on_machine};
 use crate::model::{CommandProgram, Program, Script};
 use crate::values::{Name, Pattern};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -23,7 +24,8 @@ impl Scenario {
             let path = which::which_in(program, std::env::var_os("PATH"), folder).ok()?;
             path.to_str()?.parse::<Spec>().ok()?.resolve(supplier).ok()
         };
-        match named.into_iter().chain(["python3"]).find_map(find) {
+        let implied = self.command().and_then(|command| command.implied_python()?.into_os_string().into_string().ok());
+        match named.into_iter().chain(implied.as_deref()).chain(["python3"]).find_map(find) {
             Some(python) => Ok(python),
             None => on_machine()?.first().cloned().ok_or_else(|| Error::unable("no CPython 3.8 or later was found")),
         }
@@ -45,6 +47,20 @@ impl CommandProgram {
             command.script = Some(named);
         }
         command
+    }
+
+    /// The interpreter behind a program such as `pytest`: its virtual environment's, or the one on its `#!` line.
+    fn implied_python(&self) -> Option<PathBuf> {
+        let program = which::which_in(self.words.first()?, std::env::var_os("PATH"), &self.folder).ok()?;
+        let environment =
+            if program.ends_with("uv") { self.folder.join(".venv") } else { program.parent()?.parent()?.into() };
+        if environment.join("pyvenv.cfg").is_file() {
+            return Some(environment.join("bin/python"));
+        }
+        let mut first_line = String::new();
+        BufReader::new(std::fs::File::open(program).ok()?.take(1024)).read_line(&mut first_line).ok()?;
+        let named = Path::new(first_line.strip_prefix("#!")?.split_whitespace().next()?);
+        Self::names_an_interpreter(named.to_str()?).then(|| named.into())
     }
 
     /// The file that the command itself names.

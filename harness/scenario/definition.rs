@@ -55,16 +55,15 @@ impl Scenario {
         }
     }
 
-    pub fn script_mut(&mut self) -> Option<&mut Script> {
-        match &mut self.program {
-            Program::Steps(_) => None,
-            Program::Script(program) => Some(&mut program.script),
-            Program::Command(command) => command.script.as_mut(),
+    pub fn command(&self) -> Option<&CommandProgram> {
+        match &self.program {
+            Program::Command(command) => Some(command),
+            Program::Steps(_) | Program::Script(_) => None,
         }
     }
 
-    pub fn command(&self) -> Option<&CommandProgram> {
-        match &self.program {
+    pub fn command_mut(&mut self) -> Option<&mut CommandProgram> {
+        match &mut self.program {
             Program::Command(command) => Some(command),
             Program::Steps(_) | Program::Script(_) => None,
         }
@@ -132,6 +131,10 @@ pub struct Origin {
     pub base_name: String,
     /// `None` for a built-in one.
     pub file: Option<PathBuf>,
+    /// The files and folders that its bundles must hold, as absolute paths.
+    pub included: Vec<PathBuf>,
+    /// What it finds changed, if it is `confined`.
+    pub confinement: std::sync::Arc<crate::os::Confinement>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -31,6 +31,8 @@ pub struct Plan {
     pub programs: Vec<PathBuf>,
     /// For every launch of the target, controls included.
     pub confinement: Option<Arc<Confinement>>,
+    /// Where each launch makes its folder, if not in the temporary folder.
+    pub scratch: Option<PathBuf>,
     pub(super) other_libpython: Option<PathBuf>,
     pub(super) controls: Arc<ControlResults>,
 }
@@ -105,7 +107,7 @@ impl Case {
             supplier.packages(python.plain(), &Vec::from_iter(requires.packages.iter().cloned().chain(debugpy)))?;
         let needs_other = scenario.has_need(Need::OtherLibpython);
         let other_libpython = needs_other.then(|| supplier.other_libpython(&python)).transpose()?;
-        let confinement = scenario.confined.then(Confinement::for_scenario).transpose()?;
+        let confinement = scenario.confined.then(|| scenario.origin.confinement.required()).transpose()?;
         Ok(Plan {
             case: self.clone(),
             python,
@@ -113,6 +115,7 @@ impl Case {
             packages,
             programs,
             confinement,
+            scratch: None,
             other_libpython,
             controls: Arc::default(),
         })

@@ -38,7 +38,7 @@ impl Plan {
     }
 
     /// `folder` is the trial's own.
-    pub(super) fn command(&self, folder: &Path, seed: u64) -> Result<Command> {
+    pub fn command(&self, folder: &Path, seed: u64) -> Result<Command> {
         let scenario = &self.case.scenario;
         let mut modules = Vec::new();
         let mut command = match scenario.command() {

@@ -47,12 +47,15 @@ impl Launch {
     pub fn start(plan: &Plan, settings: Settings) -> Result<Self> {
         let scenario = &plan.case.scenario;
         // Without links, so that paths in the maps and in the truth agree.
-        let parent =
-            std::env::temp_dir().canonicalize().ok().filter(|parent| parent.as_os_str().len() <= MAX_TEMP_PATH);
+        let parent = plan.scratch.clone().unwrap_or_else(std::env::temp_dir);
+        let parent = parent.canonicalize().ok().filter(|parent| parent.as_os_str().len() <= MAX_TEMP_PATH);
         let parent = parent.unwrap_or_else(|| Path::new("/tmp").canonicalize().unwrap_or("/tmp".into()));
         let folder = tempfile::Builder::new().prefix("latchrig-").tempdir_in(&parent).on("write in", &parent)?;
         let listener = UnixListener::bind(folder.path().join("channel")).on("listen in", folder.path())?;
         let (command, printed) = (plan.command(folder.path(), settings.seed)?, Printed::default());
+        if settings.thorough {
+            crate::project::watch(crate::project::Environment { scenario, python: plan.python.plain() });
+        }
         let tap = printed.tap(scenario.command().and_then(|command| command.fail_on.clone()));
         let (unprivileged, tap) = (scenario.unprivileged, Some(&tap));
         let confinement = plan.confinement.as_deref();

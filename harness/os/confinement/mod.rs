@@ -20,7 +20,7 @@ use std::time::Duration;
 const CANNOT_CONFINE: &str = "cannot-confine";
 
 /// How a confined process's view of the files differs from ours.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Confinement {
     /// A folder that it must be able to write in, beside its working folder and the usual places.
     pub project: Option<PathBuf>,
@@ -29,11 +29,11 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    /// For a scenario that asks to be confined.
-    pub fn for_scenario() -> Result<Arc<Self>> {
+    /// Itself, for a scenario that asks to be confined, if this system allows that.
+    pub fn required(self: &Arc<Self>) -> Result<Arc<Self>> {
         let help = "to let it change your files, remove `confined: true` from the scenario";
         Self::check_available().map_err(|error| error.help(help.to_owned()))?;
-        Ok(Arc::default())
+        Ok(self.clone())
     }
 
     /// Whether this system can confine a process, found by trying it once.

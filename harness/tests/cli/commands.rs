@@ -134,7 +134,10 @@ fn secrets_stay_out_of_a_bundle_that_still_replays() {
         ["stress", "--json", "--launches", "1", "--", "sh", "-c", script, "sh", "canary-one", "--password", "canary-3"];
     let case = run(&words).exits(1).case();
     assert_eq!(contents(&sandbox, bundle(&case)).lines().find(|line| line.contains("canary")), None);
-    run(&["replay", bundle(&case)]).exits(1).says("the failure came back");
+    run(&["replay", bundle(&case)]).exits(3).says("not supplied: SECRET_IN_WORD_6");
+    let mut replay = sandbox.command(LATCHRIG, &["replay", bundle(&case)]);
+    replay.envs([("HUB_TOKEN", "canary-one"), ("SECRET_IN_WORD_6", "canary-3")]);
+    Ran::of(&mut replay).exits(1).says("the failure came back");
 }
 
 fn a_bundle_replays_when_the_script_and_its_folder_are_gone() {

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 tests! {
-    a_reduced_command_changes_no_file_in_its_folder_or_outside [Need::Linux, Need::Program(PYTHON)],
-    nor_does_it_for_an_ordinary_user [Need::Linux, Need::Program(PYTHON)],
-    reduced_steps_change_no_file_and_can_still_be_attached_to [Need::Linux, Need::Program(PYTHON)],
-    without_confinement_minimize_goes_on_only_when_told_to [Need::Linux, Need::Program(PYTHON), Need::Program("unshare")],
+    a_reduced_command_changes_no_file_in_its_folder_or_outside [Need::Mounts, Need::Program(PYTHON)],
+    nor_does_it_for_an_ordinary_user [Need::Mounts, Need::Program(PYTHON)],
+    reduced_steps_change_no_file_and_can_still_be_attached_to [Need::Mounts, Need::Program(PYTHON)],
+    without_confinement_minimize_goes_on_only_when_told_to [Need::Mounts, Need::Program(PYTHON), Need::Program("unshare")],
 }
 
 /// One that any user may run.

@@ -14,6 +14,7 @@ mod inputs;
 mod liars;
 mod minimize;
 mod outputs;
+mod projects;
 mod reading;
 mod reports;
 mod sampling;
@@ -38,6 +39,7 @@ fn main() -> std::process::ExitCode {
         liars::TESTS,
         minimize::TESTS,
         outputs::TESTS,
+        projects::TESTS,
         reading::TESTS,
         reports::TESTS,
         sampling::TESTS,

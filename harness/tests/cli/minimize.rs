@@ -6,16 +6,19 @@ use serde_json::{Value, json};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 tests! {
-    a_long_script_comes_out_as_its_two_guilty_lines [],
-    a_flaky_failure_is_reduced_and_measured [],
-    steps_and_settings_are_reduced_and_another_failure_is_set_aside [],
-    an_import_that_kills_the_target_is_followed_to_its_module [],
-    a_command_s_script_is_reduced_and_never_to_one_that_only_quotes_the_failure [],
-    an_interrupted_reduction_leaves_a_bundle_that_replays [],
-    what_cannot_be_minimized_is_refused_with_the_cause [],
-    polars_comes_down_to_ctypes_and_the_placement [Need::Linux, Need::Downloads, CONDA, Need::Program("cc")],
+    a_long_script_comes_out_as_its_two_guilty_lines [Need::Mounts],
+    a_flaky_failure_is_reduced_and_measured [Need::Mounts],
+    steps_and_settings_are_reduced_and_another_failure_is_set_aside [Need::Mounts],
+    an_import_that_kills_the_target_is_followed_to_its_module [Need::Mounts],
+    a_command_s_script_is_reduced_and_never_to_one_that_only_quotes_the_failure [Need::Mounts],
+    an_interrupted_reduction_leaves_a_bundle_that_replays [Need::Mounts],
+    what_cannot_be_minimized_is_refused_with_the_cause [Need::Mounts],
+    a_killed_reduction_leaves_no_folder_behind [Need::Mounts],
+    a_result_that_is_no_smaller_is_not_called_minimized [Need::Mounts],
+    polars_comes_down_to_ctypes_and_the_placement [Need::Mounts, Need::Downloads, CONDA, Need::Program("cc")],
 }
 
 const ARM: &str = "import os; os.environ['ARMED'] = '1'\n";
@@ -150,7 +153,46 @@ fn what_cannot_be_minimized_is_refused_with_the_cause() {
     sandbox.run(&["minimize", &bundle, "--out", &format!("{bundle}/in")]).exits(2).says("is inside the bundle");
     sandbox.write(&format!("{bundle}/script/app.py"), "");
     sandbox.run(&["minimize", &bundle, "--budget", "1s", "--python", python()]).exits(3).says("did not come back");
+    sandbox.write(&format!("{bundle}/script/app.py"), "raise KeyError");
+    sandbox.run(&["minimize", &bundle]).exits(3).says("the untouched program fails differently").says("KeyError");
     assert!(!sandbox.path(format!("{bundle}-minimized")).exists());
+
+    let case = sandbox.run(&["stress", "--until-fail", "--json", "--", "false"]).exits(1).case();
+    sandbox.run(&["minimize", case["bundle"].as_str().unwrap()]).exits(3).says("there is nothing to reduce");
+}
+
+fn a_killed_reduction_leaves_no_folder_behind() {
+    let sandbox = with_script(&padded(200, ARM, FIRE));
+    let bundle = caught(&sandbox);
+    let names = |folder: &str| {
+        let entries = sandbox.path(folder).read_dir().into_iter().flatten().flatten();
+        Vec::from_iter(entries.map(|entry| entry.file_name().into_string().unwrap()))
+    };
+    for (signal, moment, out) in [(Signal::SIGKILL, "removed statements", "a"), (Signal::SIGHUP, "measuring", "b")] {
+        let mut command = sandbox.command(LATCHRIG, &["minimize", &bundle, "--out", out]);
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
+        assert!(progress.any(|line| line.unwrap().contains(moment)));
+        kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+        child.wait().unwrap();
+        // The keepers clean up after the harness has died, and nobody is left to say when they are done.
+        let is_tidy = |result: &String| {
+            let kept = names(&format!("{out}/{result}"));
+            !kept.is_empty() && kept.iter().all(|name| !name.starts_with(".drafts"))
+        };
+        let deadline = Instant::now() + Duration::from_secs(30);
+        while !(names("tmp").is_empty() && names(out).iter().all(is_tidy)) {
+            assert!(Instant::now() < deadline, "{signal} left {:?} and {:?}", names("tmp"), names(out));
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+fn a_result_that_is_no_smaller_is_not_called_minimized() {
+    let stress =
+        |code| Sandbox::new().run(&["stress", "--until-fail", "--minimize", "--", python(), "-c", code]).exits(1);
+    assert!(!stress("raise KeyError\n").says("nothing could be removed").stdout.contains("minimized ("));
+    assert!(stress("unused = 1\nraise KeyError\n").says("minimized (").stdout.contains("after    1 line"));
 }
 
 fn polars_comes_down_to_ctypes_and_the_placement() {

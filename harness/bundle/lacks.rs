@@ -1,0 +1,118 @@
+//! What a bundle needs and does not hold: redacted values, packages, and the files that were left out.
+
+use super::Bundle;
+use crate::error::{Error, NOT_INSTALLED, Result};
+use crate::interpreter::{Interpreter, Requirement, Supplier};
+use crate::project::{Environment, Package};
+use crate::scenario::Scenario;
+use crate::trial::Case;
+use regex::Regex;
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{env:(\w+)\}").expect("the pattern is fixed"));
+
+impl Bundle {
+    /// Without its secret a program does something else, and a replay would show nothing.
+    pub(super) fn check_secrets_are_supplied(&self) -> Result<()> {
+        let scenario = &self.scenario;
+        let words = scenario.command_words().iter().chain(scenario.script_args()).chain(scenario.env.values());
+        let names = words.flat_map(|word| PLACEHOLDER.captures_iter(word)).map(|found| found[1].to_owned());
+        let unset: BTreeSet<_> = names.filter(|name| std::env::var_os(name).is_none()).collect();
+        if unset.is_empty() {
+            return Ok(());
+        }
+        let settings = Vec::from_iter(unset.iter().map(|name| format!("{name}=..."))).join(" ");
+        let message =
+            format!("a value that was redacted from the bundle is not supplied: {}", Vec::from_iter(unset).join(", "));
+        let help = format!(
+            "set it in the environment, as in `{settings} latchrig ...`; the bundle's {} shows its place",
+            super::SCENARIO
+        );
+        Err(Error { kind: "secret-not-supplied", ..Error::unable(message) }.help(help))
+    }
+
+    /// Has the scenario require the exact packages that the program imported, if `python` lacks them and they can be had.
+    pub(super) fn supply_packages(
+        &self,
+        scenario: &mut Scenario,
+        python: &Arc<Interpreter>,
+        supplier: &Supplier,
+    ) -> Result<()> {
+        let differing = self.differing_packages(scenario, python)?;
+        // Another version may be the user's way to try a fix.
+        let is_wanted = |(package, found): &(&Package, Option<String>)| {
+            package.pin().is_some() && (found.is_none() || supplier.may_download)
+        };
+        if !differing.iter().any(is_wanted) {
+            return Ok(());
+        }
+        let pins = self.project.record.packages.iter().filter_map(|package| package.pin()?.parse::<Requirement>().ok());
+        let mut wanted = scenario.requires.packages.clone();
+        wanted.extend(pins.filter(|pin| !scenario.requires.packages.contains(pin)));
+        match supplier.packages(python.plain(), &wanted) {
+            Ok(_) => scenario.requires.packages = wanted,
+            Err(lack) if lack.kind == NOT_INSTALLED => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// The imported packages that are not as they were, each with the version that is installed now.
+    fn differing_packages(
+        &self,
+        scenario: &Scenario,
+        python: &Arc<Interpreter>,
+    ) -> Result<Vec<(&Package, Option<String>)>> {
+        let packages = &self.project.record.packages;
+        let found = Environment { scenario, python: python.plain() }.installed_versions(packages)?;
+        let is_required =
+            |package: &Package| scenario.requires.packages.iter().any(|one| Some(one.to_string()) == package.pin());
+        let differs = |(package, found): &(&Package, Option<String>)| {
+            !is_required(package) && (found.is_none() || (package.version.is_some() && package.version != *found))
+        };
+        Ok(packages.iter().zip(found).filter(differs).collect())
+    }
+
+    /// How `case` differs from the launch that failed.
+    pub fn differences(&self, case: &Case) -> Result<Differences> {
+        let mut differences = Differences::default();
+        for (package, found) in self.differing_packages(&case.scenario, &case.python)? {
+            match found {
+                Some(found) => {
+                    differences.versions.push(format!("{} is at {found}, and the bundle has {package}", package.name))
+                }
+                None if package.local => {
+                    differences.lacks.push(format!("{package}, which came from no package index: build and install it"))
+                }
+                None => differences.lacks.push(format!("{package}: add `--install`")),
+            }
+        }
+        if self.original().is_some() {
+            return Ok(differences);
+        }
+        for one in &self.project.record.left_out {
+            differences.lacks.push(format!("{}, left out of the bundle since {}", one.path, one.reason));
+        }
+        let python = case.python.plain();
+        let tag = format!(".cpython-{}{}-", python.version.series().to_string().replace('.', ""), python.flags());
+        let is_same_platform = self.index.platform == super::platform();
+        for name in self.project.files.keys().map(|path| path.to_string_lossy()) {
+            if name.ends_with(".so") && !(is_same_platform && (name.contains(&tag) || !name.contains(".cpython-"))) {
+                differences
+                    .lacks
+                    .push(format!("{name}, which must be built again for {} on this machine", python.label));
+            }
+        }
+        Ok(differences)
+    }
+}
+
+/// Each is a phrase for the user.
+#[derive(Default)]
+pub struct Differences {
+    /// What the launch that failed used, and is missing here.
+    pub lacks: Vec<String>,
+    /// The packages that are installed at other versions.
+    pub versions: Vec<String>,
+}

@@ -1,0 +1,49 @@
+//! Folders that are removed however the harness ends, SIGKILL included.
+
+use crate::error::{Context, Result};
+use crate::os::{Child, Launcher};
+use std::path::Path;
+use std::process::Command;
+use tempfile::TempDir;
+
+/// While it lives, the harness's death removes a folder. Dropping it leaves the folder alone.
+pub struct FolderGuard {
+    _keeper: Child,
+}
+
+impl FolderGuard {
+    /// A process's keeper stays until it is dismissed, and removes the process's folder if the harness dies first.
+    pub fn new(folder: &Path) -> Result<Self> {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", ":"]);
+        Ok(Self { _keeper: Launcher { folder: Some(folder), ..Launcher::default() }.spawn(command)? })
+    }
+}
+
+/// A temporary folder. The fields drop in this order, so it is never unguarded.
+pub struct Scratch {
+    folder: TempDir,
+    _guard: FolderGuard,
+}
+
+impl Scratch {
+    /// Its path has no links, as Python will report it.
+    pub fn new() -> Result<Self> {
+        let parent = std::env::temp_dir();
+        Self::inside(&parent.canonicalize().on("find", &parent)?, "latchrig-")
+    }
+
+    pub fn inside(parent: &Path, prefix: &str) -> Result<Self> {
+        let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(parent).on("write in", parent)?;
+        Ok(Self { _guard: FolderGuard::new(folder.path())?, folder })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// A folder inside it, for something that has a shorter life.
+    pub fn subfolder(&self) -> Result<TempDir> {
+        tempfile::Builder::new().prefix("copy-").tempdir_in(self.path()).on("write in", self.path())
+    }
+}
