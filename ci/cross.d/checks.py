@@ -19,7 +19,14 @@ SCOPE = pathlib.Path("/proc/sys/kernel/yama/ptrace_scope")
 BOTH_SUBJECTS = ["--subject", "latchrig", "--subject", "latchrig-pause"]
 FAMILIES = ["--tag", "duplicate", "--tag", "static", "--tag", "fork"]
 # A skip for any other reason would hide a case that this machine is here to run.
-FAIR_SKIPS = ("needs a ", "needs Python", "needs root", "it takes a static libpython", "`java` is not on the PATH")
+FAIR_SKIPS = (
+    "never holds the target",
+    "needs a ",
+    "needs Python",
+    "needs root",
+    "it takes a static libpython",
+    "`java` is not on the PATH",
+)
 WAITER = "def wait():\n    import os; os.write(1, b'!'); os.read(0, 1)\nwait()"
 
 problems: list[str] = []

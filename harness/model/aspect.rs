@@ -26,7 +26,7 @@ pub enum Aspect {
     Priority,
     /// The cores that each thread may run on.
     Affinity,
-    /// The resource limits, the out-of-memory adjustment and the core dump filter.
+    /// The resource limits, the out-of-memory adjustment, the core dump filter and the personality.
     Limits,
     /// Its users, groups, capabilities and seccomp filters.
     Credentials,
@@ -34,6 +34,10 @@ pub enum Aspect {
     Folders,
     /// Its namespaces and control groups.
     Namespaces,
+    /// Its POSIX timers.
+    Timers,
+    /// What the target says of its interpreter: hooks, signal handlers, settings, module path and environment.
+    Interpreter,
     /// The contents of its private memory.
     Memory,
 }
@@ -41,7 +45,16 @@ pub enum Aspect {
 impl Aspect {
     /// Whether ordinary programs change it all the time, so that a thread which ran explains a change.
     pub fn changes_as_a_program_runs(self) -> bool {
-        matches!(self, Self::Descriptors | Self::Threads | Self::Children | Self::Mappings | Self::Memory)
+        matches!(
+            self,
+            Self::Descriptors
+                | Self::Threads
+                | Self::Children
+                | Self::Mappings
+                | Self::Timers
+                | Self::Interpreter
+                | Self::Memory
+        )
     }
 }
 

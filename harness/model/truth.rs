@@ -2,6 +2,7 @@
 
 use super::Frame;
 use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -15,6 +16,8 @@ pub struct Truth {
     /// Whether the scenario sends the target signals, so that handlers run even in a parked thread.
     pub signalled: bool,
     pub tasks: Vec<String>,
+    /// What code that is injected could leave changed in the interpreter, by name.
+    pub settings: BTreeMap<String, String>,
     /// The complaint of one of the scenario's own health checks.
     pub harm: Option<String>,
 }
@@ -58,7 +61,7 @@ impl Truth {
     }
 
     /// The kernel's ids of the threads of one kind.
-    pub fn tids(&self, kind: ThreadKind) -> std::collections::BTreeSet<u32> {
+    pub fn tids(&self, kind: ThreadKind) -> BTreeSet<u32> {
         self.of_kind(kind).filter_map(TrueThread::tid).collect()
     }
 

@@ -66,6 +66,9 @@ pub struct Manifest {
     /// it holds the target.
     #[serde(skip_serializing_if = "is_default")]
     pub pauses: Option<bool>,
+    /// What it may leave changed in the target. Any other lasting change is harm.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leaves: BTreeSet<Aspect>,
     /// The targets whose thread ids it can give. For others its format counts as lacking them. The default is all.
     #[serde(skip_serializing_if = "is_default")]
     pub thread_ids: Option<Range>,
@@ -95,9 +98,6 @@ pub struct Injection {
     /// What it needs to get in, each with the targets that it needs it for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub programs: BTreeMap<String, Range>,
-    /// What it may leave changed in the target, besides its memory.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub leaves: BTreeSet<Aspect>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -150,8 +150,7 @@ impl Manifest {
     /// What it may leave changed in the target. To run code there always changes the memory.
     pub fn declared_changes(&self) -> BTreeSet<Aspect> {
         let runs_code = self.injects.is_some() || self.output.shape() == Shape::Script;
-        let declared = self.injects.iter().flat_map(|injection| injection.leaves.iter().copied());
-        declared.chain(runs_code.then_some(Aspect::Memory)).collect()
+        self.leaves.iter().copied().chain(runs_code.then_some(Aspect::Memory)).collect()
     }
 
     /// Every command, with the key that it is under.

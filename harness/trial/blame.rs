@@ -2,12 +2,12 @@
 //!
 //! A control clears the subject only by failing in the same way.
 
+use super::controls::Blame;
 use super::recorder::{Role, Timing, record};
 use super::{Plan, Settings, Trial};
 use crate::error::Result;
 use crate::model::{Aspect, Effect, Failure, Mismatch, Outcome, Phase, Signature};
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 /// If the target fails by itself, this many failures fall on the attached side alone less than 1 time in 100.
@@ -19,31 +19,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const ROUNDS_FOR_A_STATE: u32 = 2;
 /// How many more launches a change gets to come back in, if a child that ends could also have made it.
 const ROUNDS_FOR_A_CHANCE_CHANGE: u32 = 4;
-
-/// What controls have shown about one plan, so that they run once and not at every launch.
-#[derive(Debug, Default)]
-pub struct ControlResults(Mutex<Learned>);
-
-#[derive(Debug, Default)]
-struct Learned {
-    blame: HashMap<Signature, Blame>,
-    own_changes: BTreeSet<Aspect>,
-}
-
-#[derive(Clone, Debug)]
-struct Blame {
-    is_the_subject_s: bool,
-    /// The counts, for the report.
-    reason: String,
-    /// Whether a control failed in the same way.
-    is_shown_by_control: bool,
-}
-
-impl ControlResults {
-    fn learned(&self) -> MutexGuard<'_, Learned> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 pub fn trial_with_controls(plan: &Plan, settings: Settings) -> Result<Trial> {
     let mut own_changes = plan.controls.learned().own_changes.clone();

@@ -1,6 +1,6 @@
 //! A case, and all that must be at hand before it can be tried.
 
-use super::blame::ControlResults;
+use super::controls::ControlResults;
 use crate::dap;
 use crate::diagnosis::Secrets;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};

@@ -1,10 +1,8 @@
 //! Following a program from one opportunity to attach to the next. This is all that differs between kinds of program.
 
+use super::Flow;
 use super::channel::Mode;
-use super::command::CommandFollower;
 use super::launch::Launch;
-use super::rigged::RiggedFollower;
-use super::{Flow, Plan};
 use crate::recording::Knowledge;
 use std::time::Duration;
 
@@ -21,18 +19,4 @@ pub trait Follower {
 
     /// Whether the process of the last opportunity in passing ends within `patience`, or goes on to another program.
     fn is_ending(&mut self, launch: &mut Launch, patience: Duration) -> Flow<bool>;
-}
-
-/// `script_time` overrides how long a script is let run.
-pub fn follower<'a>(
-    plan: &'a Plan,
-    launch: &Launch,
-    attaches_in_passing: bool,
-    script_time: Option<Duration>,
-) -> Flow<Box<dyn Follower + 'a>> {
-    Ok(if plan.case.scenario.is_command() {
-        Box::new(CommandFollower::new(plan, launch, attaches_in_passing)?)
-    } else {
-        Box::new(RiggedFollower::new(plan, attaches_in_passing, script_time))
-    })
 }

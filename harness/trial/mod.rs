@@ -8,6 +8,7 @@ mod blame;
 mod case;
 mod channel;
 mod command;
+mod controls;
 mod evidence;
 mod failure;
 mod follower;

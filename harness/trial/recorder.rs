@@ -2,13 +2,15 @@
 
 use super::attach::OpenAttach;
 use super::channel::Mode;
-use super::follower::{Follower, Opportunity, follower};
+use super::command::CommandFollower;
+use super::follower::{Follower, Opportunity};
 use super::launch::Launch;
+use super::rigged::RiggedFollower;
 use super::window::Observer;
 use super::{Flow, Plan, Settings, Stop, Trial};
 use crate::error::{Cause, Result};
 use crate::judge::Impact;
-use crate::model::{Aspect, Phase};
+use crate::model::{Aspect, Phase, Program};
 use crate::os::interrupt;
 use crate::recording::{
     Ceilings, Doubt, Entry, Event, Knowledge, Manner, Recording, Reply, RequiredNames, Sampling, TargetEvent, Terms,
@@ -134,7 +136,12 @@ impl<'a> Recorder<'a> {
             Role::Attached => None,
             Role::Control(timing) => Some(lengthened(timing.in_all)),
         };
-        let mut follower = follower(self.plan, &self.launch, attaches_in_passing, script_time)?;
+        let mut follower: Box<dyn Follower> = match self.plan.case.scenario.program {
+            Program::Command(_) => Box::new(CommandFollower::new(self.plan, &self.launch, attaches_in_passing)?),
+            Program::Steps(_) | Program::Script(_) => {
+                Box::new(RiggedFollower::new(self.plan, attaches_in_passing, script_time))
+            }
+        };
         while let Some(opportunity) = follower.next(&mut self.launch)? {
             match opportunity {
                 Opportunity::Checkpoint { mode, is_final } => self.timed_checkpoint(&mut *follower, mode, is_final)?,

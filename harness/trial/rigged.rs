@@ -41,6 +41,7 @@ enum AfterCheckpoint {
 }
 
 impl RiggedFollower {
+    /// `longest` is how long a control lets a script run, in place of the scenario's `duration`.
     pub fn new(plan: &Plan, attaches_in_passing: bool, longest: Option<Duration>) -> Self {
         let given = plan.case.scenario.duration().map_or(DEFAULT_SCRIPT_TIME, |period| period.0);
         let script_time = longest.map_or(given, |longest| longest.min(given + given / 2));

@@ -6,8 +6,8 @@
 mod decoder;
 #[path = "../../../harness/error.rs"]
 mod error;
-#[path = "../../../harness/subject/stack.rs"]
-mod stack;
+#[path = "../../../harness/model/stack.rs"]
+mod model;
 #[path = "../../../harness/text.rs"]
 mod text;
 #[path = "../../../harness/values.rs"]
@@ -16,7 +16,7 @@ mod values;
 mod yaml;
 
 use decoder::Decoder;
-use stack::{Frame, Stack};
+use model::Answer;
 use std::sync::LazyLock;
 
 /// As much of a manifest as says how its output is read.
@@ -41,9 +41,9 @@ static MANIFESTS: LazyLock<Vec<Manifest>> = LazyLock::new(|| built_in().unwrap()
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let output = String::from_utf8_lossy(bytes);
     for manifest in MANIFESTS.iter().flat_map(|manifest| [Some(manifest), manifest.sample.as_deref()]).flatten() {
-        let stacks = manifest.output.stacks(&output).unwrap_or_default();
-        assert!(stacks.iter().all(|stack| !stack.frames.is_empty()));
-        manifest.output.tasks(&output);
+        if let Answer::Stacks(answer) = manifest.output.decode(&output) {
+            assert!(answer.stacks.iter().all(|stack| !stack.frames.is_empty()));
+        }
     }
     assert!(!text::complaint(&output).unwrap_or_default().contains(char::is_control));
 });

@@ -20,7 +20,7 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
         return None;
     }
     if terms.declared_changes.contains(&Aspect::Memory) {
-        return Some(Verdict::not_judged("the subject runs code in the target"));
+        return Some(Verdict::not_judged("the manifest declares that the subject changes it"));
     }
     if terms.own_changes.contains(&Aspect::Memory) {
         return Some(Verdict::not_judged("the target's memory also changes with nothing attached"));

@@ -1,4 +1,4 @@
-//! All that the kernel shows of the target is as it was, but for what the manifest declares.
+//! All that the kernel shows of the target, and that it says of its interpreter, is as it was, but for what the manifest declares.
 
 use crate::judge::verdict::{Fault, Verdict};
 use crate::model::{Aspect, Mismatch};
@@ -15,7 +15,7 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
     let unexplained: Vec<_> = windows.iter().flat_map(|window| unexplained(terms, window)).collect();
     if let Some(first) = unexplained.first() {
         let lines: Vec<_> = unexplained.iter().map(ToString::to_string).collect();
-        let help = "A tool that injects code declares what it may leave changed under `injects: {leaves: [...]}`.";
+        let help = "If the tool is meant to leave this changed, its manifest declares that under `leaves`.";
         let fault = Fault::harm(format!("the attach changed the target's {}", first.aspect))
             .detail(format!("{}\n{help}", excerpt(&lines.join("\n"), LISTED_CHANGES)))
             .mismatch(Mismatch::Changed { aspect: first.aspect });
@@ -28,10 +28,21 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
     }
 }
 
-fn unexplained<'a>(terms: &'a Terms, window: &'a Window) -> impl Iterator<Item = &'a Change> {
+fn interpreter_changes(window: &Window) -> Vec<Change> {
+    let (Some(before), Some(after)) = (&window.truth, window.truth_after()) else { return Vec::new() };
+    let change = |(name, value): (&String, &String)| Change {
+        aspect: Aspect::Interpreter,
+        item: name.clone(),
+        before: Some(value.clone()),
+        after: after.settings.get(name).cloned(),
+    };
+    before.settings.iter().map(change).filter(|change| change.before != change.after).collect()
+}
+
+fn unexplained(terms: &Terms, window: &Window) -> impl Iterator<Item = Change> {
     let ran = window.threads_that_ran();
-    let changes = window.changes.iter().flat_map(|changes| &changes.changed);
-    changes.filter(move |change| {
+    let in_the_kernel = window.changes.iter().flat_map(|changes| changes.changed.iter().cloned());
+    in_the_kernel.chain(interpreter_changes(window)).filter(move |change| {
         let is_allowed = terms.declared_changes.contains(&change.aspect) || terms.own_changes.contains(&change.aspect);
         !is_allowed && !is_explained_by(&ran, change)
     })

@@ -39,6 +39,15 @@ fn lose_a_signal(recording: &mut Recording) {
     truth.harm = Some("the target lost queued signals".into());
 }
 
+fn leave_a_trace_function(recording: &mut Recording) {
+    let window = recording.window();
+    let (Some(before), Reply::Report(after)) = (&mut window.truth, &mut window.reply) else {
+        panic!("it has no truth")
+    };
+    before.settings.insert("sys.gettrace()".into(), "None".into());
+    after.settings.insert("sys.gettrace()".into(), "a function".into());
+}
+
 fn invent_a_function(recording: &mut Recording) {
     add_stacks(recording, "? lie:1 <module>:31");
     recording.sampling().nonexistent = Some(frames("lie:none"));
@@ -121,6 +130,7 @@ static LIARS: &[Liar] = &[
     liar("state", "descriptors", injection, |it| change(it, Aspect::Descriptors, "descriptor 4")),
     liar("state", "priority", profile, |it| change(it, Aspect::Priority, "thread 2")),
     liar("state", "signal masks", profile, |it| change(it, Aspect::SignalMasks, "thread 1")),
+    liar("state", "interpreter", injection, leave_a_trace_function),
     liar("memory", "memory", dump, |it| scribble(it, 0x7000_0000, 1)),
     liar("stalls", "from running", profile, |it| {
         it.window().holds = Holds { looks: 50, stopped: 25, stopped_idly: 25 }

@@ -54,6 +54,7 @@ pub fn aspects(tid: u32, threads: &[Thread]) -> BTreeMap<Aspect, String> {
         (Aspect::Limits, folder.limits()),
         (Aspect::Credentials, fields(CREDENTIALS)),
         (Aspect::Folders, Some(folders)),
+        (Aspect::Timers, Some(folder.value("timers"))),
         (Aspect::Namespaces, folder.namespaces()),
     ];
     aspects.into_iter().filter_map(|(aspect, text)| Some((aspect, text?))).collect()
@@ -116,7 +117,7 @@ impl ProcFolder {
             Some(format!("{name}\t{}\n", values.split_whitespace().collect::<Vec<_>>().join(" ")))
         };
         let limits: String = self.text("limits")?.lines().filter_map(describe).collect();
-        Some(limits + &self.value("oom_score_adj") + &self.value("coredump_filter"))
+        Some(limits + &self.value("oom_score_adj") + &self.value("coredump_filter") + &self.value("personality"))
     }
 
     fn namespaces(&self) -> Option<String> {

@@ -80,21 +80,26 @@ fn a_target_that_changes_itself_is_not_harmed() {
 
 fn injected_code_may_leave_only_what_is_declared() {
     let sandbox = Sandbox::new();
-    sandbox.write("payload.py", "import os, signal\nos.dup(1)\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)");
+    sandbox.write(
+        "payload.py",
+        "import gc, os, signal\ngc.disable()\nos.dup(1)\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)",
+    );
     let inject = "import os, sys; sys.remote_exec(int(sys.argv[2]), os.path.abspath('payload.py')) if os.system(\
                   f'{sys.argv[1]} dump --json {sys.argv[2]}') == 0 else sys.exit(1)";
     let try_with = |leaves: &[&str], status| {
         let manifest = serde_json::json!({
             "name": "tool",
             "command": ["{python}", "-c", inject, "{latchrig}", "{pid}"],
-            "injects": {"own_files": "payload.py", "leaves": leaves},
+            "injects": {"own_files": "payload.py"},
+            "leaves": leaves,
         });
         let arguments =
             ["run", "plain", "--subject", "t.yaml", "--python", "conda:3.14.7", "--attaches", "1", "--json"];
         sandbox.write("t.yaml", manifest.to_string()).run(&arguments).exits(status).case()
     };
     assert_fails(&try_with(&["descriptors"], 1), "harm", "state", "signal dispositions");
-    assert_eq!(status_of(&try_with(&["descriptors", "signal-dispositions"], 0), "memory"), "not-judged");
+    assert_fails(&try_with(&["descriptors", "signal-dispositions"], 1), "harm", "state", "interpreter");
+    assert_eq!(status_of(&try_with(&["descriptors", "signal-dispositions", "interpreter"], 0), "memory"), "not-judged");
 }
 
 fn an_injecting_tool_can_attach_while_the_target_finalizes() {

@@ -1,0 +1,30 @@
+//! What launches with nothing attached have shown.
+
+use crate::model::{Aspect, Signature};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// What controls have shown about one plan, so that they run once and not at every launch.
+#[derive(Debug, Default)]
+pub struct ControlResults(Mutex<Learned>);
+
+#[derive(Debug, Default)]
+pub struct Learned {
+    pub blame: HashMap<Signature, Blame>,
+    pub own_changes: BTreeSet<Aspect>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Blame {
+    pub is_the_subject_s: bool,
+    /// The counts, for the report.
+    pub reason: String,
+    /// Whether a control failed in the same way.
+    pub is_shown_by_control: bool,
+}
+
+impl ControlResults {
+    pub fn learned(&self) -> MutexGuard<'_, Learned> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
