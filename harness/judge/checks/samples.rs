@@ -5,7 +5,7 @@
 
 use crate::judge::compare::{Comparer, has_id_of, may_belong_to};
 use crate::judge::verdict::{Verdict, too_many_false};
-use crate::model::{Frame, Mismatch, Rates, Stack, ThreadKind, Truth, summary};
+use crate::model::{Fields, Frame, Mismatch, Rates, Stack, ThreadKind, Truth, summary};
 use crate::recording::{Attach, Doubt, Sampling, Terms, Window};
 use crate::stats::Rate;
 
@@ -24,7 +24,12 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
     let mut doubt = None;
     if !unknowable.is_empty() {
         match &sampling.nonexistent {
-            Some(nonexistent) => invented.extend(unknowable.into_iter().filter(|stack| has_any(stack, nonexistent))),
+            Some(nonexistent) => {
+                // Code that was made at run time may have been freed since a checkpoint showed it.
+                let unknown: Vec<_> =
+                    nonexistent.iter().filter(|frame| !was_at_a_checkpoint(comparer, &truths, frame)).collect();
+                invented.extend(unknowable.into_iter().filter(|stack| has_any(stack, &unknown)));
+            }
             None if answer.fields.file && !attach.followed_up.contains(&Doubt::UnknownCode) => {
                 invented.extend(unknowable);
                 doubt = Some(Doubt::UnknownCode);
@@ -71,7 +76,13 @@ fn is_of_a_rig_thread(truths: &[&Truth], stack: &Stack) -> bool {
     threads.any(|thread| thread.kind != ThreadKind::Other && has_id_of(stack, thread))
 }
 
-fn has_any(stack: &Stack, nonexistent: &[Frame]) -> bool {
+fn was_at_a_checkpoint(comparer: Comparer, truths: &[&Truth], frame: &Frame) -> bool {
+    let at_any_line = Comparer(Fields { line: false, ..comparer.0 });
+    let mut true_frames = truths.iter().flat_map(|truth| &truth.threads).flat_map(|thread| &thread.frames);
+    true_frames.any(|true_frame| at_any_line.difference(true_frame, frame).is_none())
+}
+
+fn has_any(stack: &Stack, nonexistent: &[&Frame]) -> bool {
     let is_nonexistent =
         |frame: &Frame| nonexistent.iter().any(|one| one.function == frame.function && one.file == frame.file);
     stack.frames.iter().any(is_nonexistent)

@@ -156,6 +156,14 @@ fn a_tool_that_declares_pausing_may_hold_the_target_only_while_it_works() {
 }
 
 #[test]
+fn a_function_that_a_checkpoint_showed_exists_even_if_it_has_been_freed() {
+    let mut recording = profile_across_steps();
+    recording.answer().stacks.extend(stacks("? step:30 f:3"));
+    recording.sampling().nonexistent = Some(frames("f:none"));
+    assert_eq!(status(&recording, "samples"), Some(CheckStatus::Pass));
+}
+
+#[test]
 fn a_sample_from_between_checkpoints_is_looked_up_or_not_judged() {
     let mut recording = profile_across_steps();
     recording.sampling().nonexistent = None;

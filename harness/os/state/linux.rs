@@ -11,6 +11,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+/// Signals 32 and 33. The C library installs its own handlers for them when the first thread starts.
+const C_LIBRARY_SIGNALS: u64 = 0b11 << 31;
 const CREDENTIALS: &[&str] = &[
     "Uid",
     "Gid",
@@ -33,7 +35,14 @@ pub fn aspects(tid: u32, threads: &[Thread]) -> BTreeMap<Aspect, String> {
         let lines = names.iter().filter_map(|name| Some(format!("{name}\t{}\n", field(&status, name)?)));
         Some(lines.collect::<String>()).filter(|text| !text.is_empty())
     };
-    let shared_pending = field(&status, "ShdPnd").and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0);
+    let signals = |name| field(&status, name).and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+    let shared_pending = signals("ShdPnd").unwrap_or(0);
+    let dispositions = signals("SigIgn").zip(signals("SigCgt")).map(|(ignored, caught)| {
+        format!(
+            "the mask of ignored signals\t{ignored:#x}\nthe mask of handled signals\t{:#x}\n",
+            caught & !C_LIBRARY_SIGNALS
+        )
+    });
     let mask = |thread: &Thread| {
         format!(
             "blocking {:#x}, with {:#x} pending",
@@ -43,7 +52,7 @@ pub fn aspects(tid: u32, threads: &[Thread]) -> BTreeMap<Aspect, String> {
     };
     let folders = folder.link("cwd") + &folder.link("root") + &fields(&["Umask"]).unwrap_or_default();
     let aspects = [
-        (Aspect::SignalDispositions, fields(&["SigIgn", "SigCgt"])),
+        (Aspect::SignalDispositions, dispositions),
         (Aspect::SignalMasks, Some(per_thread(threads, mask))),
         (Aspect::Descriptors, folder.descriptors()),
         (Aspect::Children, children(tid, threads)),
