@@ -63,7 +63,9 @@ pub(super) struct Attempt<'a> {
 
 impl Attempt<'_> {
     pub fn is_last(&self) -> bool {
-        self.delay > PATIENCE || self.number >= self.cores.by_number.len() + SPARE_ATTEMPTS
+        // On a busy machine, a thread without real-time priority can take milliseconds to get its core.
+        let has_tried_enough = self.number >= self.cores.by_number.len() + SPARE_ATTEMPTS;
+        self.delay > PATIENCE || (has_tried_enough && !self.cores.is_another_due(self.own_core, self.now))
     }
 
     /// Whether one of our threads is on this core at some moment during the call, so that no other thread is.
@@ -168,6 +170,10 @@ impl Cores {
         self.by_number.values().filter(|core| core.is_served()).count()
     }
 
+    fn is_another_due(&self, own_core: Option<usize>, now: Instant) -> bool {
+        self.by_number.iter().any(|(&number, core)| Some(number) != own_core && core.is_due(now))
+    }
+
     fn summon_the_wanted(&mut self, now: Instant) {
         let unserved = self.by_number.values_mut().filter(|core| !core.is_served());
         unserved.filter(|core| core.wanted_until > self.samples).for_each(|core| core.summon(now));
@@ -221,9 +227,7 @@ impl State<'_, '_> {
         match progress {
             Progress::Incomplete => {
                 self.attempts += 1;
-                let is_other = |number: &usize| Some(*number) != own_core;
-                let another_is_due = self.cores.by_number.iter().any(|(at, core)| is_other(at) && core.is_due(now));
-                if another_is_due && !needs_own_core_again {
+                if self.cores.is_another_due(own_core, now) && !needs_own_core_again {
                     self.schedule.following(now, held).max(now + SETTLING_TIME)
                 } else {
                     now + SETTLING_TIME.max(held)
