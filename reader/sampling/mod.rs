@@ -246,10 +246,11 @@ impl Sampler {
 
     /// Stops as little as it can: no thread if ours occupy all their cores, else those that run, else all.
     fn attempt_one_instant(&mut self, attempt: &mut Attempt) -> Result<Completion> {
-        if self.has_paused
-            && let Some(outcome) =
-                checked(self, |it| it.read_off_core(attempt, ListCheck::BothWays, Moments::OneForAll))?
-        {
+        let off_core = checked(self, |sampler| {
+            sampler.check_right_to_pause()?;
+            sampler.read_off_core(attempt, ListCheck::BothWays, Moments::OneForAll)
+        })?;
+        if let Some(outcome) = off_core {
             if outcome.is_complete {
                 return Ok(Completion::Proven);
             }
@@ -272,8 +273,17 @@ impl Sampler {
                 _ => thread_ids::assign_unmonitored(&mut sampler.cache, &mut sampler.runtimes),
             }
         })?;
-        self.has_paused = true;
         Ok(Completion::Remote)
+    }
+
+    /// Stops one thread once, so that a refusal comes with the first sample and not in the middle of a run.
+    fn check_right_to_pause(&mut self) -> Result<()> {
+        if !self.has_paused && self.changes().is_some() {
+            let target = &*self.runtimes.target;
+            ThreadMonitor::pause_threads(target, &[target.pid()], &mut || ())?;
+            self.has_paused = true;
+        }
+        Ok(())
     }
 
     /// Returns whether it was enough to pause these threads.

@@ -142,7 +142,7 @@ fn idle_threads_are_never_woken(python: &Python) {
     let all_switches = || idle.iter().map(|&tid| switches(target.pid(), tid)).collect::<Vec<_>>();
     for pause in [false, true] {
         let mut profile = Profile::new(target.reader().pausing(pause));
-        // The first sample of a pausing reader stops every thread, and they take a moment to go back to sleep.
+        // They may still be on their way to sleep.
         until("no idle thread ran during 200 samples", || {
             let before = all_switches();
             record(&mut profile, PERIOD, 200);

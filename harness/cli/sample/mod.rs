@@ -240,8 +240,7 @@ impl Summary {
                 "{number} of them ({percent}) have a stack that lacks its inner calls and ends in <cut>"
             ));
         }
-        // With --pause, the first sample of a process is always a remote one.
-        if self.remote > 1 && share(self.remote) >= NOTABLE_SHARE {
+        if share(self.remote) >= NOTABLE_SHARE {
             let effect = if args.pause {
                 "It was stopped from another core, so system calls get too large a share"
             } else {

@@ -23,7 +23,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// A thread is looked at in every poll for this long after it has run.
-const LATELY: Duration = Duration::from_secs(1);
+const BRIEF_WATCH: Duration = Duration::from_millis(20);
+/// Or for this long, if it had run before within that time. It is then likely to wake again.
+const LONG_WATCH: Duration = Duration::from_secs(1);
 /// Among the fields of `stat` that follow the name, the index of `processor`. `rt_priority` and `policy` come next.
 const PROCESSOR_FIELD: usize = 36;
 
@@ -50,8 +52,9 @@ struct WatchedThread {
     changed_at: u64,
     /// Where it was last found, if its counts have not changed since.
     placement: Option<Placement>,
-    /// `Some` while it is among the recent threads.
     last_ran: Option<Instant>,
+    /// While it is among the recent threads: for how long after `last_ran` it stays there.
+    watch: Option<Duration>,
 }
 
 impl ThreadMonitor {
@@ -80,8 +83,9 @@ impl ThreadMonitor {
         recent.retain(|&tid| {
             self.refresh(tid);
             let Some(thread) = self.threads.get_mut(&tid) else { return false };
-            thread.last_ran = thread.last_ran.filter(|&ran| now.duration_since(ran) < LATELY);
-            thread.last_ran.is_some()
+            let idle_for = thread.last_ran.map(|ran| now.duration_since(ran));
+            thread.watch = thread.watch.filter(|&watch| idle_for < Some(watch));
+            thread.watch.is_some()
         });
         self.recent = recent;
         let unexplained = self.unexplained_nanoseconds();
@@ -125,7 +129,7 @@ impl ThreadMonitor {
     }
 
     pub fn has_run_lately(&self, tid: u32) -> bool {
-        self.threads.get(&tid).is_some_and(|thread| thread.last_ran.is_some())
+        self.threads.get(&tid).is_some_and(|thread| thread.watch.is_some())
     }
 
     /// `None` for a thread that has ended.
@@ -175,6 +179,7 @@ impl ThreadMonitor {
             changed_at: self.changes,
             placement: None,
             last_ran: None,
+            watch: None,
         };
         self.threads.insert(tid, thread);
         self.outer_by_inner.insert(inner_tid, tid);
@@ -204,7 +209,9 @@ impl ThreadMonitor {
 
     fn note_running(&mut self, tid: u32) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        if thread.last_ran.is_none() {
+        if thread.watch.is_none() {
+            let wakes_often = thread.last_ran.is_some_and(|ran| ran.elapsed() < LONG_WATCH);
+            thread.watch = Some(if wakes_often { LONG_WATCH } else { BRIEF_WATCH });
             self.recent.push(tid);
         }
         thread.last_ran = Some(Instant::now());
