@@ -1,6 +1,9 @@
 """How much longer a busy target takes while it is sampled."""
 
+import os
+import signal
 import time
+from pathlib import Path
 from statistics import median
 
 import samplers
@@ -10,28 +13,40 @@ from samplers import Sampler
 from settings import Settings
 
 IDLE_THREADS = (0, 64)
-TIMINGS_A_TURN = 9
+PAIRS_A_REPEAT = 12
 # Longer than any sampler takes to attach.
-START_SECONDS = 0.25
+START_SECONDS = 0.3
 
 
-def timing(target: Target) -> float:
-    return float(median(target.ask() for _ in range(TIMINGS_A_TURN)))
+def is_traced(target: Target) -> bool:
+    return any("TracerPid:\t0\n" not in file.read_text() for file in Path(f"/proc/{target.pid}/task").glob("*/status"))
+
+
+def suspend(sampler: int, target: Target) -> None:
+    """Stops the sampler at a moment when it does not hold the target."""
+    while True:
+        os.kill(sampler, signal.SIGSTOP)
+        os.waitid(os.P_PID, sampler, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if not is_traced(target):
+            return
+        os.kill(sampler, signal.SIGCONT)
+        time.sleep(0.001)
 
 
 def slowdown(target: Target, sampler: Sampler, rate: int, repeats: int) -> str:
-    """Each sampled turn lies between two plain ones, so that the machine's drift cancels."""
+    """Short runs with the sampler going and stopped alternate, so that the machine's drift cancels."""
     ratios = []
-    before = timing(target)
-    for _ in range(repeats):
-        with sampler.running(target.pid, rate, 60) as (process, _file):
-            time.sleep(START_SECONDS)
-            sampled = timing(target)
+    with sampler.running(target.pid, rate, 600) as (process, _file):
+        time.sleep(START_SECONDS)
+        for _ in range(PAIRS_A_REPEAT * repeats):
+            # Some samplers make up for lost time in a burst.
+            target.ask()
+            sampled = target.ask()
             if process.poll() is not None:
                 return "fails"
-        after = timing(target)
-        ratios.append(2 * sampled / (before + after))
-        before = after
+            suspend(process.pid, target)
+            ratios.append(sampled / target.ask())
+            process.send_signal(signal.SIGCONT)
     return f"{median(ratios) - 1:+.1%}"
 
 
