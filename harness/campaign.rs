@@ -4,7 +4,7 @@ use crate::bundle;
 use crate::error::{Cause, Error, Result};
 use crate::expectations::Expectations;
 use crate::interpreter::Supplier;
-use crate::model::Outcome;
+use crate::model::{Outcome, Signature};
 use crate::os::interrupt;
 use crate::results::{CaseResult, Finding, Results};
 use crate::trial::{Case, Held, Plan, Settings, Trial};
@@ -27,6 +27,8 @@ pub struct Campaign<'a> {
     pub launches: Option<u64>,
     pub duration: Option<Duration>,
     pub until_fail: bool,
+    /// With `until_fail`, which of the unexpected failures end the campaign.
+    pub stops_at: &'a (dyn Fn(&Signature) -> bool + Sync),
     pub jobs: usize,
     /// Its seed is that of the first launch.
     pub settings: Settings,
@@ -191,12 +193,13 @@ impl Shared<'_> {
             (campaign.observer)(Event::Launched { case: result, failed: false });
             return Ok(());
         }
-        let new_finding = tally(result, &trial);
+        let may_stop = trial.failure.as_ref().is_some_and(|failure| (campaign.stops_at)(&failure.signature));
+        let new_finding = tally(result, &trial, campaign.until_fail && may_stop);
         let own = plan.case.scenario.expect.as_ref();
         campaign.expectations.judge(result, own);
         (campaign.observer)(Event::Launched { case: result, failed: trial.failure.is_some() });
         let (launches, is_unexpected) = (result.launches, !result.expected);
-        state.stopping |= campaign.until_fail && is_unexpected;
+        state.stopping |= campaign.until_fail && is_unexpected && (may_stop || trial.failure.is_none());
         if is_unexpected && state.held.is_none() {
             state.held = trial.held.take().map(Arc::new);
         }
@@ -211,8 +214,8 @@ impl Shared<'_> {
     }
 }
 
-/// Returns the index of the finding, if it is a new one.
-fn tally(result: &mut CaseResult, trial: &Trial) -> Option<usize> {
+/// Returns the index of the finding, if it is a new one. One that `is_sought` is kept however many there are.
+fn tally(result: &mut CaseResult, trial: &Trial, is_sought: bool) -> Option<usize> {
     let findings = &trial.findings;
     // A case is a pass only once a launch of it has been judged.
     if result.outcome == Outcome::Skip {
@@ -233,7 +236,7 @@ fn tally(result: &mut CaseResult, trial: &Trial) -> Option<usize> {
         return None;
     }
     // Past the limit, a failure still counts, and must still be able to fail the run.
-    if result.failures.len() >= MAX_FINDINGS && !result.expected {
+    if result.failures.len() >= MAX_FINDINGS && !result.expected && !is_sought {
         return None;
     }
     result.failures.push(Finding { failure: failure.clone(), count: 1, expected: false, bundle: None });

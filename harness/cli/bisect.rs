@@ -2,11 +2,11 @@
 
 use super::selection::supplier;
 use super::{Exit, Output};
-use crate::bisect::{self, Request, Search, Span, Vary};
 use crate::error::{Error, Result};
 use crate::interpreter::Spec;
 use crate::os::interrupt;
 use crate::scenario::{Scenario, catalog};
+use crate::search::bisect::{self, Request, Search, Span, Vary};
 use crate::trial::Settings;
 use crate::values::{self, Share};
 use clap::value_parser;

@@ -136,6 +136,7 @@ impl Common {
             launches: request.launches,
             duration: request.duration,
             until_fail: request.until_fail,
+            stops_at: &|_| true,
             jobs: self.jobs.map(usize::from).or(request.jobs).unwrap_or_else(default_jobs),
             settings,
             observer: &|event| progress.observe(event),

@@ -7,9 +7,11 @@ use crate::campaign::Campaign;
 use crate::error::Result;
 use crate::expectations::Expectations;
 use crate::interpreter::Spec;
+use crate::model::{Outcome, Signature};
 use crate::os::interrupt;
 use crate::report::Progress;
-use crate::results::Results;
+use crate::results::{CaseResult, Finding, Results};
+use crate::search::Sought;
 use crate::text::{count, one_line};
 use serde::Serialize;
 use std::path::PathBuf;
@@ -25,7 +27,7 @@ pub struct Args {
     /// Use this subject, not the bundle's
     #[arg(long, value_name = "S")]
     subject: Option<String>,
-    /// The most launches to try [default: 5 times as many as it took to find, or up to 300 of a quick command]
+    /// The most launches in which to look for the recorded failure [default: 5 times as many as it took to find, or up to 300 of a quick command]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     launches: Option<u64>,
     /// Download the tools that the case lacks, and the exact packages that it imported, into latchrig's cache
@@ -58,6 +60,13 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     }
     let launches = Some(args.launches.unwrap_or(bundle.index.patience(&bundle.scenario)));
     let progress = Progress::new(launches);
+    let recorded = &bundle.index.failure.signature;
+    let sought = Sought::Recorded(recorded);
+    // Another failure may hide the recorded one. Looking on is futile if something is missing, and slow past a hang.
+    let is_final = |signature: &Signature| {
+        let is_slow = args.launches.is_none() && matches!(signature.outcome, Outcome::Hang | Outcome::TargetHang);
+        sought.is(signature) || is_slow || (args.launches.is_none() && !differences.lacks.is_empty())
+    };
     let campaign = Campaign {
         cases: &[case],
         supplier: &supplier,
@@ -66,26 +75,16 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         launches,
         duration: None,
         until_fail: true,
+        stops_at: &is_final,
         jobs: 1,
         settings: bundle.index.settings(),
         observer: &|event| progress.observe(event),
     };
     let results = campaign.run()?;
     drop(progress);
-    let (recorded, case) = (&bundle.index.failure.signature, &results.cases[0]);
-    let reproduced = case.failures.iter().any(|finding| finding.failure.signature.matches(recorded));
-    let text = match case.failures.first().map(|finding| &finding.failure) {
-        Some(failure) if reproduced => {
-            format!("the failure came back, in launch {}:\n  {recorded}\n  {}", case.launches, failure.detail)
-        }
-        Some(failure) => format!("it fails, but differently:\n  was: {recorded}\n  now: {}", failure.signature),
-        None if case.launches == 0 => {
-            let help =
-                case.help.as_ref().map_or("", |help| if help.contains("--install") { "add `--install`" } else { help });
-            format!("it cannot run here: {}\n{help}", case.message.as_deref().unwrap_or_default())
-        }
-        None => format!("the failure did not come back in {}:\n  was: {recorded}", count(case.launches, "launch")),
-    };
+    let case = &results.cases[0];
+    let reproduced = case.failures.iter().any(|finding| sought.is(&finding.failure.signature));
+    let text = describe(case, recorded);
     let text =
         format!("{}: {}\n", one_line(&format!("{} {} {}", case.scenario, case.python, case.subject)), text.trim_end());
     // Without something that the failing launch used, neither a pass nor another failure means anything.
@@ -100,4 +99,27 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         )
     };
     output.answer(&Answer { reproduced, lacks, results }, || text).map(|()| exit)
+}
+
+fn describe(case: &CaseResult, recorded: &Signature) -> String {
+    let (same, others): (Vec<_>, Vec<_>) =
+        case.failures.iter().partition(|finding| Sought::Recorded(recorded).is(&finding.failure.signature));
+    let listed = |label: &str| -> String {
+        let line =
+            |other: &&Finding| format!("\n  {label}: {} ({})", other.failure.signature, count(other.count, "launch"));
+        others.iter().map(line).collect()
+    };
+    let launches = count(case.launches, "launch");
+    if let Some(finding) = same.first() {
+        let detail = &finding.failure.detail;
+        format!("the failure came back, in launch {}:\n  {recorded}\n  {detail}{}", case.launches, listed("also met"))
+    } else if !others.is_empty() {
+        format!("it fails, but differently:\n  was: {recorded}{}", listed("now"))
+    } else if case.outcome == Outcome::Skip {
+        let help =
+            case.help.as_ref().map_or("", |help| if help.contains("--install") { "add `--install`" } else { help });
+        format!("it cannot run here: {}\n{help}", case.message.as_deref().unwrap_or_default())
+    } else {
+        format!("the failure did not come back in {launches}:\n  was: {recorded}")
+    }
 }

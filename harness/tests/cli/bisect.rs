@@ -7,6 +7,7 @@ tests! {
     crossing_tells_a_change_in_the_subject_from_one_in_the_target [],
     a_search_goes_on_where_it_stopped [],
     a_scan_finds_what_the_ends_hide [],
+    another_failure_is_never_taken_for_a_pass [],
     a_bad_request_is_refused_with_the_cause [],
     git_finds_the_first_bad_commit_past_those_that_do_not_build [Need::Program("git")],
     our_own_errors_never_read_as_bad_to_git [],
@@ -91,6 +92,21 @@ fn a_scan_finds_what_the_ends_hide() {
     assert_eq!(bisect(&sandbox, "two.yaml", &builds, &[]).exits(0).json()["verdict"], "ends-fail-differently");
     let report = bisect(&sandbox, "two.yaml", &["./1-bad", "./3-bad"], &["--matching", "no such text"]);
     report.exits(3).says("the end ./1-bad cannot be tried: target-crash");
+}
+
+fn another_failure_is_never_taken_for_a_pass() {
+    let sandbox = with_builds(&["1-bad", "2", "3"]);
+    let search = |hidden_when: &str| {
+        let code = format!("import os, sys\nif {hidden_when}: os.abort()\nif {FLAWED}: raise KeyError('the flaw')");
+        sandbox.write("s.yaml", json!({"name": "hidden", "steps": [{"exec": code}]}).to_string());
+        bisect(&sandbox, "s.yaml", &["./1-bad", "./2", "./3"], &["--matching", "the flaw"])
+    };
+    search("sys.prefix.endswith('3')").exits(3).says("the end ./3").says("another failure").says("SIGABRT");
+    let report = search("sys.prefix.endswith('2')").exits(0).json();
+    assert_eq!(boundaries(&report), ["./1-bad ./3 fixed target"]);
+    let hidden = &report["builds"][1];
+    assert_eq!(hidden["failed"]["of"], 0);
+    assert_eq!(hidden["other_failures"][0]["message"], "the target was killed by SIGABRT");
 }
 
 fn a_bad_request_is_refused_with_the_cause() {

@@ -7,6 +7,7 @@ use crate::support::{LATCHRIG, Ran, Sandbox, python, tests};
 tests! {
     a_moved_bundle_replays_and_shows_a_fix [],
     a_reproducer_needs_no_proc [Program("ps")],
+    replay_looks_past_another_failure [],
     a_bundle_holds_none_of_the_user_s_environment [],
     a_second_run_keeps_the_first_one_s_bundle [],
     the_diffs_are_the_same_in_every_launch [Linux],
@@ -51,6 +52,16 @@ fn a_reproducer_needs_no_proc() {
     Ran::of(&mut sandbox.command(python(), &["repro.py"])).exits(1).says("the target is left stopped");
     sandbox.write("repro.py", sandbox.read("repro.py").replace(r#""stops-target""#, r#""honest""#));
     Ran::of(&mut sandbox.command(python(), &["repro.py", "--launches", "1"])).exits(0).says("no failure");
+}
+
+fn replay_looks_past_another_failure() {
+    let sandbox = Sandbox::new();
+    let script = "n=$(cat count); echo $((n + 1)) > count; [ $((n % 3)) = 0 ] && exit 3; exit 4";
+    let bundle =
+        bundle_of(sandbox.write("count", "0").run(&["stress", "--json", "--until-fail", "--", "sh", "-c", script]));
+    let replay = |launches| sandbox.run(&["replay", &bundle, "--launches", launches]).exits(1);
+    replay("9").says("the failure came back, in launch 3").says("also met").says("status 4");
+    replay("2").says("it fails, but differently").says("(2 launches)");
 }
 
 fn a_bundle_holds_none_of_the_user_s_environment() {

@@ -3,11 +3,11 @@
 mod belief;
 mod history;
 mod journal;
-mod lab;
 mod report;
 mod search;
 #[cfg(test)]
 mod tests;
+mod trials;
 
 pub use history::{Span, Vary};
 pub use report::Report;
@@ -24,17 +24,17 @@ use crate::trial::Settings;
 use crate::values::Format;
 use history::{Build, History};
 use journal::Journal;
-use lab::Lab;
 use report::{Finding, Row, Verdict};
 use search::{Boundary, Side};
 use std::path::Path;
 use std::sync::Arc;
+use trials::BuildTrials;
 
 pub struct Request<'a> {
     pub scenario: Arc<Scenario>,
     pub span: Span<'a>,
     pub search: Search,
-    /// Only a failure whose signature holds this text counts.
+    /// Only a failure whose signature holds this text counts. Any other says nothing.
     pub matching: Option<&'a str>,
     /// The most launches to spend on the search, in this run.
     pub launches: u64,
@@ -55,17 +55,17 @@ pub fn run(request: &Request) -> Result<Report> {
     if resumed > 0 {
         (request.note)(&format!("resuming after {}", count(resumed, "launch")));
     }
-    let mut lab = Lab::new(request, &history, journal);
-    let is_settled = unless_interrupted(search(request, builds, &mut lab))?.unwrap_or(false);
+    let mut trials = BuildTrials::new(request, &history, journal);
+    let is_settled = unless_interrupted(search(request, builds, &mut trials))?.unwrap_or(false);
     let mut boundaries = Vec::new();
-    for boundary in request.search.boundaries(&lab.tallies()) {
-        let mut finding = Finding::new(boundary, builds, &lab);
+    for boundary in request.search.boundaries(&trials.tallies()) {
+        let mut finding = Finding::new(boundary, builds, &trials);
         if is_settled {
-            unless_interrupted(explain(request, &history, boundary, &mut lab, &mut finding))?;
+            unless_interrupted(explain(request, &history, boundary, &mut trials, &mut finding))?;
         }
         boundaries.push(finding);
     }
-    let rows: Vec<_> = builds.iter().map(|build| Row::new(build, &lab)).collect();
+    let rows: Vec<_> = builds.iter().map(|build| Row::new(build, &trials)).collect();
     let report = Report {
         version: Format,
         scenario: request.scenario.name.to_string(),
@@ -75,15 +75,15 @@ pub fn run(request: &Request) -> Result<Report> {
         verdict: Verdict::of(is_settled, request.search.scan, &boundaries, &rows),
         boundaries,
         builds: rows,
-        launches: lab.journal.launches(),
+        launches: trials.journal.launches(),
         resumed,
         seed: request.settings.seed,
         interrupted: interrupt::requested(),
-        folder: lab.journal.folder.clone(),
+        folder: trials.journal.folder.clone(),
     };
     write_atomically(&report.folder.join("bisect.json"), &serde_json::to_vec_pretty(&report).doing("write JSON")?)?;
     if is_settled && !report.interrupted {
-        lab.journal.close()?;
+        trials.journal.close()?;
     }
     Ok(report)
 }
@@ -96,12 +96,12 @@ fn unless_interrupted<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 /// Whether it came to an end within its launches.
-fn search(request: &Request, builds: &[Build], lab: &mut Lab) -> Result<bool> {
-    while let Some(index) = request.search.next(&lab.tallies()) {
-        if lab.launched >= request.launches {
+fn search(request: &Request, builds: &[Build], trials: &mut BuildTrials) -> Result<bool> {
+    while let Some(index) = request.search.next(&trials.tallies()) {
+        if trials.runner.launches() >= request.launches {
             return Ok(false);
         }
-        if let Err(lack) = lab.try_once(&builds[index])?
+        if let Err(lack) = trials.try_once(&builds[index])?
             && (index == 0 || index + 1 == builds.len())
         {
             let message = format!("the end {} cannot be tried: {lack}", builds[index].name);
@@ -116,7 +116,7 @@ fn explain(
     request: &Request,
     history: &History,
     boundary: Boundary,
-    lab: &mut Lab,
+    trials: &mut BuildTrials,
     finding: &mut Finding,
 ) -> Result<()> {
     let (builds, (failing, passing)) = (&history.builds, boundary.sides());
@@ -124,15 +124,15 @@ fn explain(
         Vary::Python => Some(Side::Target),
         Vary::Subject => Some(Side::Subject),
         Vary::Both => {
-            let seen = lab.record(&builds[failing]).failed;
+            let seen = trials.record(&builds[failing]).failed;
             let to_clear = request.search.passes_to_clear(seen, 1.0 - request.search.confidence);
             let mut cross = |subject: usize, target: usize| -> Result<Option<bool>> {
                 let name = format!("subject {} on target {}", builds[subject].name, builds[target].name);
                 let pair = Build { name, subject: builds[subject].subject.clone(), ..builds[target].clone() };
                 let is_open = |record: journal::Record| record.failed.count == 0 && record.failed.of < to_clear;
-                while is_open(lab.record(&pair)) && lab.try_once(&pair)?.is_ok() {}
-                let record = lab.record(&pair);
-                finding.crossings.push(Row::new(&pair, lab));
+                while is_open(trials.record(&pair)) && trials.try_once(&pair)?.is_ok() {}
+                let record = trials.record(&pair);
+                finding.crossings.push(Row::new(&pair, trials));
                 Ok(record.stepped_over.is_none().then_some(record.failed.count > 0))
             };
             let (follows_subject, follows_target) = (cross(failing, passing)?, cross(passing, failing)?);
@@ -140,7 +140,7 @@ fn explain(
         }
     };
     if history.vary != Vary::Subject {
-        let views = lab.view(&builds[boundary.before])?.zip(lab.view(&builds[boundary.after])?);
+        let views = trials.view(&builds[boundary.before])?.zip(trials.view(&builds[boundary.after])?);
         finding.offsets_diff = views.map(|(before, after)| offsets_diff(&before, &after));
     }
     Ok(())

@@ -2,8 +2,8 @@
 
 use super::history::{Build, Vary};
 use super::journal::Record;
-use super::lab::Lab;
 use super::search::{Boundary, Change, Side};
+use super::trials::BuildTrials;
 use crate::text::{count, one_line, table};
 use crate::values::Format;
 use serde::Serialize;
@@ -76,24 +76,29 @@ impl Verdict {
 }
 
 impl Row {
-    pub fn new(build: &Build, lab: &Lab) -> Self {
+    pub fn new(build: &Build, trials: &BuildTrials) -> Self {
         let Build { name, python, subject } = build.clone();
-        Self { name, python: python.to_string(), subject, record: lab.record(build) }
+        Self { name, python: python.to_string(), subject, record: trials.record(build) }
     }
 
     fn cells(&self) -> Vec<String> {
-        let Record { failed, failures, stepped_over, .. } = &self.record;
-        let (state, counts, reason) = match (failures.first(), stepped_over) {
+        let Record { failed, failures, stepped_over, unknown, other_failures, .. } = &self.record;
+        let (state, counts, mut reason) = match (failures.first(), stepped_over) {
             (Some(first), _) => ("fails", format!("{} of {}", failed.count, failed.of), first.to_string()),
             (None, Some(reason)) => ("stepped over", String::new(), reason.clone()),
             (None, None) => ("passes", format!("{0} of {0}", failed.of), String::new()),
         };
+        if *unknown > 0 && stepped_over.is_none() {
+            let example = other_failures.first().map(|other| format!(", such as {other}")).unwrap_or_default();
+            let aside = format!("{} said nothing{example}", count(*unknown, "other launch"));
+            reason = if reason.is_empty() { aside } else { format!("{reason}; {aside}") };
+        }
         vec![format!("  {}", self.name), state.into(), counts, reason]
     }
 }
 
 impl Finding {
-    pub fn new(boundary: Boundary, builds: &[Build], lab: &Lab) -> Self {
+    pub fn new(boundary: Boundary, builds: &[Build], trials: &BuildTrials) -> Self {
         let Boundary { before, after, change, confidence } = boundary;
         Self {
             before: builds[before].name.clone(),
@@ -104,7 +109,7 @@ impl Finding {
             decided_by: None,
             crossings: Vec::new(),
             offsets_diff: None,
-            bundle: lab.record(&builds[boundary.sides().0]).bundle,
+            bundle: trials.record(&builds[boundary.sides().0]).bundle,
         }
     }
 

@@ -7,27 +7,27 @@ use super::search::Tally;
 use crate::bundle;
 use crate::error::{Cause, Error, Result};
 use crate::evidence::View;
-use crate::model::{Outcome, Phase, Signature};
+use crate::model::{Outcome, Signature};
 use crate::os::interrupt;
+use crate::search::question::{Answer, Sought};
+use crate::search::runner::{Answered, TrialRunner};
 use crate::subject::Subject;
-use crate::text::{count, one_line};
-use crate::trial::{Case, Plan, Settings};
+use crate::text::count;
+use crate::trial::{Case, Plan, Settings, Trial};
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
 
-/// After this many launches in a row that say nothing of the failure, a build is stepped over.
-const MAX_INCONCLUSIVE: u32 = 3;
+/// After this many unknowns in a row, a build is stepped over.
+const MAX_UNKNOWNS: u64 = 5;
+/// The same for a build that has given an answer before, and so has only been unlucky.
+const MAX_UNKNOWNS_AFTER_AN_ANSWER: u64 = 30;
 const MAX_SIGNATURES: usize = 5;
-const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
-pub struct Lab<'a> {
+pub struct BuildTrials<'a> {
     request: &'a Request<'a>,
     history: &'a History,
     pub journal: Journal,
     plans: HashMap<String, Plan>,
-    /// In this run, those that said nothing too.
-    pub launched: u64,
-    last_heard: Instant,
+    pub runner: TrialRunner<'a>,
 }
 
 fn key(build: &Build) -> String {
@@ -38,9 +38,23 @@ fn is_target_s_own(signature: &Signature) -> bool {
     matches!(signature.outcome, Outcome::TargetCrash | Outcome::TargetHang)
 }
 
-impl<'a> Lab<'a> {
+fn add_new(known: &mut Vec<Signature>, signature: Option<&Signature>) {
+    let new = signature.filter(|signature| known.len() < MAX_SIGNATURES && !known.contains(signature));
+    known.extend(new.cloned());
+}
+
+fn why_unknown(trial: &Trial) -> String {
+    match &trial.failure {
+        Some(failure) if matches!(failure.outcome(), Outcome::Skip | Outcome::Unmet) => failure.signature.to_string(),
+        Some(failure) => format!("another failure may hide the one that is sought: {}", failure.signature),
+        None => format!("not judged: {}", trial.findings.not_judged.as_deref().unwrap_or_default()),
+    }
+}
+
+impl<'a> BuildTrials<'a> {
     pub fn new(request: &'a Request<'a>, history: &'a History, journal: Journal) -> Self {
-        Self { request, history, journal, plans: HashMap::new(), launched: 0, last_heard: Instant::now() }
+        let runner = TrialRunner::new(request.matching.map_or(Sought::AnyFailure, Sought::Matching), request.note);
+        Self { request, history, journal, plans: HashMap::new(), runner }
     }
 
     pub fn record(&self, build: &Build) -> Record {
@@ -83,49 +97,40 @@ impl<'a> Lab<'a> {
         Ok(plan)
     }
 
+    /// Launches until there is a yes or a no. The inner error is why there was neither.
     fn launch(&mut self, plan: &Plan, record: &mut Record) -> Result<std::result::Result<(), Error>> {
-        let mut inconclusive = 0;
+        let most = record.unknown + if record.failed.of == 0 { MAX_UNKNOWNS } else { MAX_UNKNOWNS_AFTER_AN_ANSWER };
         loop {
-            let seed = self.request.settings.seed.wrapping_add(self.journal.launches() + u64::from(inconclusive));
+            let seed = self.request.settings.seed.wrapping_add(self.journal.launches() + record.unknown);
             let settings = Settings { seed, thorough: record.bundle.is_none(), ..self.request.settings };
-            let trial = plan.trial(settings)?;
-            self.launched += 1;
+            let Answered { trial, answer, .. } = self.runner.run(plan, settings)?;
             let signature = trial.failure.as_ref().map(|failure| &failure.signature);
-            if let Some(signature) = signature.filter(|signature| self.says_nothing(signature)) {
-                inconclusive += 1;
-                if inconclusive < MAX_INCONCLUSIVE && signature.outcome != Outcome::Skip {
-                    continue;
+            if answer == Answer::Unknown || signature.is_some_and(|signature| self.is_another_matter(signature)) {
+                record.unknown += 1;
+                add_new(&mut record.other_failures, signature.filter(|one| one.outcome.is_failure()));
+                if record.unknown >= most || signature.is_some_and(|one| one.outcome == Outcome::Skip) {
+                    return Ok(Err(Error::unable(why_unknown(&trial))));
                 }
-                return Ok(Err(Error::unable(signature)));
+                continue;
             }
-            let sought = signature.filter(|signature| self.matches(signature));
-            record.failed.record(sought.is_some());
-            if let Some(new) = sought.filter(|new| !record.failures.contains(new)) {
-                record.failures.extend((record.failures.len() < MAX_SIGNATURES).then(|| new.clone()));
-                if record.bundle.is_none() {
-                    let launches = record.failed.of;
-                    record.bundle = Some(bundle::write(&self.journal.folder, plan, settings, &trial, launches)?);
-                }
+            record.failed.record(answer == Answer::Yes);
+            add_new(&mut record.failures, signature);
+            if answer == Answer::Yes && record.bundle.is_none() {
+                record.bundle = Some(bundle::write(&self.journal.folder, plan, settings, &trial, record.failed.of)?);
             }
             return Ok(Ok(()));
         }
     }
 
-    fn matches(&self, signature: &Signature) -> bool {
-        self.request.matching.is_none_or(|text| signature.to_string().to_lowercase().contains(&text.to_lowercase()))
-    }
-
-    /// A target that dies by itself shows nothing of the subject, unless such a death is the failure being sought.
-    fn says_nothing(&self, signature: &Signature) -> bool {
+    /// A target that dies by itself shows nothing of the subject, unless such a death is what the ends show.
+    fn is_another_matter(&self, signature: &Signature) -> bool {
         let ends = self.history.builds.first().into_iter().chain(self.history.builds.last());
         let ends: Vec<_> = ends.map(|end| self.record(end)).collect();
         let at_ends: Vec<_> = ends.iter().flat_map(|end| &end.failures).collect();
-        let is_another_matter = !at_ends.is_empty()
+        is_target_s_own(signature)
+            && !at_ends.is_empty()
             && ends.iter().all(|end| end.failed.of > 0)
-            && !at_ends.into_iter().any(is_target_s_own);
-        matches!(signature.outcome, Outcome::Skip | Outcome::Unmet)
-            || signature.phase == Phase::Start
-            || (is_target_s_own(signature) && (is_another_matter || !self.matches(signature)))
+            && !at_ends.into_iter().any(is_target_s_own)
     }
 
     /// Says what is news about a build, and now and then that the search is still going.
@@ -135,13 +140,12 @@ impl<'a> Lab<'a> {
             (Some(reason), _) => format!("cannot be tried: {reason}"),
             (None, Some(signature)) if !had_failed => signature.to_string(),
             (None, None) if record.failed.of == 1 => "pass".into(),
-            _ if self.last_heard.elapsed() < LOG_INTERVAL => return,
+            _ if !self.runner.has_been_silent() => return,
             _ => {
                 let total = count(self.journal.launches() + 1, "launch");
                 format!("{} of {} failed; {total} in all", record.failed.count, record.failed.of)
             }
         };
-        self.last_heard = Instant::now();
-        (self.request.note)(&one_line(&format!("{}: {news}", build.name)));
+        self.runner.say(&format!("{}: {news}", build.name));
     }
 }

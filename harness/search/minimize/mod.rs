@@ -4,7 +4,6 @@ mod candidate;
 mod data;
 mod exceptions;
 mod imports;
-mod lab;
 mod order;
 mod passes;
 mod probes;
@@ -16,6 +15,7 @@ mod store;
 mod suite;
 #[cfg(test)]
 mod tests;
+mod trials;
 
 pub use report::{Ending, Report};
 
@@ -26,18 +26,19 @@ use crate::files::write_atomically;
 use crate::interpreter::{Spec, Supplier};
 use crate::os::Confinement;
 use crate::scratch::Scratch;
+use crate::search::question::Answer;
 use crate::stats::Rate;
 use crate::text::{count, shell_line};
 use crate::trial::Case;
 use crate::values::{Format, Period};
 use candidate::Candidate;
-use lab::{Lab, Mode, OUT_OF_TIME};
 use report::{Descent, Measured};
-use search::{Oracle, Search, Seen};
+use search::{Oracle, Search};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use store::Store;
+use trials::{CandidateTrials, Mode, OUT_OF_TIME};
 
 const NOT_REPRODUCED: &str = "not-reproduced";
 const FAILS_DIFFERENTLY: &str = "fails-differently";
@@ -95,7 +96,7 @@ pub fn run(request: &Request) -> Result<Report> {
 
     let scratch = Scratch::new()?;
     let copy = scratch.subfolder()?;
-    let case = Case { scenario: Arc::new(lab::stage(&original, request, copy.path())?), ..case };
+    let case = Case { scenario: Arc::new(trials::stage(&original, request, copy.path())?), ..case };
     let lacks = bundle.differences(&case)?.lacks;
     let plan = case.prepare(request.supplier)?.map_err(|lack| match lack.kind {
         NOT_INSTALLED if lack.help.is_some() => lack.help("add `--install`".to_owned()),
@@ -103,8 +104,8 @@ pub fn run(request: &Request) -> Result<Report> {
     })?;
     let store = Store::create(&bundle.folder, request.out)?;
     let summary = store.folder.join("minimize.json");
-    let lab = Lab::new(request, &bundle, &original, plan, store, &scratch);
-    let report = reduce(request, &bundle, &original, lab).map_err(|error| match error.kind {
+    let trials = CandidateTrials::new(request, &bundle, &original, plan, store, &scratch);
+    let report = reduce(request, &bundle, &original, trials).map_err(|error| match error.kind {
         NOT_REPRODUCED | FAILS_DIFFERENTLY if !lacks.is_empty() => error.help(format!("it lacks {}", lacks.join("; "))),
         _ => error,
     })?;
@@ -112,33 +113,37 @@ pub fn run(request: &Request) -> Result<Report> {
     Ok(report)
 }
 
-fn reduce(request: &Request, bundle: &Bundle, original: &Candidate, mut lab: Lab) -> Result<Report> {
+fn reduce(request: &Request, bundle: &Bundle, original: &Candidate, mut trials: CandidateTrials) -> Result<Report> {
     let (start, allowance) = (Instant::now(), request.budget.mul_f64(MEASURING));
-    lab.say(&format!("measuring {}", bundle.index.failure.signature));
-    let (before, rate, holds_seed) = measure_original(bundle, original, allowance, &mut lab)?;
-    lab.keep(original, rate, &format!("the original fails in {} of {}", before.count, count(before.of, "launch")))?;
-    lab.say(&format!("the best so far is kept in {}", lab.store.bundle().display()));
+    trials.runner.say(&format!("measuring {}", bundle.index.failure.signature));
+    let (before, rate, holds_seed) = measure_original(bundle, original, allowance, &mut trials)?;
+    trials.keep(
+        original,
+        rate,
+        &format!("the original fails in {} of {}", before.count, count(before.of, "launch")),
+    )?;
+    trials.runner.say(&format!("the best so far is kept in {}", trials.store.bundle().display()));
 
-    lab.begin(Mode::Searching { holds_seed }, start + request.budget - allowance);
-    let (mut search, mut order) = (Search::new(&mut lab, original.clone(), rate), Vec::new());
+    trials.begin(Mode::Searching { holds_seed }, start + request.budget - allowance);
+    let (mut search, mut order) = (Search::new(&mut trials, original.clone(), rate), Vec::new());
     let mut ending = ending_of(search.reduce().and_then(|()| search.find_orders(&mut order)))?;
     let tests = if ending == Ending::Interrupted { Vec::new() } else { search.tests()? };
     let Search { best, descents, .. } = search;
 
-    lab.begin(Mode::Measuring, Instant::now() + allowance);
+    trials.begin(Mode::Measuring, Instant::now() + allowance);
     let mut after = Rate::default();
     let is_enough = |rate: Rate| is_steady(rate) || rate.of >= before.of.max(FLAKY.of);
-    if ending_of(measure(&mut lab, &best, &mut after, is_enough))? == Ending::Interrupted {
+    if ending_of(measure(&mut trials, &best, &mut after, is_enough))? == Ending::Interrupted {
         ending = Ending::Interrupted;
     }
     // The search took no native stacks, and a measurement does.
     if after.count > 0 && !holds_seed && ending != Ending::Interrupted {
-        lab.keep(&best, after, &format!("the result fails in {} of {}", after.count, count(after.of, "launch")))?;
+        trials.keep(&best, after, &format!("the result fails in {} of {}", after.count, count(after.of, "launch")))?;
     }
     Ok(Report {
         version: Format,
-        script: lab.store.script(&best),
-        bundle: lab.store.bundle(),
+        script: trials.store.script(&best),
+        bundle: trials.store.bundle(),
         signature: bundle.index.failure.signature.clone(),
         ending,
         reduced: best != *original,
@@ -151,9 +156,9 @@ fn reduce(request: &Request, bundle: &Bundle, original: &Candidate, mut lab: Lab
         imports: descents.into_iter().map(|(module, replaced_by)| Descent { module, replaced_by }).collect(),
         order,
         held_seed: holds_seed.then_some(bundle.index.seed),
-        others: lab.store.others.clone(),
-        untried: lab.lacks.into_iter().collect(),
-        launches: lab.launches,
+        others: trials.store.others.clone(),
+        untried: trials.lacks.into_iter().collect(),
+        launches: trials.runner.launches(),
         seconds: start.elapsed().as_secs_f64(),
         code: best.script(),
     })
@@ -164,21 +169,21 @@ fn measure_original(
     bundle: &Bundle,
     original: &Candidate,
     allowance: Duration,
-    lab: &mut Lab,
+    trials: &mut CandidateTrials,
 ) -> Result<(Rate, Rate, bool)> {
     let (start, most) = (Instant::now(), bundle.index.patience(&bundle.scenario).max(PATIENCE));
     let (mut fresh, mut seeded) = (Rate::default(), Rate::default());
     let is_late = |rate: Rate| rate.count > 0 && start.elapsed() > allowance;
     let mut measure_both = || {
-        measure(lab, original, &mut fresh, |rate| rate.count < rate.of || is_steady(rate) || is_late(rate))?;
-        check_fails_alike(bundle, original, &mut fresh, lab)?;
+        measure(trials, original, &mut fresh, |rate| rate.count < rate.of || is_steady(rate) || is_late(rate))?;
+        check_fails_alike(bundle, original, &mut fresh, trials)?;
         if fresh.count < fresh.of {
             // The seed sets the order of hashing, which is a common cause of flakiness, and one that can be held still.
-            lab.mode = Mode::Seeded;
-            measure(lab, original, &mut seeded, |rate| rate.count < rate.of || is_steady(rate) || is_late(rate))?;
-            lab.mode = Mode::Measuring;
+            trials.mode = Mode::Seeded;
+            measure(trials, original, &mut seeded, |rate| rate.count < rate.of || is_steady(rate) || is_late(rate))?;
+            trials.mode = Mode::Measuring;
             let is_known = |rate: Rate| rate.of >= FLAKY.of && (rate.count >= FLAKY.count || is_steady(seeded));
-            measure(lab, original, &mut fresh, |rate| is_known(rate) || rate.of >= most || is_late(rate))?;
+            measure(trials, original, &mut fresh, |rate| is_known(rate) || rate.of >= most || is_late(rate))?;
         }
         Ok(())
     };
@@ -195,26 +200,31 @@ fn measure_original(
             } else {
                 "`latchrig replay` shows what it does now"
             };
-            let message = format!("the failure did not come back in {}", count(lab.launches, "launch"));
+            let message = format!("the failure did not come back in {}", count(trials.runner.launches(), "launch"));
             Err(Error { kind: NOT_REPRODUCED, ..Error::unable(message) }.help(help.to_owned()))
         }
     }
 }
 
 /// Refuses an original that fails in every launch, and never with the bundle's signature.
-fn check_fails_alike(bundle: &Bundle, original: &Candidate, rate: &mut Rate, lab: &mut Lab) -> Result<()> {
+fn check_fails_alike(
+    bundle: &Bundle,
+    original: &Candidate,
+    rate: &mut Rate,
+    trials: &mut CandidateTrials,
+) -> Result<()> {
     let (start, least) = (Instant::now(), bundle.index.launches.saturating_mul(5));
     let mut seeded = Rate::default();
-    while lab.failed_otherwise == lab.launches {
+    while trials.failed_otherwise == trials.runner.launches() {
         let is_enough = rate.of >= least && (rate.of >= OTHER_FAILURES.0 || start.elapsed() > OTHER_FAILURES.1);
         if !is_enough {
-            lab.launch(original, least)?.iter().for_each(|&seen| rate.record(seen == Seen::Same));
+            trials.launch(original, least)?.iter().for_each(|&answer| rate.record(answer == Answer::Yes));
         } else if seeded.of == 0 {
-            lab.mode = Mode::Seeded;
-            measure(lab, original, &mut seeded, |rate| rate.of > 0)?;
-            lab.mode = Mode::Measuring;
+            trials.mode = Mode::Seeded;
+            measure(trials, original, &mut seeded, |rate| rate.of > 0)?;
+            trials.mode = Mode::Measuring;
         } else {
-            let now = lab.background.iter().min().map(ToString::to_string).unwrap_or_default();
+            let now = trials.background.iter().min().map(ToString::to_string).unwrap_or_default();
             let was = &bundle.index.failure.signature;
             let message = format!("the untouched program fails differently: it was `{was}`, and is now `{now}`");
             let replay = format!("latchrig replay {}", shell_line([&bundle.folder]));
@@ -229,10 +239,15 @@ fn is_steady(rate: Rate) -> bool {
     rate.count == rate.of && rate.of >= STEADY
 }
 
-fn measure(lab: &mut Lab, candidate: &Candidate, rate: &mut Rate, is_enough: impl Fn(Rate) -> bool) -> Result<()> {
+fn measure(
+    trials: &mut CandidateTrials,
+    candidate: &Candidate,
+    rate: &mut Rate,
+    is_enough: impl Fn(Rate) -> bool,
+) -> Result<()> {
     while !is_enough(*rate) {
         let most = STEADY - rate.of % STEADY;
-        lab.launch(candidate, most)?.iter().for_each(|&seen| rate.record(seen == Seen::Same));
+        trials.launch(candidate, most)?.iter().for_each(|&answer| rate.record(answer == Answer::Yes));
     }
     Ok(())
 }

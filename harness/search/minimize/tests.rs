@@ -3,13 +3,14 @@
 use super::candidate::{Candidate, Place};
 use super::order::Order;
 use super::probes;
-use super::search::{Oracle, Search, Seen, prune};
+use super::search::{Oracle, Search, prune};
 use super::source::{self, Statement};
 use super::suite::Collected;
 use crate::error::Result;
 use crate::model::{Program, Script, ScriptProgram, Step};
 use crate::project::{File, Project};
 use crate::scenario::Scenario;
+use crate::search::question::Answer;
 use crate::stats::Rate;
 use crate::yaml::Document;
 use proptest::prelude::*;
@@ -37,9 +38,9 @@ fn loads(module: &str) -> Vec<&str> {
 }
 
 impl<F: Fn(&Candidate) -> Option<f64>> Oracle for Simulated<F> {
-    fn launch(&mut self, candidate: &Candidate, _: u64) -> Result<Vec<Seen>> {
-        let seen = |rate| if self.random.f64() < rate { Seen::Same } else { Seen::Different };
-        Ok(vec![(self.rate_of)(candidate).map_or(Seen::Broken, seen)])
+    fn launch(&mut self, candidate: &Candidate, _: u64) -> Result<Vec<Answer>> {
+        let seen = |rate| if self.random.f64() < rate { Answer::Yes } else { Answer::No };
+        Ok(vec![(self.rate_of)(candidate).map_or(Answer::Unknown, seen)])
     }
 
     fn parse(&mut self, code: &[u8]) -> Result<Rc<Vec<Statement>>> {

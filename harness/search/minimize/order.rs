@@ -1,11 +1,12 @@
 //! Where order matters in what is left.
 
 use super::candidate::Candidate;
-use super::search::{Search, Seen};
+use super::search::Search;
 use super::source::Statement;
 use super::statements::replaced;
 use crate::error::Result;
 use crate::model::Step;
+use crate::search::question::Answer;
 use serde::Serialize;
 
 /// The pairs grow with the square, and a longer list is no explanation anyway.
@@ -41,9 +42,9 @@ impl Search<'_> {
                 let mut moved = replaced(items, first, &[]);
                 moved.insert(then, items[first].clone());
                 match self.verdict(&with(&self.best, &moved))? {
-                    Seen::Same => continue,
-                    Seen::Different => found.push(Order { first: name(&items[first]), then: name(&items[then]) }),
-                    Seen::Broken => {}
+                    Answer::Yes => continue,
+                    Answer::No => found.push(Order { first: name(&items[first]), then: name(&items[then]) }),
+                    Answer::Unknown => {}
                 }
                 break;
             }

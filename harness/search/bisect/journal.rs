@@ -23,6 +23,12 @@ pub struct Record {
     pub failed: Rate,
     /// Each way in which it failed, first seen first.
     pub failures: Vec<Signature>,
+    /// The launches that gave neither a yes nor a no. They are not among `failed`.
+    #[serde(default)]
+    pub unknown: u64,
+    /// The ways in which those failed.
+    #[serde(default)]
+    pub other_failures: Vec<Signature>,
     /// Of the first failure.
     pub bundle: Option<PathBuf>,
     /// Why it cannot be tried. A later run tries again, since the cause may have passed.
@@ -80,7 +86,9 @@ impl Journal {
             })?,
             Err(_) => Stored::default(),
         };
-        let is_sound = |record: &Record| record.failed.count <= record.failed.of && record.failed.of <= 1 << 24;
+        let is_sound = |record: &Record| {
+            record.failed.count <= record.failed.of && record.failed.of.max(record.unknown) <= 1 << 24
+        };
         if !stored.records.values().all(is_sound) {
             let help = "remove it to start again".to_owned();
             return Err(Error::input(format!("{} holds impossible counts", path.display())).help(help));

@@ -1,23 +1,24 @@
-//! Real launches for a reduction.
+//! Real trials of candidates.
 
 use super::candidate::Candidate;
 use super::exceptions::KnownExceptions;
-use super::search::{Oracle, Seen};
+use super::search::Oracle;
 use super::source::Statement;
 use super::store::{Store, Witness};
 use super::suite::Collected;
 use super::{Request, probes};
 use crate::bundle::Bundle;
 use crate::cache;
-use crate::campaign::in_parallel;
 use crate::error::{Error, Result};
 use crate::model::{Outcome, Phase, Program, Signature};
 use crate::os::interrupt;
 use crate::project::Project;
 use crate::scenario::Scenario;
 use crate::scratch::Scratch;
+use crate::search::question::{Answer, Sought};
+use crate::search::runner::{Answered, TrialRunner};
 use crate::stats::Rate;
-use crate::text::{count, one_line};
+use crate::text::count;
 use crate::trial::{Case, Plan, Settings};
 use crate::values::Period;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -27,7 +28,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub const OUT_OF_TIME: &str = "out-of-time";
-const LOG_INTERVAL: Duration = Duration::from_secs(10);
 /// A script that never ends is watched for this many times as long as the failure has ever taken, and at least so long.
 const WATCH: (u32, Duration) = (3, Duration::from_millis(500));
 /// The same for how long a candidate may stay silent: a removed line easily makes an endless loop.
@@ -46,7 +46,7 @@ pub enum Mode {
     Searching { holds_seed: bool },
 }
 
-pub struct Lab<'a> {
+pub struct CandidateTrials<'a> {
     request: &'a Request<'a>,
     bundle: &'a Bundle,
     original: String,
@@ -56,7 +56,7 @@ pub struct Lab<'a> {
     scratch: &'a Scratch,
     pub mode: Mode,
     deadline: Instant,
-    pub launches: u64,
+    pub runner: TrialRunner<'a>,
     /// Why some candidates could not be launched.
     pub lacks: BTreeSet<String>,
     /// The longest that a launch took to show the failure.
@@ -69,7 +69,6 @@ pub struct Lab<'a> {
     witnesses: HashMap<String, Witness>,
     loaded: HashMap<String, Vec<String>>,
     parsed: HashMap<Vec<u8>, Rc<Vec<Statement>>>,
-    last_heard: Instant,
 }
 
 fn is_hang(outcome: Outcome) -> bool {
@@ -95,7 +94,7 @@ pub fn stage(candidate: &Candidate, request: &Request, copy: &Path) -> Result<Sc
     }
 }
 
-impl<'a> Lab<'a> {
+impl<'a> CandidateTrials<'a> {
     pub fn new(
         request: &'a Request<'a>,
         bundle: &'a Bundle,
@@ -113,7 +112,7 @@ impl<'a> Lab<'a> {
             scratch,
             mode: Mode::Measuring,
             deadline: Instant::now() + request.budget,
-            launches: 0,
+            runner: TrialRunner::new(Sought::Recorded(&bundle.index.failure.signature), request.note),
             lacks: BTreeSet::new(),
             slowest: Duration::ZERO,
             background: HashSet::new(),
@@ -122,7 +121,6 @@ impl<'a> Lab<'a> {
             witnesses: HashMap::new(),
             loaded: HashMap::new(),
             parsed: HashMap::new(),
-            last_heard: Instant::now(),
         }
     }
 
@@ -187,85 +185,89 @@ impl<'a> Lab<'a> {
         (plan, settings)
     }
 
-    fn next_seed(&mut self) -> u64 {
-        self.launches += 1;
+    /// For the launch that has `ahead` others before it in its batch.
+    fn seed(&self, ahead: u64) -> u64 {
+        let index = &self.bundle.index;
         let holds_seed = matches!(self.mode, Mode::Seeded | Mode::Searching { holds_seed: true });
-        self.bundle.index.seed.wrapping_add(if holds_seed { 0 } else { self.launches + self.bundle.index.launches })
+        index.seed.wrapping_add(if holds_seed { 0 } else { index.launches + self.runner.launches() + ahead + 1 })
     }
 
-    fn judge(&mut self, candidate: &Candidate, identity: &str, witness: Witness, took: Duration) -> Result<Seen> {
+    /// The trial's answer, as a reduction must take it. A candidate is kept for how often it shows the failure, so one
+    /// that runs properly and fails in another way counts against it, as a pass does.
+    fn judge(
+        &mut self,
+        candidate: &Candidate,
+        identity: &str,
+        witness: Witness,
+        answer: Answer,
+        took: Duration,
+    ) -> Result<Answer> {
         let Some(signature) = witness.trial.failure.as_ref().map(|failure| &failure.signature) else {
-            return Ok(Seen::Different);
+            return Ok(answer);
         };
         let output = &witness.trial.evidence.target;
         if identity == self.original {
             self.exceptions.learn(output);
         } else if !self.exceptions.cover(output) {
-            return Ok(Seen::Broken);
+            return Ok(Answer::Unknown);
         }
-        if signature.matches(self.sought()) {
+        if answer == Answer::Yes {
             self.slowest = self.slowest.max(took);
             // With the bundle's seed the failure may be sure to show, which makes for the better bundle.
             if self.mode == Mode::Seeded || !self.witnesses.contains_key(identity) {
                 self.witnesses.insert(identity.into(), witness);
             }
-            return Ok(Seen::Same);
+            return Ok(Answer::Yes);
         }
         if identity == self.original {
             self.background.insert(signature.clone());
             self.failed_otherwise += 1;
         }
         if is_breakage(signature) && !self.background.contains(signature) {
-            return Ok(Seen::Broken);
+            return Ok(Answer::Unknown);
         }
         // Under a shortened timeout, a subject that is only slow looks like one that hangs.
         let may_be_slowness = self.is_searching() && signature.outcome == Outcome::Hang;
         if signature.outcome.is_failure() && !may_be_slowness && self.store.add_other(candidate, &witness)? {
-            self.say(&format!("met another failure: {signature}"));
+            self.runner.say(&format!("met another failure: {signature}"));
         }
-        Ok(Seen::Different)
-    }
-
-    pub fn say(&mut self, line: &str) {
-        self.last_heard = Instant::now();
-        (self.request.note)(&one_line(line));
+        Ok(Answer::No)
     }
 }
 
-impl Oracle for Lab<'_> {
-    fn launch(&mut self, candidate: &Candidate, most: u64) -> Result<Vec<Seen>> {
+impl Oracle for CandidateTrials<'_> {
+    fn launch(&mut self, candidate: &Candidate, most: u64) -> Result<Vec<Answer>> {
         self.check_time()?;
-        if self.last_heard.elapsed() > LOG_INTERVAL {
-            self.say(&format!("{} so far", count(self.launches, "launch")));
+        if self.runner.has_been_silent() {
+            let launches = count(self.runner.launches(), "launch");
+            self.runner.say(&format!("{launches} so far"));
         }
-        let (identity, mut launches) = (candidate.identity(), Vec::new());
+        let identity = candidate.identity();
         // Whether the subject is to blame for a death must be found out for each candidate by its own controls.
         let mut anew = self.sought().outcome == Outcome::Harm && !self.witnesses.contains_key(&identity);
         let thorough = self.mode == Mode::Measuring && !self.witnesses.contains_key(&identity);
-        for _ in 0..most.clamp(1, self.request.jobs as u64) {
-            // Each has a folder of its own, since a script may write beside itself.
-            let folder = self.scratch.subfolder()?;
-            let Some(plan) = self.plan_for(candidate, folder.path(), anew)? else { return Ok(vec![Seen::Broken]) };
+        let (mut batch, mut unhurried) = (Vec::new(), Vec::new());
+        for ahead in 0..most.clamp(1, self.request.jobs as u64) {
+            // Each has a copy of its own, since a script may write beside itself.
+            let copy = self.scratch.subfolder()?;
+            let Some(plan) = self.plan_for(candidate, copy.path(), anew)? else { return Ok(vec![Answer::Unknown]) };
             anew = false;
             let (hurried, settings) = self.hurried(&plan);
-            launches.push((plan, folder, hurried, Settings { seed: self.next_seed(), thorough, ..settings }));
+            let seed = self.seed(ahead);
+            batch.push((hurried, Settings { seed, thorough, ..settings }));
+            unhurried.push((plan, Settings { seed, ..self.bundle.index.settings() }, copy));
         }
-        let trials = in_parallel(&launches, launches.len(), |(.., hurried, settings)| {
-            let start = Instant::now();
-            hurried.trial(*settings).map(|trial| (trial, start.elapsed()))
-        });
-        let mut seen = Vec::new();
-        for ((plan, folder, _, settings), trial) in launches.into_iter().zip(trials) {
-            let (trial, took) = trial?;
+        let answered = self.runner.run_together(&batch)?;
+        let mut answers = Vec::new();
+        for ((plan, settings, copy), Answered { trial, answer, took }) in unhurried.into_iter().zip(answered) {
             // Nor may one verdict of harm, which controls give by chance now and then, stand for all later launches.
             let is_harm = trial.failure.as_ref().is_some_and(|failure| failure.outcome() == Outcome::Harm);
             if is_harm && self.sought().outcome != Outcome::Harm {
-                self.plan_for(candidate, folder.path(), true)?;
+                self.plan_for(candidate, copy.path(), true)?;
             }
-            let settings = Settings { seed: settings.seed, ..self.bundle.index.settings() };
-            seen.push(self.judge(candidate, &identity, Witness { plan, settings, trial }, took)?);
+            answers.push(self.judge(candidate, &identity, Witness { plan, settings, trial }, answer, took)?);
         }
-        Ok(seen)
+        Ok(answers)
     }
 
     fn parse(&mut self, code: &[u8]) -> Result<Rc<Vec<Statement>>> {
@@ -307,7 +309,7 @@ impl Oracle for Lab<'_> {
             return Err(Error::unable("the failure has stopped showing, in the original too"));
         };
         self.store.replace_best(best, &witness, rate.of.div_ceil(rate.count.max(1)))?;
-        self.say(&format!("{}: {how}", best.size()));
+        self.runner.say(&format!("{}: {how}", best.size()));
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use super::candidate::Candidate;
 use super::source::Statement;
 use super::suite::Collected;
 use crate::error::Result;
+use crate::search::question::Answer;
 use crate::stats::Rate;
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -20,21 +21,10 @@ const TOLERATED_FALL: f64 = 4.0;
 const FAILURES_TO_MEASURE: u64 = 5;
 const LAUNCHES_TO_MEASURE: u64 = 8;
 
-/// What one launch of a candidate showed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Seen {
-    /// The very signature that is being held.
-    Same,
-    /// A pass, or another failure.
-    Different,
-    /// It did not run properly: it raised an exception, say, which the original never did.
-    Broken,
-}
-
 /// The world, as a reduction sees it. An error ends the reduction, with the best so far as its result.
 pub trait Oracle {
-    /// At least one launch, and at most `most`.
-    fn launch(&mut self, candidate: &Candidate, most: u64) -> Result<Vec<Seen>>;
+    /// At least one launch, and at most `most`. An unknown is a candidate that did not run properly.
+    fn launch(&mut self, candidate: &Candidate, most: u64) -> Result<Vec<Answer>>;
     /// Python source, as the target's interpreter reads it.
     fn parse(&mut self, code: &[u8]) -> Result<Rc<Vec<Statement>>>;
     /// The tests that a pytest command selects. `first` is the index of pytest's first argument.
@@ -101,12 +91,12 @@ impl<'a> Search<'a> {
 
     /// Whether a candidate still fails.
     pub fn holds(&mut self, candidate: &Candidate) -> Result<bool> {
-        Ok(self.verdict(candidate)? == Seen::Same)
+        Ok(self.verdict(candidate)? == Answer::Yes)
     }
 
-    pub fn verdict(&mut self, candidate: &Candidate) -> Result<Seen> {
+    pub fn verdict(&mut self, candidate: &Candidate) -> Result<Answer> {
         if candidate.scenario.check().is_err() {
-            return Ok(Seen::Broken);
+            return Ok(Answer::Unknown);
         }
         let (odds_to_refuse, breaks_allowed): (f64, _) = if self.care == Care::Quick { (0.28, 0) } else { (0.01, 1) };
         let (identity, share) = (candidate.identity(), share(self.rate));
@@ -118,16 +108,16 @@ impl<'a> Search<'a> {
             let weight = count as f64 * for_it - (of - count) as f64 * against_it;
             let margin = weight - odds_to_refuse.ln();
             if evidence.broken > breaks_allowed {
-                break Seen::Broken;
+                break Answer::Unknown;
             } else if weight >= self.odds_to_take.ln() && count > failures_before {
-                return Ok(Seen::Same);
+                return Ok(Answer::Yes);
             } else if margin <= 0.0 {
-                break Seen::Different;
+                break Answer::No;
             }
-            for seen in self.oracle.launch(candidate, (margin / against_it).ceil() as u64)? {
-                match seen {
-                    Seen::Broken => evidence.broken += 1,
-                    seen => evidence.failed.record(seen == Seen::Same),
+            for answer in self.oracle.launch(candidate, (margin / against_it).ceil() as u64)? {
+                match answer {
+                    Answer::Unknown => evidence.broken += 1,
+                    answer => evidence.failed.record(answer == Answer::Yes),
                 }
             }
         };
@@ -155,7 +145,7 @@ impl<'a> Search<'a> {
         loop {
             let mut rate = Rate::default();
             while rate.of < LAUNCHES_TO_MEASURE || (rate.count < FAILURES_TO_MEASURE && rate.of < most) {
-                self.oracle.launch(&self.best, most)?.iter().for_each(|&seen| rate.record(seen == Seen::Same));
+                self.oracle.launch(&self.best, most)?.iter().for_each(|&answer| rate.record(answer == Answer::Yes));
             }
             if rate.count < FAILURES_TO_MEASURE
                 && let Some((earlier, descents)) = self.earlier.pop()
