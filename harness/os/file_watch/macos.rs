@@ -4,7 +4,7 @@ use super::FileEvent;
 use std::io;
 use std::path::Path;
 
-pub enum FileWatch {}
+pub struct FileWatch;
 
 impl FileWatch {
     pub fn new() -> io::Result<Self> {
@@ -12,10 +12,10 @@ impl FileWatch {
     }
 
     pub fn add(&mut self, _: &Path) -> io::Result<()> {
-        match *self {}
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     pub fn take_events(&mut self) -> Vec<FileEvent> {
-        match *self {}
+        Vec::new()
     }
 }
