@@ -46,7 +46,7 @@ fn add_new(known: &mut Vec<Signature>, signature: Option<&Signature>) {
 fn why_unknown(trial: &Trial) -> String {
     match &trial.failure {
         Some(failure) if matches!(failure.outcome(), Outcome::Skip | Outcome::Unmet) => failure.signature.to_string(),
-        Some(failure) => format!("another failure may hide the one that is sought: {}", failure.signature),
+        Some(failure) => format!("{}: another failure, which may hide the one sought", failure.signature),
         None => format!("not judged: {}", trial.findings.not_judged.as_deref().unwrap_or_default()),
     }
 }
