@@ -1,6 +1,8 @@
 //! JUnit XML: a suite for each interpreter and subject. Only what is unexpected is a failure.
 
+use super::checks::status_word;
 use super::grouping::{column, grouped};
+use super::score::{Score, lacking};
 use super::wording::account;
 use crate::error::{Context, Result};
 use crate::model::Outcome;
@@ -15,6 +17,7 @@ pub fn render(results: &Results) -> Result<String> {
     for ((python, subject), cases) in grouped(&results.cases, column) {
         let mut suite = TestSuite::new(one_line(&format!("{subject} on {python}")));
         suite.set_time(time_of(cases.iter().copied()));
+        suite.add_property(("score", one_line(&Score::of(cases.iter().copied()).to_string()).as_str()));
         suite.add_test_cases(cases.into_iter().map(test_case));
         report.add_test_suite(suite);
     }
@@ -33,8 +36,17 @@ fn class_name(case: &CaseResult) -> String {
 fn test_case(case: &CaseResult) -> TestCase {
     let mut test = TestCase::new(one_line(&case.scenario), status(case));
     test.set_classname(class_name(case)).set_time(time_of([case]));
+    let mut lines = Vec::new();
     if case.expected && case.outcome.is_failure() {
-        test.set_system_out(printable(&format!("failed as expected\n{}", account(case))));
+        lines.push(format!("failed as expected\n{}", account(case)));
+    }
+    for check in &case.checks.0 {
+        let reason = check.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        lines.push(format!("check {}: {}{reason}", check.name, status_word(check)));
+    }
+    lines.extend(lacking(&case.lacks).map(|lacks| format!("the subject's format {lacks}")));
+    if !lines.is_empty() {
+        test.set_system_out(printable(&lines.join("\n")));
     }
     test
 }

@@ -1,5 +1,6 @@
 //! A summary in Markdown: the scoreboard of subjects against families, and each surprise.
 
+use super::checks::{self, SubjectChecks};
 use super::comparison::Comparison;
 use super::grouping::{column, grouped};
 use super::score::Score;
@@ -20,6 +21,7 @@ struct Summary<'a> {
     results: &'a Results,
     families: Vec<&'a str>,
     rows: Vec<Row<'a>>,
+    checks: Vec<SubjectChecks<'a>>,
     surprises: Vec<&'a CaseResult>,
     /// Such as `3 more unexpected cases`.
     omitted: Option<String>,
@@ -43,7 +45,7 @@ impl<'a> Row<'a> {
         Self {
             subject: version.map_or(first.subject.clone(), |version| format!("{} {version}", first.subject)),
             python: &first.python,
-            by_family: families.iter().map(|family| scores.get(family).copied().unwrap_or_default()).collect(),
+            by_family: families.iter().map(|family| scores.get(family).cloned().unwrap_or_default()).collect(),
             all: Score::of(cases),
         }
     }
@@ -52,6 +54,13 @@ impl<'a> Row<'a> {
 /// Any text as a cell of a table.
 fn table_cell(text: &str) -> String {
     code_span(text).replace('|', "\\|")
+}
+
+/// A field's name comes from a file of results, which may be anyone's.
+fn score_cell(score: &Score) -> String {
+    score
+        .to_string()
+        .replace(|character: char| !character.is_ascii_alphanumeric() && !" /(),-".contains(character), "?")
 }
 
 pub fn render(results: &Results, comparison: Option<&Comparison>) -> Result<String> {
@@ -65,6 +74,7 @@ pub fn render(results: &Results, comparison: Option<&Comparison>) -> Result<Stri
         results,
         families,
         rows,
+        checks: checks::by_subject(results),
         surprises,
         omitted: (excess > 0).then(|| count(excess, "more unexpected case")),
         comparison: comparison.map(|comparison| excerpt(&comparison.text(), MAX_COMPARISON_LINES)),

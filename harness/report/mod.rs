@@ -1,5 +1,6 @@
 //! Results, for people and for other programs. Each form is made from `Results` alone, and the bundles that it names.
 
+mod checks;
 pub mod comparison;
 pub mod github;
 mod grouping;

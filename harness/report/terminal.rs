@@ -1,10 +1,13 @@
 //! Results as text: a grid, what was skipped and why, then each surprise with the next command to type.
 
+use super::checks;
 use super::grouping::{Column, column, columns, grouped};
+use super::score::Score;
 use super::wording::{account, cell, tally, title};
 use crate::model::Outcome;
 use crate::results::{CaseResult, Results};
 use crate::stats::Rate;
+use crate::subject::NOBODY;
 use crate::text::{count, one_line, table};
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -17,7 +20,7 @@ const FULL_ROWS: usize = 25;
 pub fn render(results: &Results) -> String {
     let surprises = results.cases.iter().filter(|case| !case.expected && case.outcome != Outcome::Skip).map(surprise);
     let summary = format!("{} ({:.1} s, seed {})\n", tally(results), results.seconds, results.seed);
-    let sections = [grid(results), rates(results), skips(results)]
+    let sections = [grid(results), scores(results), rates(results), skips(results)]
         .into_iter()
         .chain(surprises)
         .chain([unexpected_skips(results), summary]);
@@ -56,6 +59,27 @@ fn grid(results: &Results) -> String {
         }
     }
     legend + &table(&rows)
+}
+
+/// For each subject, its score on each interpreter, and what the checks said.
+fn scores(results: &Results) -> String {
+    let mut checks: HashMap<_, _> =
+        checks::by_subject(results).into_iter().map(|one| (one.subject, one.lines())).collect();
+    let mut lines = Vec::new();
+    for (subject, cases) in grouped(&results.cases, |case| case.subject.as_str()) {
+        if subject == NOBODY {
+            continue;
+        }
+        for (python, cases) in grouped(cases, |case| case.python.as_str()) {
+            let score = Score::of(cases);
+            let verdict =
+                if score.is_empty() { "no scenario judged it".into() } else { format!("scenarios met {score}") };
+            lines.push(format!("{subject} on {python}: {verdict}"));
+        }
+        let of_checks = checks.remove(subject).unwrap_or_default();
+        lines.extend(of_checks.into_iter().map(|line| format!("  checks {line}")));
+    }
+    lines.iter().map(|line| one_line(line) + "\n").collect()
 }
 
 /// A racy scenario that passed may still have something to show.

@@ -1,6 +1,6 @@
 //! The phrases that every kind of report uses for a case.
 
-use crate::model::Outcome;
+use crate::model::{Outcome, Signature};
 use crate::results::{CaseResult, Results};
 use crate::text::{count, excerpt, one_line, shell_line};
 
@@ -24,6 +24,22 @@ pub fn command(case: &CaseResult) -> String {
     format!("latchrig {verb} {}", shell_line(&case.arguments))
 }
 
+/// The outcome `target-crash` also stands for ends that nobody would call a crash, so those are put into words.
+fn what_happened(signature: &Signature) -> Option<&'static str> {
+    let message = &signature.message;
+    if signature.outcome != Outcome::TargetCrash {
+        None
+    } else if message.starts_with("the output matches") {
+        Some("The program printed a line that counts as a failure. It did not crash.")
+    } else if !message.starts_with("the target exited") {
+        None
+    } else if message.contains("AssertionError") {
+        Some("An assertion failed, and the program exited. It did not crash.")
+    } else {
+        Some("The program exited by itself. No signal killed it.")
+    }
+}
+
 /// Each failure of a case, with the next command to type.
 pub fn account(case: &CaseResult) -> String {
     let mut lines = Vec::new();
@@ -37,6 +53,7 @@ pub fn account(case: &CaseResult) -> String {
             String::new()
         };
         lines.push(one_line(&format!("{}{times}", finding.failure.signature)));
+        lines.extend(what_happened(&finding.failure.signature).map(String::from));
         lines.extend(excerpt(&finding.failure.detail, 12).lines().map(|line| format!("  {line}")));
         if let Some(bundle) = &finding.bundle {
             lines.push(format!("report: {}", bundle.join("README.md").display()));

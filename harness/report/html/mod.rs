@@ -4,7 +4,9 @@ mod address_space;
 mod evidence;
 mod stacks;
 
-use super::grouping::{Column, column, columns, grouped};
+use super::checks::{self, SubjectChecks, status_word};
+use super::grouping::{Column, column, grouped};
+use super::score::{Score, lacking};
 use super::wording::{account, cell, command, tally, title};
 use crate::error::{Context, Result};
 use crate::model::Outcome;
@@ -21,6 +23,9 @@ struct Page<'a> {
     /// The name of each, and its choices.
     filters: [(&'static str, BTreeSet<&'a String>); 3],
     columns: Vec<Column<'a>>,
+    /// One for each column.
+    scores: Vec<Score>,
+    checks: Vec<SubjectChecks<'a>>,
     rows: Vec<Row<'a>>,
 }
 
@@ -32,7 +37,8 @@ struct Row<'a> {
 }
 
 pub fn render(results: &Results) -> Result<String> {
-    let columns = columns(results);
+    let by_column = grouped(&results.cases, column).into_iter();
+    let (columns, scores): (Vec<_>, Vec<_>) = by_column.map(|(column, cases)| (column, Score::of(cases))).unzip();
     let numbers: HashMap<_, _> =
         results.cases.iter().enumerate().map(|(number, case)| ((&case.scenario, column(case)), number)).collect();
     let mut rows = Vec::new();
@@ -46,7 +52,9 @@ pub fn render(results: &Results) -> Result<String> {
         ("Subject", choices(|case| &case.subject)),
         ("Interpreter", choices(|case| &case.python)),
     ];
-    let page = Page { results, filters, columns, rows }.render().doing("write HTML")?;
+    let page = Page { results, filters, columns, scores, checks: checks::by_subject(results), rows }
+        .render()
+        .doing("write HTML")?;
     // The template escapes markup. HTML cannot hold most control characters even as references, so they are spelled out.
     Ok(printable(&page))
 }

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 tests! {
     junit_is_well_formed_whatever_a_tool_prints [],
     the_summary_scores_each_family [],
+    every_report_shows_the_checks_and_what_a_format_lacks [],
+    what_did_not_judge_the_subject_earns_it_no_point [],
+    a_failed_assertion_is_not_called_a_crash [],
     annotations_are_the_only_commands_in_the_log [],
     annotations_stay_within_the_runner_s_limits [],
     a_large_run_is_compared_case_by_case [],
@@ -37,7 +40,7 @@ fn junit_is_well_formed_whatever_a_tool_prints() {
     let sandbox = Sandbox::new();
     sandbox.run(&[mixed(&sandbox), vec!["--junit", "new/r.xml"]].concat()).exits(1);
     let parse = "import xml.etree.ElementTree as E; r = E.parse('new/r.xml').getroot()\n\
-                 print(*map(r.get, ['tests', 'failures', 'skipped']), [[c.tag for c in t] for t in r.iter('testcase')])\n\
+                 print(*map(r.get, ['tests', 'failures', 'skipped']), [[c.tag for c in t if c.tag != 'system-out'] for t in r.iter('testcase')])\n\
                  assert all(t.get('classname').count('.') == 1 for t in r.iter('testcase'))\n\
                  assert '</failure></pre><img' in r.find('.//failure').text";
     Ran::of(&mut sandbox.command(python(), &["-c", parse])).exits(0).says("3 1 1 [['failure'], [], ['skipped']]");
@@ -50,6 +53,33 @@ fn the_summary_scores_each_family() {
     let summary = sandbox.read("r.md");
     assert!(summary.contains("| all | `s` |") && summary.contains("| 1/2 | 1/2 |"), "{summary}");
     assert!(summary.contains("### ```` </failure>") && !summary.contains('\x1b'), "{summary}");
+}
+
+fn every_report_shows_the_checks_and_what_a_format_lacks() {
+    let sandbox = Sandbox::new();
+    let output = r"{format: text, thread: '^Thread ', frame: '^    (?P<function>.*?) \('}";
+    sandbox.write("names.yaml", format!("name: names\ncommand: ['{{latchrig}}', dump, '{{pid}}']\noutput: {output}"));
+    let reports = ["--junit", "r.xml", "--markdown", "r.md", "--html", "r.html"];
+    let run = ["run", "plain", "--python", python(), "--subject", "names.yaml"];
+    let terminal = sandbox.run(&[&run, &reports[..]].concat()).exits(0).stdout;
+    for report in [terminal, sandbox.read("r.xml"), sandbox.read("r.md"), sandbox.read("r.html")] {
+        assert!(report.contains("1/1 (lacks file, line, thread id)"), "{report}");
+        let is_about_fields = |line: &&str| line.contains("fields") && line.contains("not judged");
+        assert!(report.contains("stacks") && report.lines().any(|line| is_about_fields(&line)), "{report}");
+    }
+}
+
+fn what_did_not_judge_the_subject_earns_it_no_point() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s/dies.yaml", "name: dies\nexpect: target-crash\nsteps: [{exec: 'raise KeyError'}]");
+    sandbox.write("s/fine.yaml", "name: fine\nsteps: []").write("no.yaml", "name: never\ncommand: ['false']");
+    sandbox.run(&["run", "s", "--python", python(), "--subject", "no.yaml"]).exits(1).says("scenarios met 0/1");
+    sandbox.run(&["run", "s/dies.yaml", "--python", python()]).exits(0).says("no scenario judged it");
+}
+
+fn a_failed_assertion_is_not_called_a_crash() {
+    let ran = Sandbox::new().run(&["stress", "--launches", "1", "--", python(), "-c", "assert 1 == 2"]).exits(1);
+    ran.says("target-crash").says("An assertion failed, and the program exited. It did not crash.");
 }
 
 fn annotations_are_the_only_commands_in_the_log() {
@@ -245,7 +275,7 @@ fn the_page_works_in_a_browser() {
     let seen = page.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>")).expect(&page).0;
     let expected = json!({
         "rows": 4, "unexpected": 3, "unexpectedOfOurs": 1, "named": ["stray"], "openAtFirst": 0, "open": 1,
-        "headings": ["Stacks, leaf first", "Address space", "maps.diff", "offsets.diff"],
+        "headings": ["Checks", "Stacks, leaf first", "Address space", "maps.diff", "offsets.diff"],
         "marked": 2, "roles": ["stray", "live"], "injected": 0, "requests": 0,
     });
     assert_eq!(serde_json::from_str::<Value>(seen).unwrap(), expected);
