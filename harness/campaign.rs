@@ -44,6 +44,8 @@ pub enum Event<'a> {
     },
     /// A case has failed in a way that it had not before.
     Found(&'a CaseResult, &'a Finding),
+    /// A failure's bundle could not be written. The failure still counts, and the run goes on.
+    BundleLost(&'a Error),
 }
 
 struct State {
@@ -205,7 +207,13 @@ impl Shared<'_> {
         }
         drop(state);
         let Some(finding) = new_finding else { return Ok(()) };
-        let written = campaign.out.map(|out| bundle::write(out, plan, settings, &trial, launches)).transpose()?;
+        let written = match campaign.out.map(|out| bundle::write(out, plan, settings, &trial, launches)).transpose() {
+            Err(error) if error.cause != Cause::Interrupted => {
+                (campaign.observer)(Event::BundleLost(&error));
+                None
+            }
+            written => written?,
+        };
         let result = &mut self.state().results[index];
         result.failures[finding].bundle = written;
         campaign.expectations.judge(result, own);

@@ -3,16 +3,17 @@
 mod lacks;
 mod open;
 mod readme;
+mod redaction;
 mod repro;
 
 pub use open::Bundle;
 
-use crate::diagnosis::Secrets;
 use crate::error::{Context, Error, Result};
 use crate::evidence::{maps_diff, offsets_diff};
 use crate::interpreter::Interpreter;
 use crate::model::{Failure, Program};
 use crate::project::{self, Environment, Package, Project, Record};
+use crate::redaction::Secrets;
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::subject::{Pin, Tool};
 use crate::text::file_name;
@@ -104,6 +105,8 @@ pub fn write_with(
     let evidence = &trial.evidence;
     let fresh =
         if evidence.last_good.is_none() && evidence.failing.is_some() { plan.fresh_view(settings)? } else { None };
+    let secrets = plan.case.secrets();
+    let plan = &plan.without_secrets(&secrets);
     let (maps, offsets) = match (evidence.last_good.as_ref().or(fresh.as_ref()), &evidence.failing) {
         (Some(before), Some(after)) => (maps_diff(before, after), offsets_diff(before, after)),
         (Some(only), None) | (None, Some(only)) => {
@@ -145,6 +148,7 @@ pub fn write_with(
         files.push(file(MANIFEST, yaml::to_string(plan.tool.manifest())?));
         files.extend(helpers);
     }
+    redaction::redact(&mut files, &secrets, &evidence.redacted);
     let case =
         [&index.scenario, &plan.case.python.label, &plan.case.subject.label].map(|part| file_name(part)).join("_");
     publish(out, &format!("{case}_{}", &cache::digest([failure.signature.to_string()])[..6]), &files)

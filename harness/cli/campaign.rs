@@ -3,7 +3,7 @@
 use super::report_files::Files;
 use super::selection::{Selection, supplier};
 use super::{Exit, Output};
-use crate::campaign::Campaign;
+use crate::campaign::{Campaign, Event};
 use crate::error::{Context, Error, Result};
 use crate::expectations::{self, Attempt, Expectations};
 use crate::files::PendingFile;
@@ -18,6 +18,7 @@ use crate::trial::{Case, Settings};
 use crate::values;
 use clap::value_parser;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -71,7 +72,7 @@ pub struct Request<'a> {
     pub settings: Settings,
 }
 
-/// What a campaign found, and why the expectations could not be updated with it, if so.
+/// What a campaign found, and why a bundle or the expectations could not be written, if so.
 pub struct Finished {
     pub results: Results,
     pub unwritten: Vec<Error>,
@@ -125,6 +126,7 @@ impl Common {
             cases = shard.select(cases);
         }
         let progress = Progress::new(request.launches);
+        let lost_bundle = OnceLock::new();
         let mut settings = request.settings;
         settings.seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
         (settings.timeout, settings.attaches) = (self.timeout, self.attaches);
@@ -139,13 +141,18 @@ impl Common {
             stops_at: &|_| true,
             jobs: self.jobs.map(usize::from).or(request.jobs).unwrap_or_else(default_jobs),
             settings,
-            observer: &|event| progress.observe(event),
+            observer: &|event| {
+                if let Event::BundleLost(error) = event {
+                    lost_bundle.get_or_init(|| error.clone());
+                }
+                progress.observe(event);
+            },
         };
         let mut results = campaign.run()?;
         drop(progress);
 
         let is_cut_short = results.interrupted || (request.until_fail && !results.is_as_expected());
-        let mut unwritten = Vec::new();
+        let mut unwritten = Vec::from_iter(lost_bundle.into_inner());
         let mut updated = None;
         if let Some(path) = to_update {
             // A case that never had its turn is a skip too, and that is no reason to stop requiring it.

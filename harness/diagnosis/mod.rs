@@ -4,7 +4,6 @@ mod detector;
 mod handlers;
 mod memory;
 mod native;
-mod secrets;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -12,7 +11,6 @@ mod verdict;
 
 pub use detector::HangDetector;
 pub use handlers::{Handlers, Owners};
-pub use secrets::{Secrets, with_secrets};
 pub use snapshot::FailureSnapshot;
 pub use verdict::{Diagnosis, Verdict};
 

@@ -1,7 +1,8 @@
 //! The evidence that is taken from a failing tree before any of it is ended.
 
-use super::{Diagnosis, Look, MAX_PROCESSES, Secrets, native, pause, signal_names};
+use super::{Diagnosis, Look, MAX_PROCESSES, native, pause, signal_names};
 use crate::os::{Census, Member};
+use crate::redaction::Secrets;
 use crate::text::{excerpt, one_line, shell_line, table};
 use std::fmt::Write;
 use std::io::Read;

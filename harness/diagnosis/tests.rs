@@ -52,32 +52,6 @@ fn time_in_the_queue_is_not_held_against_a_target(#[case] threads: &[Life], #[ca
     assert_eq!(time_given(&before.census, &after.census), Duration::from_millis(millis));
 }
 
-fn secrets(command: &[String]) -> Secrets {
-    let variables = [("HUB_TOKEN", "hub-0123456789"), ("PROJECT", "moonshot"), ("TOKENIZERS_MODE", "parallel")];
-    Secrets::among(variables.map(|(name, value)| (name.into(), value.into())).into(), command)
-}
-
-#[rstest]
-#[case("debugpy --adapter-access-token 9f86d081884c app.py", "debugpy --adapter-access-token [redacted] app.py")]
-#[case("settrace(access_token='9f86d081884c', port=1)", "settrace(access_token='[redacted]', port=1)")]
-#[case("{\"client-access-token\": \"9f86d081884c\"}", "{\"client-access-token\": \"[redacted]\"}")]
-#[case("denied for hub-0123456789", "denied for [redacted]")]
-#[case("PROJECT=moonshot\nin moonshot", "PROJECT=[redacted]\nin moonshot")]
-#[case("db://me:hunter22@host/x", "db://me:[redacted]@host/x")]
-#[case("tcp://localhost:8786/status", "tcp://localhost:8786/status")]
-#[case("unexpected token: parallel --max-tokens 1000000", "unexpected token: parallel --max-tokens 1000000")]
-fn secrets_are_hidden_and_the_rest_is_kept(#[case] text: &str, #[case] shown: &str) {
-    assert_eq!(secrets(&[]).hide(text), shown);
-}
-
-#[test]
-fn a_stored_command_names_the_variable_for_each_secret() {
-    let command =
-        ["app", "-k", "hub-0123456789", "--password", "hunter22", "-c", "token=next(it); f()"].map(String::from);
-    let stored = secrets(&command).hide_in_command(&command);
-    assert_eq!(stored[2..], ["{env:HUB_TOKEN}", "--password", "{env:SECRET_IN_WORD_4}", "-c", &command[6]]);
-}
-
 #[test]
 fn a_crash_log_loses_its_environment_section() {
     let log = "VM Arguments:\n-ea\n\nEnvironment Variables:\nPATH=/a\nUSER=me\n\nSignal Handlers:\n";

@@ -2,8 +2,8 @@
 
 use super::usage::{self, Usage};
 use super::{Environment, File, LeftOut, Project, Record, files_below, is_python};
-use crate::diagnosis::Secrets;
 use crate::error::{Error, Result};
+use crate::redaction::Secrets;
 use crate::scenario::Scenario;
 use regex::Regex;
 use std::collections::BTreeSet;

@@ -49,6 +49,7 @@ impl Progress {
                 ));
             }
             Event::Found(..) => {}
+            Event::BundleLost(error) => self.line(&format!("warning: a failure has no bundle: {error}")),
         }
     }
 

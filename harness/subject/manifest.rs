@@ -72,6 +72,9 @@ pub struct Manifest {
     /// The targets whose thread ids it can give. For others its format counts as lacking them. The default is all.
     #[serde(skip_serializing_if = "is_default")]
     pub thread_ids: Option<Range>,
+    /// On macOS, the targets for which what it gives is a thread's id. For others the value is ignored.
+    #[serde(skip_serializing_if = "is_default")]
+    pub thread_ids_on_macos: Option<Range>,
     pub command: Vec<String>,
     #[serde(default)]
     pub output: Decoder,

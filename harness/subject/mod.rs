@@ -23,7 +23,7 @@ pub const OURS: &str = "latchrig";
 /// For a command that nothing is to attach to.
 pub const NOBODY: &str = "none";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Subject {
     /// Its name, with what followed `@`.
     pub label: String,
@@ -35,7 +35,7 @@ pub struct Subject {
     located: OnceLock<Result<tool::Located>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Pin {
     Version(Version),
     /// What runs a subject whose command has `{python}`.

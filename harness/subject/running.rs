@@ -48,6 +48,8 @@ pub struct RunningSubject<'a> {
     /// Where it writes its answer, if not to standard output.
     answer_file: Option<PathBuf>,
     knows_thread_ids: bool,
+    /// Whether what it gives for a thread's id is some other number.
+    gives_other_ids: bool,
     signal_sent: Option<Signal>,
 }
 
@@ -116,6 +118,7 @@ impl Tool {
             answer_file: writes_file.then_some(file),
             knows_thread_ids: (manifest.thread_ids.as_ref())
                 .is_none_or(|range| assignment.python.is_some_and(|version| range.contains(version))),
+            gives_other_ids: gives_other_ids(manifest, os::OS, assignment.python),
             signal_sent: None,
         })
     }
@@ -178,7 +181,10 @@ impl RunningSubject<'_> {
             }
         };
         if let Answer::Stacks(stacks) = &mut answer {
-            stacks.fields.tid &= self.knows_thread_ids;
+            stacks.fields.tid &= self.knows_thread_ids && !self.gives_other_ids;
+            if self.gives_other_ids {
+                stacks.stacks.iter_mut().for_each(|stack| stack.tid = None);
+            }
         }
         let mut run = SubjectRun {
             ending: finished.ending,
@@ -200,6 +206,11 @@ impl RunningSubject<'_> {
     }
 }
 
+fn gives_other_ids(manifest: &Manifest, system: os::Os, python: Option<&Version>) -> bool {
+    let range = manifest.thread_ids_on_macos.as_ref().filter(|_| system == os::Os::Macos);
+    range.is_some_and(|range| !python.is_some_and(|version| range.contains(version)))
+}
+
 /// Up to one byte past the limit. Empty if the subject wrote no plain file: a pipe in its place would never end.
 fn read_answer(path: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -219,4 +230,28 @@ fn lost_samples(pattern: &Pattern, finished: &Finished) -> LostSamples {
         Some(Rate { count: failed.round() as u64, of: total as u64 })
     });
     counted.map_or_else(|| LostSamples::NotFound { pattern: pattern.to_string() }, LostSamples::Counted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::Os;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case(Os::Macos, "3.10.14", true)]
+    #[case(Os::Macos, "3.11.0", false)]
+    #[case(Os::Linux, "3.10.14", false)]
+    fn py_spy_s_mach_ports_are_not_taken_for_thread_ids(
+        #[case] system: Os,
+        #[case] python: Version,
+        #[case] is_port: bool,
+    ) {
+        let manifests = crate::subject::built_in().unwrap();
+        let py_spy = manifests.iter().filter(|manifest| manifest.name.0.starts_with("py-spy"));
+        assert_eq!(
+            Vec::from_iter(py_spy.map(|manifest| gives_other_ids(manifest, system, Some(&python)))),
+            [is_port; 2]
+        );
+    }
 }

@@ -6,6 +6,7 @@ use crate::embedded;
 use crate::error::{Cause, Context, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
 use crate::os::Launcher;
+use crate::redaction::{unset_variables, with_secrets};
 use crate::text::complaint;
 use crate::version::Version;
 use std::path::{Path, PathBuf};
@@ -46,6 +47,7 @@ impl Subject {
     pub fn tool(self: &Arc<Self>, target: &Arc<Interpreter>, supplier: &Supplier) -> Result<Tool> {
         let python = if let Some(Pin::Python(python)) = &self.pin { python } else { target.plain() };
         self.check_claimed(target, python)?;
+        self.check_secrets_are_supplied()?;
         let folder = match self.file.as_deref().and_then(Path::parent) {
             Some(folder) => folder.to_owned(),
             None => embedded::path("fixtures/subjects")?,
@@ -80,6 +82,17 @@ impl Subject {
             }
         }
         Ok(())
+    }
+
+    /// A bundle's copy of a manifest has `{env:NAME}` where the original had a secret.
+    fn check_secrets_are_supplied(&self) -> Result<()> {
+        let words = self.manifest.commands().flat_map(|(_, command)| command).chain(self.manifest.env.values());
+        let unset: Vec<_> = words.flat_map(|word| unset_variables(word)).collect();
+        if unset.is_empty() {
+            return Ok(());
+        }
+        let message = format!("the manifest of {} needs a value for {}", self.manifest.name, unset.join(", "));
+        Err(Error::unable(message).help("set each in the environment".to_owned()))
     }
 
     pub fn check_claimed(&self, target: &Interpreter, python: &Interpreter) -> Result<()> {
@@ -201,7 +214,11 @@ impl Tool {
     /// The subject keeps the user's environment, which it may need in order to start.
     pub fn command(&self, words: &[String]) -> Command {
         let mut command = Command::new(words.first().map_or("", String::as_str));
-        command.args(words.iter().skip(1)).current_dir(&self.folder).env("NO_COLOR", "1").envs(&self.manifest().env);
+        command
+            .args(words.iter().skip(1).map(|word| with_secrets(word)))
+            .current_dir(&self.folder)
+            .env("NO_COLOR", "1");
+        command.envs(self.manifest().env.iter().map(|(name, value)| (name, with_secrets(value))));
         command.envs(self.packages.folder.iter().map(|folder| ("PYTHONPATH", folder)));
         command
     }

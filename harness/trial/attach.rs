@@ -141,7 +141,7 @@ impl<'a> OpenAttach<'a> {
         let Some(subject) = self.subject.take() else { return };
         let command = subject.words.clone();
         let (mut run, finished) = subject.finish();
-        run.complaint = run.complaint.map(|line| launch.secrets.hide(&line));
+        run.complaint = run.complaint.and_then(|_| launch.complaint_in(&finished));
         let window = self.attach.windows.iter().rfind(|window| window.is_read);
         self.exchange = Some(Exchange {
             pid: self.attach.windows.first().map_or(0, |window| window.pid),

@@ -2,11 +2,11 @@
 
 use super::controls::ControlResults;
 use crate::dap;
-use crate::diagnosis::Secrets;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
 use crate::model::{Effect, Need, PYTHON, Step};
 use crate::os::{Confinement, Launcher, OS, Os};
+use crate::redaction::Secrets;
 use crate::scenario::Scenario;
 use crate::subject::{Shape, Subject, Tool};
 use crate::text::shell_line;

@@ -1,14 +1,15 @@
 //! The channel to one process of a target. It sends a JSON object on each line, and gets one byte for each order.
 
 use crate::diagnosis::Owners;
-use crate::error::{Context, Result};
+use crate::error::{Error, Result};
 use crate::model::{Frame, Possible, Truth};
 use crate::os;
 use crate::recording::Motion;
 use serde::Deserialize;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 const MAX_MESSAGE: usize = 256 << 20;
 
@@ -25,6 +26,10 @@ pub enum Mode {
 #[derive(Debug, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Message {
+    /// The first on every connection.
+    Hello {
+        pid: u32,
+    },
     Step {
         number: usize,
     },
@@ -87,18 +92,21 @@ pub struct Peer {
 }
 
 impl Peer {
-    pub fn new(stream: UnixStream) -> Result<Self> {
-        let pid = os::peer(&stream).doing("identify the target")?;
-        Ok(Self {
+    /// `None` if the process ended before it could be identified.
+    pub fn new(stream: UnixStream, patience: Duration) -> Result<Option<Self>> {
+        let by_kernel = os::peer(&stream);
+        let mut stream = BufReader::with_capacity(64 << 10, stream);
+        let Some(pid) = identify(by_kernel, &mut stream, patience)? else { return Ok(None) };
+        Ok(Some(Self {
             pid,
             truth: Truth::default(),
             motion: Motion::default(),
             own_tracer: None,
             admitted: false,
-            stream: BufReader::with_capacity(64 << 10, stream),
+            stream,
             received: Vec::new(),
             searched: 0,
-        })
+        }))
     }
 
     pub fn source(&self) -> BorrowedFd<'_> {
@@ -128,5 +136,54 @@ impl Peer {
         };
         let line: Vec<_> = self.received.drain(..=std::mem::take(&mut self.searched) + end).collect();
         serde_json::from_slice(&line).map_err(|error| error.to_string())
+    }
+}
+
+/// The kernel's word is best, since it holds across PID namespaces. But macOS gives none once the caller has closed its
+/// end, and gVisor has given our own pid. Then the process's greeting must do.
+fn identify(
+    by_kernel: std::io::Result<u32>,
+    stream: &mut BufReader<UnixStream>,
+    patience: Duration,
+) -> Result<Option<u32>> {
+    const MAX_GREETING: u64 = 100;
+    // To signal 0 or 1 would reach our own group, or the first process of the system.
+    let is_plausible = |pid: &u32| *pid > 1 && *pid != std::process::id();
+    if let Some(pid) = by_kernel.ok().filter(is_plausible) {
+        return Ok(Some(pid));
+    }
+    // On macOS this fails too for a caller that has gone, and then no read can block.
+    let _ = stream.get_ref().set_read_timeout(Some(patience));
+    let mut line = String::new();
+    if stream.take(MAX_GREETING).read_line(&mut line).is_ok_and(|length| length == 0) {
+        return Ok(None);
+    }
+    match serde_json::from_str(&line) {
+        Ok(Message::Hello { pid }) if is_plausible(&pid) => Ok(Some(pid)),
+        _ => Err(Error::unable("cannot identify the target: neither the kernel nor the process gave a usable pid")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+    use std::io::ErrorKind::NotConnected;
+
+    #[rstest]
+    #[case(Ok(4321), "{\"event\":\"hello\",\"pid\":7}\n", Some(Some(4321)))]
+    #[case(Ok(std::process::id()), "{\"event\":\"hello\",\"pid\":7}\n", Some(Some(7)))]
+    #[case(Err(NotConnected.into()), "{\"event\":\"hello\",\"pid\":7}\n", Some(Some(7)))]
+    #[case(Err(NotConnected.into()), "", Some(None))]
+    #[case(Ok(std::process::id()), "{\"event\":\"hello\",\"pid\":1}\n", None)]
+    fn a_peer_is_never_taken_for_the_harness(
+        #[case] by_kernel: std::io::Result<u32>,
+        #[case] greeting: &str,
+        #[case] identified: Option<Option<u32>>,
+    ) {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        theirs.write_all(greeting.as_bytes()).unwrap();
+        drop(theirs);
+        assert_eq!(identify(by_kernel, &mut BufReader::new(ours), Duration::from_secs(60)).ok(), identified);
     }
 }

@@ -19,6 +19,8 @@ pub struct Evidence {
     pub target: Finished,
     pub scene: FailureSnapshot,
     pub handlers: Handlers,
+    /// What was taken out of all this, in words that give nothing away.
+    pub redacted: Vec<String>,
 }
 
 /// One run of the subject, with all that it printed.
@@ -51,6 +53,7 @@ impl Evidence {
         }
         if let Some(exchange) = &mut self.exchange {
             exchange.finished = launch.without_secrets(std::mem::take(&mut exchange.finished));
+            exchange.command = launch.secrets.hide_in_words(&exchange.command, "SECRET_IN_COMMAND");
         }
         // The stacks of a parked target say nothing about a subject's false answer, and the truth is kept anyway.
         if launch.settings.hold || failure.outcome().is_of_the_target() {
@@ -62,6 +65,7 @@ impl Evidence {
         }
         self.target = launch.settle_output();
         self.handlers = launch.handlers.clone();
+        self.redacted = launch.secrets.redacted();
     }
 }
 

@@ -6,6 +6,7 @@ use crate::dap;
 use crate::diagnosis::{Diagnosis, FailureSnapshot, HangDetector, Verdict};
 use crate::os::{Ending, Finished, signal};
 use crate::recording::{TargetEvent, TargetFailure};
+use crate::text::complaint;
 use latchrig_reader::target::Process;
 use nix::sys::signal::Signal;
 use std::time::{Duration, Instant};
@@ -112,6 +113,11 @@ impl Launch {
     pub fn without_secrets(&self, finished: Finished) -> Finished {
         let [stdout, stderr] = [&finished.stdout, &finished.stderr].map(|text| self.secrets.hide(&ends(text)));
         Finished { stdout, stderr, ..finished }
+    }
+
+    /// Secrets go first, since a complaint is cut to length and half of a secret would not be recognised.
+    pub fn complaint_in(&self, finished: &Finished) -> Option<String> {
+        [&finished.stderr, &finished.stdout].into_iter().find_map(|text| complaint(&self.secrets.hide(&ends(text))))
     }
 
     /// Runs `wait` up to one deadline after another, until it gives something or the target is found to hang.

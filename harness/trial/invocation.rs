@@ -1,9 +1,9 @@
 //! The command line and the environment that a target is started with.
 
 use super::Plan;
-use crate::diagnosis::with_secrets;
 use crate::error::{Context, Result};
 use crate::model::{CommandProgram, PYTHON};
+use crate::redaction::with_secrets;
 use crate::scenario::source;
 use crate::{dap, embedded};
 use std::collections::BTreeMap;
@@ -46,6 +46,7 @@ impl Plan {
             None => self.rigged(folder, &mut modules)?,
         };
         command.envs(self.environment(seed));
+        command.envs(scenario.env.iter().map(|(name, value)| (name, with_secrets(value))));
         modules.extend(self.packages.folder.clone());
         let supplied = self.programs.iter().filter_map(|program| program.parent().map(PathBuf::from)).collect();
         for (name, folders) in [("PYTHONPATH", modules), ("PATH", supplied)] {
@@ -66,7 +67,7 @@ impl Plan {
         command.env("LATCHRIG_HARNESS", std::process::id().to_string());
         if let Some(script) = scenario.script() {
             modules.push(embedded::path("fixtures/hook")?);
-            command.arg(&script.path).args(scenario.script_args());
+            command.arg(&script.path).args(scenario.script_args().iter().map(|word| with_secrets(word)));
             command.env("LATCHRIG_SCRIPT", &script.path).current_dir(script.folder());
         } else {
             for (name, text) in source::files(scenario.steps()) {

@@ -1,14 +1,16 @@
 //! One running target: its folder, its processes, and its channel to each.
 
 use super::channel::{Message, Order, Peer};
+use super::folder::trial_folder;
 use super::printed::Printed;
 use super::{Flow, Plan, Settings};
-use crate::diagnosis::{Diagnosis, FailureSnapshot, Handlers, Secrets};
+use crate::diagnosis::{Diagnosis, FailureSnapshot, Handlers};
 use crate::error::{Context, Result};
 use crate::evidence::View;
 use crate::model::{Frame, Phase};
 use crate::os::{self, Child, Death, Launcher, first_readable};
 use crate::recording::{Motion, TargetEvent};
+use crate::redaction::Secrets;
 use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
@@ -17,8 +19,6 @@ use std::time::{Duration, Instant, SystemTime};
 use tempfile::TempDir;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// A socket's whole path must fit in about 100 bytes.
-const MAX_TEMP_PATH: usize = 70;
 
 /// The fields drop in this order: the processes end before their folder goes.
 pub struct Launch {
@@ -46,11 +46,7 @@ pub struct Launch {
 impl Launch {
     pub fn start(plan: &Plan, settings: Settings) -> Result<Self> {
         let scenario = &plan.case.scenario;
-        // Without links, so that paths in the maps and in the truth agree.
-        let parent = plan.scratch.clone().unwrap_or_else(std::env::temp_dir);
-        let parent = parent.canonicalize().ok().filter(|parent| parent.as_os_str().len() <= MAX_TEMP_PATH);
-        let parent = parent.unwrap_or_else(|| Path::new("/tmp").canonicalize().unwrap_or("/tmp".into()));
-        let folder = tempfile::Builder::new().prefix("latchrig-").tempdir_in(&parent).on("write in", &parent)?;
+        let folder = trial_folder(plan.scratch.as_deref())?;
         let listener = UnixListener::bind(folder.path().join("channel")).on("listen in", folder.path())?;
         let (command, printed) = (plan.command(folder.path(), settings.seed)?, Printed::default());
         if settings.thorough {
@@ -63,7 +59,7 @@ impl Launch {
         Ok(Self {
             started: SystemTime::now(),
             working_folder: command.get_current_dir().unwrap_or(folder.path()).into(),
-            secrets: Secrets::of(scenario.command_words()),
+            secrets: plan.case.secrets(),
             child: launcher.spawn(command)?,
             peers: Vec::new(),
             step: None,
@@ -147,7 +143,11 @@ impl Launch {
         if ready != 0 {
             return Err(self.death(0));
         }
-        self.peers.push(Peer::new(self.listener.accept().doing("accept the target's call")?.0)?);
+        let (stream, _) = self.listener.accept().doing("accept the target's call")?;
+        match Peer::new(stream, self.timeout)? {
+            Some(peer) => self.peers.push(peer),
+            None => return Err(self.death(0)),
+        }
         Ok(())
     }
 
@@ -160,10 +160,10 @@ impl Launch {
         loop {
             match self.peers[index].take() {
                 Ok(Some(Message::Unmet { reason })) => {
-                    return Err(self.stop_for(TargetEvent::Unmet { reason: self.secrets.hide(&reason) }));
+                    return Err(self.stop_for(TargetEvent::Unmet { reason }));
                 }
                 Ok(Some(Message::Skip { reason })) => {
-                    return Err(self.stop_for(TargetEvent::Skipped { reason: self.secrets.hide(&reason) }));
+                    return Err(self.stop_for(TargetEvent::Skipped { reason }));
                 }
                 Ok(Some(Message::Handlers { owners })) => {
                     let when = self.step.map_or("at a checkpoint".into(), |step| format!("after step {step}"));
@@ -172,6 +172,7 @@ impl Launch {
                     }
                     continue;
                 }
+                Ok(Some(Message::Hello { .. })) => continue,
                 Ok(Some(message)) => return Ok(Some(message)),
                 Ok(None) => {}
                 Err(problem) => return Err(self.stop_for(TargetEvent::Garbled { problem })),

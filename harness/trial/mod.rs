@@ -11,6 +11,7 @@ mod command;
 mod controls;
 mod evidence;
 mod failure;
+mod folder;
 mod follower;
 mod held;
 mod invocation;
@@ -21,6 +22,7 @@ mod printed;
 mod recorder;
 mod rigged;
 mod sampler;
+mod secrets;
 mod window;
 
 pub use case::{Case, Plan};

@@ -7,7 +7,7 @@ use super::follower::{Follower, Opportunity};
 use super::launch::Launch;
 use super::rigged::RiggedFollower;
 use super::window::Observer;
-use super::{Flow, Plan, Settings, Stop, Trial};
+use super::{Flow, Plan, Settings, Stop, Trial, secrets};
 use crate::error::{Cause, Result};
 use crate::judge::Impact;
 use crate::model::{Aspect, Phase, Program};
@@ -114,6 +114,7 @@ impl<'a> Recorder<'a> {
         trial.duration = launch.started.elapsed().unwrap_or_default();
         timing.in_all = trial.duration;
         for failure in &mut trial.findings.failures {
+            // It may quote frames, which were judged as they came.
             failure.detail = launch.secrets.hide(&failure.detail);
         }
         trial.failure = trial.findings.failures.first().cloned();
@@ -386,7 +387,8 @@ impl<'a> Recorder<'a> {
         impact
     }
 
-    fn enter(&mut self, event: Event) -> Impact {
+    fn enter(&mut self, mut event: Event) -> Impact {
+        secrets::redact(&mut event, &self.launch.secrets);
         let mut ids = self.launch.ids();
         if let Event::Attach(attach) = &event {
             ids.extend(attach.windows.iter().map(|window| window.pid));

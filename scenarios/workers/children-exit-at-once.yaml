@@ -6,7 +6,10 @@ steps:
   - exec: |
       import os
       for _ in range(50):
-          child = os.fork()
-          if child == 0:
+          # The pipe closes as the child exits. `os.waitid` could tell too, but macOS has it only from 3.13.
+          exited, held = os.pipe()
+          if os.fork() == 0:
               os._exit(0)
-          os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+          os.close(held)
+          os.read(exited, 1)
+          os.close(exited)

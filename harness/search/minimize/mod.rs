@@ -20,11 +20,11 @@ mod trials;
 pub use report::{Ending, Report};
 
 use crate::bundle::Bundle;
-use crate::diagnosis::Secrets;
 use crate::error::{Cause, Context, Error, NOT_INSTALLED, Result};
 use crate::files::write_atomically;
 use crate::interpreter::{Spec, Supplier};
 use crate::os::Confinement;
+use crate::redaction::Secrets;
 use crate::scratch::Scratch;
 use crate::search::question::Answer;
 use crate::stats::Rate;

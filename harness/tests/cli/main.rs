@@ -18,9 +18,11 @@ mod projects;
 mod reading;
 mod reports;
 mod sampling;
+mod secrets;
 mod subjects;
 #[path = "../support/mod.rs"]
 mod support;
+mod surroundings;
 mod verdicts;
 
 fn main() -> std::process::ExitCode {
@@ -43,7 +45,9 @@ fn main() -> std::process::ExitCode {
         reading::TESTS,
         reports::TESTS,
         sampling::TESTS,
+        secrets::TESTS,
         subjects::TESTS,
+        surroundings::TESTS,
         verdicts::TESTS,
     ])
 }

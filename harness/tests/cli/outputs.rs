@@ -9,6 +9,7 @@ tests! {
     a_report_reaches_every_name_of_its_file [],
     a_report_goes_onto_a_mounted_file [Mounts],
     a_failed_write_costs_no_other_report [Linux],
+    a_bundle_that_cannot_be_written_costs_no_results [],
     a_hangup_keeps_the_results [],
     under_nohup_a_hangup_changes_nothing [],
 }
@@ -62,6 +63,14 @@ fn a_failed_write_costs_no_other_report() {
         assert_eq!(ran.stderr.matches("cannot write /dev/full").count(), 2, "{ran:?}");
         assert!(sandbox.read("r.md").contains(" passed"));
     }
+}
+
+fn a_bundle_that_cannot_be_written_costs_no_results() {
+    let sandbox = Sandbox::new();
+    sandbox.write("spoils.yaml", "name: spoils\ncommand: [sh, -c, 'touch out; exit 1']");
+    let run = ["run", "plain", "--subject", "spoils.yaml", "--out", "out", "--results", "r.json"];
+    assert_eq!(sandbox.run_on_python(&run).exits(3).says("has no bundle").case()["outcome"], "error");
+    sandbox.run(&["report", "r.json"]).exits(1);
 }
 
 /// Returns once the first of two cases has failed. The second waits until the file `go` exists.

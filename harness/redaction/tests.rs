@@ -1,0 +1,122 @@
+use super::Secrets;
+use proptest::prelude::*;
+use rstest::rstest;
+use std::collections::BTreeMap;
+
+const MADE_UP: &str = "9f86d081884c";
+
+fn secrets(command: &[String]) -> Secrets {
+    let variables = [
+        ("HUB_TOKEN", "hub-0123456789"),
+        ("MYSQL_PWD", "my\"sql-pass"),
+        ("SENTRY_DSN", "https://0a1b2c3d4e5f@sentry.invalid/7"),
+        ("REDIS_URL", "redis://:cache-pass@cache.invalid/0"),
+        ("PROJECT", "moonshot"),
+        ("PWD", "/home/me/work"),
+        ("TOKENIZERS_MODE", "parallel"),
+    ];
+    Secrets::among(variables.map(|(name, value)| (name.into(), value.into())).into(), command)
+}
+
+/// `§` stands for the secret.
+#[rstest]
+#[case("debugpy --adapter-access-token § app.py", MADE_UP)]
+#[case("settrace(access_token='§', port=1)", MADE_UP)]
+#[case("{\"client-access-token\": \"§\"}", MADE_UP)]
+#[case("{\"password\":\"§\"}", MADE_UP)]
+#[case("\"{\\\"password\\\": \\\"§\\\"}\"", MADE_UP)]
+#[case("['app', '--secret-key', '§']", MADE_UP)]
+#[case("app --secret-key '§' -v", MADE_UP)]
+#[case("--header=Authorization: Bearer §", MADE_UP)]
+#[case("Authorization: Basic §", MADE_UP)]
+#[case("{'Authorization': 'Token §'}", MADE_UP)]
+#[case("authorization: §", MADE_UP)]
+#[case("curl -H 'X-Api-Key: §' host", MADE_UP)]
+#[case("curl -u me:§ host", MADE_UP)]
+#[case("https://host/path?access_token=§&page=2", MADE_UP)]
+#[case("https://host/blob?sv=1&sig=§", MADE_UP)]
+#[case("user=me password=§ host=db", MADE_UP)]
+#[case("Server=db;Pwd=§;Uid=me", MADE_UP)]
+#[case("password: §", MADE_UP)]
+#[case("DB_PASSWORD = \"§\"", MADE_UP)]
+#[case("redis://:§@host", MADE_UP)]
+#[case("db://me:§@host/x", MADE_UP)]
+#[case("https://§@sentry.invalid/1", MADE_UP)]
+#[case("Cookie: §", "id=a1; theme=dark")]
+#[case("-----BEGIN PRIVATE KEY-----§-----END PRIVATE KEY-----", "\nbWFkZSB1cA==\n")]
+fn a_secret_is_known_by_its_form(#[case] form: &str, #[case] value: &str) {
+    let hidden = secrets(&[]).hide(&form.replace('§', value));
+    assert_eq!(hidden, form.replace('§', "[redacted]"));
+    assert_eq!(secrets(&[]).hide(&hidden), hidden);
+
+    let command = ["sh".into(), "-c".into(), form.replace('§', value)];
+    let secrets = secrets(&command);
+    assert_eq!(secrets.hide_in_command(&command)[2], form.replace('§', "{env:SECRET_IN_WORD_2}"));
+    assert_eq!(secrets.hide(&format!("got {value}.")), "got [redacted].");
+}
+
+#[rstest]
+#[case("denied for hub-0123456789", "denied for [redacted]")]
+#[case("[\"my\\\"sql-pass\"] my\"sql-pass", "[\"[redacted]\"] [redacted]")]
+#[case("to https://0a1b2c3d4e5f@sentry.invalid/7 as 0a1b2c3d4e5f", "to [redacted] as [redacted]")]
+#[case("AUTH cache-pass", "AUTH [redacted]")]
+#[case("PROJECT=moonshot\nin moonshot", "PROJECT=[redacted]\nin moonshot")]
+#[case("{\"PROJECT\": \"moonshot\"}", "{\"PROJECT\": \"[redacted]\"}")]
+#[case("password=abc", "password=[redacted]")]
+#[case("db://me:p@ss@host/x", "db://me:[redacted]@host/x")]
+fn a_value_is_hidden_wherever_it_shows(#[case] text: &str, #[case] shown: &str) {
+    assert_eq!(secrets(&[]).hide(text), shown);
+}
+
+#[rstest]
+#[case("tcp://localhost:8786/status and ssh://git@host/x")]
+#[case("unexpected token: parallel --max-tokens 1000000")]
+#[case("File \"/home/me/work/tokenize.py\", line 3, in read_password")]
+#[case("token=next(it); password=None; key=len; secret=os.environ['A']")]
+#[case("psql --no-password mydatabase --sort-key name --token-file path")]
+#[case("sh -c 'login --password $PASSWORD'")]
+#[case("KeyError: 'access_token'")]
+fn what_is_no_secret_is_kept(#[case] text: &str) {
+    assert_eq!(secrets(&[]).hide(text), text);
+}
+
+fn words(words: &[&str]) -> Vec<String> {
+    words.iter().map(|word| word.to_string()).collect()
+}
+
+#[rstest]
+#[case(&["app", "-k", "hub-0123456789"], &["app", "-k", "{env:HUB_TOKEN}"])]
+#[case(&["app", "redis://:cache-pass@cache.invalid/0"], &["app", "{env:REDIS_URL}"])]
+#[case(&["app", "--password", "two words", "two words"], &["app", "--password", "{env:SECRET_IN_WORD_2}", "{env:SECRET_IN_WORD_2}"])]
+#[case(&["app", "--token=a,b c"], &["app", "--token={env:SECRET_IN_WORD_1}"])]
+#[case(&["curl", "-u", "me:hunter22"], &["curl", "-u", "me:{env:SECRET_IN_WORD_2}"])]
+#[case(&["sh", "a --token one; b --token two"], &["sh", "a --token {env:SECRET_IN_WORD_1}; b --token {env:SECRET_IN_WORD_1_2}"])]
+#[case(&["python", "-u", "app.py", "-c", "token=next(it); f()"], &["python", "-u", "app.py", "-c", "token=next(it); f()"])]
+fn a_stored_command_names_the_variable_for_each_secret(#[case] command: &[&str], #[case] stored: &[&str]) {
+    assert_eq!(secrets(&words(command)).hide_in_command(&words(command)), stored);
+    assert_eq!(secrets(&words(stored)).hide_in_command(&words(stored)), stored);
+}
+
+#[test]
+fn a_stored_env_names_its_own_variables_and_what_was_hidden_is_told() {
+    let variables = [("API_KEY", "abc"), ("DB", "pg://me:hunter22@db"), ("LANG", "C.UTF-8")];
+    let variables = BTreeMap::from(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let secrets = secrets(&[]).with_variables(&variables);
+    assert_eq!(
+        Vec::from_iter(secrets.hide_in_variables(&variables).into_values()),
+        ["{env:API_KEY}", "{env:DB}", "C.UTF-8"]
+    );
+    assert_eq!(secrets.hide("hunter22"), "[redacted]");
+    assert_eq!(secrets.redacted(), ["a part of `DB`", "the value of `API_KEY`", "the value of `DB`"]);
+}
+
+proptest! {
+    #![proptest_config(crate::tests::seeded())]
+    #[test]
+    fn no_text_makes_it_panic(text in "(PRIVATE KEY-----|-----|--token|password|://|[:=@ '\"\\\\é\n]|abc){0,12}") {
+        let command = [text.clone(), text.clone()];
+        let secrets = secrets(&command);
+        prop_assert_eq!(secrets.hide_in_command(&command).len(), 2);
+        prop_assert_eq!(secrets.hide(&text).is_empty(), text.is_empty());
+    }
+}

@@ -1,0 +1,46 @@
+//! An odd machine must not raise a false alarm. `ci/odd-tmpdirs` runs the whole catalog in such places.
+
+use crate::support::needs::{CONDA, Need};
+use crate::support::{LATCHRIG, Ran, Sandbox, python, tests};
+
+tests! {
+    a_long_tmpdir_or_one_with_a_space_fails_no_scenario [],
+    a_noexec_tmpdir_fails_no_scenario [Need::Mounts],
+    a_libpython_named_from_the_executable_s_folder_works_from_a_memfd
+        [Need::Linux, Need::Program("cc"), Need::Downloads, CONDA],
+}
+
+/// It needs room for a socket's path, a program that can be run, and a path that `LD_PRELOAD` can hold.
+const DEMANDING: &str =
+    "name: demanding\nattaches: 1\nsteps:\n  - relaunch: copy\n  - fork: {method: forkserver, workers: 1}";
+
+fn a_long_tmpdir_or_one_with_a_space_fails_no_scenario() {
+    let sandbox = Sandbox::new();
+    let long = "x".repeat(60_usize.saturating_sub(sandbox.path("").as_os_str().len()).max(1));
+    for name in [&long, "a b"] {
+        std::fs::create_dir(sandbox.path(name)).unwrap();
+        let mut run = sandbox.write("s.yaml", DEMANDING).command(LATCHRIG, &["run", "s.yaml", "--python", python()]);
+        Ran::of(run.env("TMPDIR", sandbox.path(name))).exits(0).says("1 passed");
+    }
+}
+
+fn a_noexec_tmpdir_fails_no_scenario() {
+    let sandbox = Sandbox::new();
+    let script = "mount -t tmpfs -o noexec none \"$TMPDIR\"; \"$0\" run s.yaml --python \"$1\"";
+    let arguments = ["--map-root-user", "--mount", "sh", "-ec", script, LATCHRIG, python()];
+    Ran::of(&mut sandbox.write("s.yaml", DEMANDING).command("unshare", &arguments)).exits(0).says("1 passed");
+}
+
+/// As uv's builds were linked until May 2025.
+fn a_libpython_named_from_the_executable_s_folder_works_from_a_memfd() {
+    let sandbox = Sandbox::new();
+    let listed = sandbox.run(&["list", "--pythons", "--python", "conda:3.14.3", "--json"]).exits(0).json();
+    let libpython = listed["pythons"][0]["libpython"].as_str().unwrap();
+    sandbox.write("stub.c", "int Py_BytesMain(int count, char **words) { return 1; }");
+    sandbox.write("main.c", "int Py_BytesMain(int, char **); int main(int n, char **v) { return Py_BytesMain(n, v); }");
+    let build = r#"mkdir bin; ln -s "$(dirname "$0")" lib
+        cc -shared -fPIC stub.c -o stub.so -Wl,-soname,'$ORIGIN/../lib/libpython3.14.so.1.0'
+        cc main.c ./stub.so -o bin/python3"#;
+    Ran::of(&mut sandbox.command("sh", &["-ec", build, libpython])).exits(0);
+    sandbox.run(&["run", "memfd-executable", "--python", "bin/python3"]).exits(0).says("1 passed");
+}
