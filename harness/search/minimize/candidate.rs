@@ -1,6 +1,6 @@
 //! A scenario with its project's files: all that a reduction may change.
 
-use super::suite::TestRunner;
+use super::test_runner::TestRunner;
 use crate::cache;
 use crate::model::{CommandProgram, PYTHON, Program, Step};
 use crate::project::{Project, is_python};

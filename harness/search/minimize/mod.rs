@@ -13,6 +13,7 @@ mod source;
 mod statements;
 mod store;
 mod suite;
+mod test_runner;
 #[cfg(test)]
 mod tests;
 mod trials;

@@ -1,7 +1,7 @@
 //! What a reduction asks of the target's interpreter, apart from whether a candidate fails.
 
 use super::source::{self, Statement};
-use super::suite::Collected;
+use super::test_runner::Collected;
 use crate::embedded;
 use crate::error::{Context, Result};
 use crate::os::Launcher;

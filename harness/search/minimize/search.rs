@@ -5,7 +5,7 @@
 
 use super::candidate::Candidate;
 use super::source::Statement;
-use super::suite::Collected;
+use super::test_runner::Collected;
 use crate::error::Result;
 use crate::search::question::Answer;
 use crate::stats::Rate;

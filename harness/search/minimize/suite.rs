@@ -3,27 +3,11 @@
 use super::candidate::{Candidate, Place};
 use super::search::{Search, prune};
 use super::source::{self, Statement};
+use super::test_runner::{Collected, TestRunner};
 use crate::error::Result;
-use serde::Deserialize;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-
-/// The runner that a command starts, with the index of its first argument.
-#[derive(Clone, Copy)]
-pub enum TestRunner {
-    Pytest(usize),
-    Unittest(usize),
-}
-
-/// What pytest says that a command selects.
-#[derive(Default, Deserialize)]
-pub struct Collected {
-    /// The words that name files, folders or tests.
-    pub arguments: Vec<String>,
-    /// In the order in which they run, each as an argument would name it.
-    pub tests: Vec<String>,
-}
 
 /// A test method of unittest.
 #[derive(Clone, PartialEq)]
@@ -31,16 +15,6 @@ struct Method {
     file: PathBuf,
     class: String,
     name: String,
-}
-
-impl TestRunner {
-    pub fn of(command: &[String]) -> Option<Self> {
-        command.iter().enumerate().find_map(|(index, word)| match Path::new(word).file_name()?.to_str()? {
-            "pytest" | "py.test" | "pytest-3" | "-mpytest" => Some(Self::Pytest(index + 1)),
-            "unittest" | "-munittest" => Some(Self::Unittest(index + 1)),
-            _ => None,
-        })
-    }
 }
 
 impl Search<'_> {

@@ -5,7 +5,7 @@ use super::order::Order;
 use super::probes;
 use super::search::{Oracle, Search, prune};
 use super::source::{self, Statement};
-use super::suite::Collected;
+use super::test_runner::Collected;
 use crate::error::Result;
 use crate::model::{Program, Script, ScriptProgram, Step};
 use crate::project::{File, Project};

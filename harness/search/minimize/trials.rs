@@ -5,7 +5,7 @@ use super::exceptions::KnownExceptions;
 use super::search::Oracle;
 use super::source::Statement;
 use super::store::{Store, Witness};
-use super::suite::Collected;
+use super::test_runner::Collected;
 use super::{Request, probes};
 use crate::bundle::Bundle;
 use crate::cache;
