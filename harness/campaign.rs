@@ -4,14 +4,14 @@ use crate::bundle;
 use crate::error::{Cause, Error, Result};
 use crate::expectations::Expectations;
 use crate::interpreter::Supplier;
-use crate::model::{Outcome, Signature};
+use crate::model::{Outcome, ProfileFigures, Signature};
 use crate::os::interrupt;
 use crate::results::{CaseResult, Finding, Results};
 use crate::trial::{Case, Held, Plan, Settings, Trial};
 use crate::values::Format;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 /// A subject that words each failure anew must not fill the disk with bundles, or our memory with findings.
@@ -88,6 +88,7 @@ pub fn untried(case: &Case, prepared: &std::result::Result<Plan, Error>) -> Case
         link: None,
         failed: Default::default(),
         rates: Default::default(),
+        profile: None,
         racy: case.scenario.racy.is_some(),
         checks: Default::default(),
         lacks: Default::default(),
@@ -116,6 +117,7 @@ impl Campaign<'_> {
             campaign: self,
             skipped: plans.iter().map(|_| OnceLock::new()).collect(),
             plans,
+            machine: RwLock::new(()),
             start: Instant::now(),
             state: Mutex::new(State { results, next: 0, stopping: false, error: None, held: None }),
         };
@@ -142,6 +144,8 @@ struct Shared<'a> {
     plans: Vec<(usize, &'a Plan)>,
     /// Set for a plan whose target found that it cannot run here.
     skipped: Vec<OnceLock<()>>,
+    /// Launches share it, except those that must have the machine to themselves.
+    machine: RwLock<()>,
     start: Instant,
     state: Mutex<State>,
 }
@@ -182,6 +186,11 @@ impl Shared<'_> {
         let ((index, plan), campaign) = (self.plans[slot], self.campaign);
         let seed = campaign.settings.seed.wrapping_add(round);
         let settings = Settings { seed, thorough: campaign.out.is_some(), ..campaign.settings };
+        // Repeated launches hunt for a race, which load helps, unless the profile is all that a scenario is about.
+        let profile = plan.case.scenario.profile_terms();
+        let runs_alone = profile.is_some_and(|profile| !profile.is_optional || campaign.launches == Some(1));
+        let _exclusive = runs_alone.then(|| self.machine.write());
+        let _shared = (!runs_alone).then(|| self.machine.read());
         let start = Instant::now();
         let mut trial = plan.trial(settings)?;
         let mut state = self.state();
@@ -236,6 +245,7 @@ fn tally(result: &mut CaseResult, trial: &Trial, is_sought: bool) -> Option<usiz
     result.attaches += trial.attaches;
     result.failed.record(trial.failure.is_some());
     result.rates.add(findings.rates);
+    result.profile = result.profile.into_iter().chain(findings.profile).reduce(ProfileFigures::worse);
     result.lacks.extend(findings.lacks.iter().cloned());
     findings.checks.0.iter().for_each(|check| result.checks.add(check.clone()));
     let failure = trial.failure.as_ref()?;

@@ -1,7 +1,7 @@
 //! What a run found. This is the JSON of `run` and `stress`, and what every report is made from.
 
 use crate::interpreter::Interpreter;
-use crate::model::{CheckResults, Failure, Outcome, Rates};
+use crate::model::{CheckResults, Failure, Outcome, ProfileFigures, Rates};
 use crate::stats::Rate;
 use crate::trial::Held;
 use crate::values::Format;
@@ -51,6 +51,9 @@ pub struct CaseResult {
     /// Of the answers or samples, in a racy scenario or under a sampler.
     pub rates: Rates,
     pub racy: bool,
+    /// In a scenario that measures its profile, of the launch with the greatest distance.
+    #[serde(default)]
+    pub profile: Option<ProfileFigures>,
     /// What each check said, over all the launches.
     #[serde(default)]
     pub checks: CheckResults,

@@ -5,9 +5,12 @@ use serde::Deserialize;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::{ExitCode, Output};
+use std::sync::RwLock;
 
 /// Each case runs in a process of its own, and so does our reader. Both are the test binary again, with this set.
 const AS_COMMAND: &str = "LATCHRIG_SUITE_COMMAND";
+/// Tests share it, except those that must have the machine to themselves.
+static MACHINE: RwLock<()> = RwLock::new(());
 
 /// Turns each case into a named test, for `cargo test` and cargo-nextest.
 ///
@@ -40,6 +43,8 @@ struct Listing {
 struct Case {
     test: String,
     arguments: Vec<String>,
+    /// Whether it measures time, so that no other case may run beside it.
+    runs_alone: bool,
     skip: Option<String>,
     /// Why this skip is a failure, if it is.
     fails_gate: Option<String>,
@@ -144,6 +149,8 @@ impl Case {
             let reason = match self.skip {
                 Some(reason) => reason,
                 None => {
+                    let _exclusive = self.runs_alone.then(|| MACHINE.write());
+                    let _shared = (!self.runs_alone).then(|| MACHINE.read());
                     let output = latchrig(words.iter())?;
                     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
                     match (output.status.code(), printed.lines().find(|line| line.starts_with("skipped"))) {

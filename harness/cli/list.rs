@@ -123,7 +123,7 @@ fn cases(args: &Args, supplier: &Supplier) -> Result<Listing> {
         ]);
         listed.push(json!({"scenario": scenario.name, "family": scenario.origin.family, "tags": scenario.tags,
             "python": python, "subject": subject, "arguments": case.arguments(), "test": test_name(case), "skip": skip,
-            "fails_gate": result.surprise}));
+            "fails_gate": result.surprise, "runs_alone": scenario.profile_terms().is_some()}));
     }
     Ok((json!({"cases": listed}), rows))
 }

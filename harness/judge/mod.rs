@@ -7,12 +7,15 @@ mod compare;
 mod excuses;
 mod failing_exit;
 mod pairing;
+mod profile;
 mod target;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
-use crate::model::{CheckResult, CheckResults, CheckStatus, Failure, Outcome, Phase, Rates, generalize};
+use crate::model::{
+    CheckResult, CheckResults, CheckStatus, Failure, Outcome, Phase, ProfileFigures, Rates, generalize,
+};
 use crate::recording::{Attach, Doubt, Entry, Event, Manner, Recording, Terms};
 use checks::{CHECKS, Check, Concern};
 use std::collections::BTreeSet;
@@ -27,6 +30,8 @@ pub struct Findings {
     pub failures: Vec<Failure>,
     /// Only for a racy scenario or a sampler.
     pub rates: Rates,
+    /// Only for a scenario that measures its profile.
+    pub profile: Option<ProfileFigures>,
     /// The fields that the subject's formats have no place for.
     pub lacks: BTreeSet<String>,
     /// Why a trial without a failure is no pass, once it is over.
@@ -81,6 +86,7 @@ impl Findings {
 
     fn add_attach(&mut self, terms: &Terms, entry: &Entry, attach: &Attach) -> Impact {
         self.lacks.extend(attach.stacks().into_iter().flat_map(|answer| answer.fields.lacking()));
+        self.profile = profile::figures(terms, attach).or(self.profile);
         let mut failures = Vec::new();
         let mut is_answer_judged = false;
         for (check, verdict) in verdicts(terms, attach) {
@@ -136,7 +142,7 @@ impl Findings {
             return Impact::Failure;
         }
         if terms.subject.is_some() {
-            self.not_judged = self.why_not_judged();
+            self.not_judged = self.why_not_judged(terms);
         }
         Impact::None
     }
@@ -151,13 +157,19 @@ impl Findings {
     }
 
     /// A subject passes only if an answer of it was found true, and it was killed in the act if it was to be.
-    fn why_not_judged(&self) -> Option<String> {
+    fn why_not_judged(&self, terms: &Terms) -> Option<String> {
         let results = |concern| {
             let checks = CHECKS.iter().filter(move |check| check.concern == concern);
             checks.filter_map(|check| self.checks.get(check.name))
         };
         if let Some(kill) = results(Concern::Kill).next() {
             return kill.reason.clone().filter(|_| kill.status == CheckStatus::NotJudged);
+        }
+        let needs_profile = terms.profile.is_some_and(|profile| !profile.is_optional);
+        if let Some(shares) =
+            results(Concern::Profile).find(|result| needs_profile && result.status == CheckStatus::NotJudged)
+        {
+            return shares.reason.clone();
         }
         if results(Concern::Answer).any(|result| result.status == CheckStatus::Pass) {
             return None;

@@ -3,6 +3,7 @@
 mod aspect;
 mod check;
 mod outcome;
+mod profile;
 mod program;
 mod stack;
 pub mod step;
@@ -11,6 +12,7 @@ mod truth;
 pub use aspect::Aspect;
 pub use check::{CheckResult, CheckResults, CheckStatus, Rates};
 pub use outcome::{Failure, Mismatch, Outcome, Phase, Signature, generalize};
+pub use profile::{ProfileFigures, ProfileTerms, TimeShares, TrueProfile};
 pub use program::{CommandProgram, PYTHON, Program, Script, ScriptProgram};
 pub use stack::{Answer, Fields, Frame, Stack, Stacks, Unmatched, summary};
 pub use step::{Effect, Need, Step};

@@ -1,6 +1,6 @@
 //! What the target says of its own threads. It never comes from our reader.
 
-use super::Frame;
+use super::{Frame, TrueProfile};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -20,6 +20,9 @@ pub struct Truth {
     pub settings: BTreeMap<String, String>,
     /// The complaint of one of the scenario's own health checks.
     pub harm: Option<String>,
+    /// Only after the step `measure_profile`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<TrueProfile>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]

@@ -2,7 +2,7 @@
 
 use super::Window;
 use crate::model::{Answer, Frame, Phase, Possible, Stacks, Truth};
-use crate::os::Ending;
+use crate::os::{Ending, Thread};
 use crate::stats::Rate;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -47,6 +47,21 @@ pub struct Sampling {
     pub spans_steps: bool,
     /// The reported frames whose function the target finds nowhere in its code. `None` if it was not asked.
     pub nonexistent: Option<Vec<Frame>>,
+    /// The time that it was given at the latest checkpoint.
+    #[serde(default)]
+    pub period: SamplingPeriod,
+}
+
+/// A time in which a sampler was attached and at work. A window also covers its start and its end.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct SamplingPeriod {
+    pub duration: Duration,
+    /// The threads of the target's first process.
+    pub target_before: Vec<Thread>,
+    pub target_after: Vec<Thread>,
+    /// The threads of all the subject's processes.
+    pub subject_before: Vec<Thread>,
+    pub subject_after: Vec<Thread>,
 }
 
 /// What is known of the target's stacks during an attach.

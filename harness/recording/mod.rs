@@ -6,11 +6,11 @@ mod attach;
 mod target;
 mod window;
 
-pub use attach::{Attach, Doubt, Knowledge, LostSamples, Manner, Sampling, SubjectRun};
+pub use attach::{Attach, Doubt, Knowledge, LostSamples, Manner, Sampling, SamplingPeriod, SubjectRun};
 pub use target::{TargetEvent, TargetFailure};
 pub use window::{Holds, Motion, Reply, Window};
 
-use crate::model::Aspect;
+use crate::model::{Aspect, ProfileTerms};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, VecDeque};
 
@@ -35,6 +35,8 @@ pub struct Terms {
     pub required_names: RequiredNames,
     /// Only a racy scenario has them.
     pub ceilings: Option<Ceilings>,
+    /// Only a scenario that measures its profile has them.
+    pub profile: Option<ProfileTerms>,
     /// Whether the manifest declares that the tool stops the target while it reads.
     pub declares_pausing: bool,
     /// What the manifest declares that the tool may leave changed.

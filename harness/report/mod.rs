@@ -7,6 +7,7 @@ mod grouping;
 pub mod html;
 pub mod junit;
 pub mod markdown;
+mod profiles;
 mod progress;
 mod score;
 pub mod shards;

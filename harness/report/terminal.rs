@@ -20,7 +20,11 @@ const FULL_ROWS: usize = 25;
 pub fn render(results: &Results) -> String {
     let surprises = results.cases.iter().filter(|case| !case.expected && case.outcome != Outcome::Skip).map(surprise);
     let summary = format!("{} ({:.1} s, seed {})\n", tally(results), results.seconds, results.seed);
+<<<<<<< HEAD
     let sections = [grid(results), scores(results), rates(results), skips(results)]
+=======
+    let sections = [grid(results), rates(results), super::profiles::table_of(results), skips(results)]
+>>>>>>> 4e0b52f (Judge a sampler's shares of time against the target's own timer)
         .into_iter()
         .chain(surprises)
         .chain([unexpected_skips(results), summary]);

@@ -2,7 +2,7 @@
 
 use crate::dap::Debugger;
 use crate::interpreter::{Build, Requirement, Trait};
-use crate::model::{CommandProgram, Effect, Need, Program, Script, Step};
+use crate::model::{CommandProgram, Effect, Need, ProfileTerms, Program, Script, Step};
 use crate::model::{Outcome, Signature};
 use crate::os::Os;
 use crate::subject::Claim;
@@ -112,6 +112,16 @@ impl Scenario {
     pub fn sampling(&self) -> Option<(u64, u64)> {
         self.steps().iter().find_map(|step| match *step {
             Step::KeepAttached { rate, samples } => Some((rate, samples)),
+            _ => None,
+        })
+    }
+
+    /// What a `measure_profile` step holds the sampler to.
+    pub fn profile_terms(&self) -> Option<ProfileTerms> {
+        self.steps().iter().find_map(|step| match *step {
+            Step::MeasureProfile { tolerance, optional } => {
+                Some(ProfileTerms { tolerance: tolerance as f64 / 100.0, is_optional: optional })
+            }
             _ => None,
         })
     }

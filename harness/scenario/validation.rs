@@ -88,6 +88,12 @@ impl ScenarioFile {
         let steps: Vec<&Step> = self.steps.iter().flatten().map(|written| &written.0).collect();
         let start = steps.iter().position(|step| step.has_effect(Effect::StartsSampler));
         let (before, after) = steps.split_at(start.map_or(steps.len(), |index| index + 1));
+        let measures_profile = |step: &&Step| matches!(step, Step::MeasureProfile { .. });
+        forbid(
+            steps.iter().any(measures_profile) && (start.is_none() || !after.is_empty()),
+            "steps",
+            "`measure_profile` judges a sampler at one checkpoint; help: make `keep_attached` the last step",
+        )?;
         forbid(
             after.iter().any(|step| step.has_effect(Effect::StartsSampler)),
             "steps",

@@ -154,6 +154,10 @@ impl RunningSubject<'_> {
         self.processes().into_iter().flat_map(os::threads).all(|thread| thread.state == State::Waiting)
     }
 
+    pub fn threads(&self) -> Vec<os::Thread> {
+        self.processes().into_iter().flat_map(os::threads).collect()
+    }
+
     fn processes(&self) -> Vec<u32> {
         Process::descendants(self.child.keeper())
     }

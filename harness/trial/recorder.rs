@@ -69,6 +69,7 @@ fn terms(plan: &Plan, role: Role, own_changes: BTreeSet<Aspect>) -> Terms {
             RequiredNames::None
         },
         ceilings: scenario.racy.map(|racy| Ceilings { wrong: racy.wrong.0, error: racy.error.0 }),
+        profile: scenario.profile_terms(),
         declares_pausing: manifest.pauses == Some(true),
         declared_changes: manifest.declared_changes(),
         own_changes,
@@ -304,10 +305,10 @@ impl<'a> Recorder<'a> {
             }
         }
         let interval = Duration::from_secs_f64(1.0 / rate as f64);
-        open.let_sample(samples, interval.mul_f64(samples as f64))?;
-        if is_final {
-            open.watch_a_held_target()?;
-        }
+        open.record_period(|open| {
+            open.let_sample(samples, interval.mul_f64(samples as f64))?;
+            if is_final { open.watch_a_held_target() } else { Ok(()) }
+        })?;
         let stops = if mode == Mode::StopAndContinue { rounds * STOPS_PER_ROUND } else { 0 };
         let goes_on = self.stop_and_continue(&mut open, interval, stops);
         if !matches!(goes_on, Ok(true)) {

@@ -2,7 +2,8 @@
 
 use super::attach::OpenAttach;
 use crate::error::Result;
-use crate::recording::Manner;
+use crate::os;
+use crate::recording::{Manner, SamplingPeriod};
 use crate::subject::RunningSubject;
 use std::time::{Duration, Instant};
 
@@ -32,6 +33,23 @@ impl OpenAttach<'_> {
             sampling.became_ready = is_ready;
         }
         Ok(is_ready)
+    }
+
+    /// Records for how much of the time that `wait` takes the sampler and the target had a core.
+    pub fn record_period(&mut self, wait: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let target_threads = |open: &Self| open.attach.windows.first().map(|window| os::threads(window.pid));
+        let subject_threads = |open: &Self| open.subject.as_ref().map(RunningSubject::threads);
+        let start = Instant::now();
+        let target_before = target_threads(self).unwrap_or_default();
+        let subject_before = subject_threads(self).unwrap_or_default();
+        wait(self)?;
+        let target_after = target_threads(self).unwrap_or_default();
+        let subject_after = subject_threads(self).unwrap_or_default();
+        let duration = start.elapsed();
+        if let Manner::Sampler(sampling) = &mut self.attach.manner {
+            sampling.period = SamplingPeriod { duration, target_before, target_after, subject_before, subject_after };
+        }
+        Ok(())
     }
 
     /// Returns once `at_least` has passed and the sampler has slept `waits` times, or has worked long enough without.

@@ -15,4 +15,5 @@ steps:
           a1()
           b1()
   - busy: alternate
+  - measure_profile: {tolerance: 15, optional: true}
   - keep_attached: {rate: 2000, samples: 1000}

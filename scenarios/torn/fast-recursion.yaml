@@ -8,4 +8,5 @@ steps:
           if depth:
               descend(depth - 1)
   - busy: "lambda: descend(60)"
+  - measure_profile: {tolerance: 15, optional: true}
   - keep_attached: {rate: 2000, samples: 1000}

@@ -8,4 +8,5 @@ steps:
           for _ in range(100_000):
               pass
   - busy: compute
+  - measure_profile: {tolerance: 15, optional: true}
   - keep_attached: {rate: 2000, samples: 1000}

@@ -17,4 +17,5 @@ steps:
           next(one)
           next(other)
   - busy: switch
+  - measure_profile: {tolerance: 15, optional: true}
   - keep_attached: {rate: 2000, samples: 1000}

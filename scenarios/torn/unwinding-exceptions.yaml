@@ -13,4 +13,5 @@ steps:
           except KeyError:
               succeed()
   - busy: attempt
+  - measure_profile: {tolerance: 15, optional: true}
   - keep_attached: {rate: 2000, samples: 1000}

@@ -11,12 +11,14 @@ mod lost_samples;
 mod memory;
 mod plausibility;
 mod release;
+mod sample_count;
 mod samples;
 mod stacks;
 mod stalls;
 mod state;
 mod tasks;
 mod thread_names;
+mod time_shares;
 
 use super::verdict::Verdict;
 use crate::recording::{Attach, Terms};
@@ -35,6 +37,8 @@ pub enum Concern {
     Answer,
     /// Whether the subject was killed while it held the target. A case that is about that passes only if it was.
     Kill,
+    /// Whether a profile's shares of time are true. A case that is about that passes only if they were judged.
+    Profile,
     /// How the subject behaves, and what it does to the target.
     Conduct,
 }
@@ -58,4 +62,6 @@ pub static CHECKS: &[Check] = &[
     Check { name: "state", concern: Concern::Conduct, run: state::check },
     Check { name: "memory", concern: Concern::Conduct, run: memory::check },
     Check { name: "stalls", concern: Concern::Conduct, run: stalls::check },
+    Check { name: "sample-count", concern: Concern::Conduct, run: sample_count::check },
+    Check { name: "time-shares", concern: Concern::Profile, run: time_shares::check },
 ];

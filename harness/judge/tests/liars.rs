@@ -1,6 +1,7 @@
 //! For each check, subjects that only it catches. Each is a recording that passes, with one thing spoiled.
 
 use super::judged;
+use super::profiles::{self, measured, sampled};
 use super::recordings::*;
 use crate::judge::checks::CHECKS;
 use crate::model::{Answer, Aspect, CheckStatus, Unmatched};
@@ -139,6 +140,24 @@ static LIARS: &[Liar] = &[
         it.window().holds = Holds { looks: 100, stopped: 99, stopped_idly: 0 }
     }),
     liar("stalls", "from running", dump, |it| it.window().holds = Holds { looks: 100, stopped: 90, stopped_idly: 90 }),
+    liar("sample-count", "too few", measured, |it| sampled(it, "? a:10 loop:3 x1")),
+    liar("sample-count", "too few", measured, |it| sampled(it, "? a:10 loop:3 x1 | ? b:20 loop:4 x1 | ? loop:3 x1")),
+    liar("sample-count", "too few", measured, |it| sampled(it, "? a:10 loop:3 x70 | ? b:20 loop:4 x25 | ? loop:3 x5")),
+    liar("sample-count", "too few", profiles::with_many_lines, profiles::count_each_sample_ten_times),
+    liar("sample-count", "more samples", measured, |it| {
+        it.answer().stacks.iter_mut().for_each(|stack| stack.count *= 2)
+    }),
+    liar("sample-count", "more samples", measured, |it| it.sampling().rate = 100),
+    liar("time-shares", "are false", measured, |it| sampled(it, "? loop:3 x1000")),
+    liar("time-shares", "are false", measured, |it| sampled(it, "? a:10 loop:3 x1000")),
+    liar("time-shares", "are false", measured, |it| {
+        sampled(it, "? a:10 loop:3 x333 | ? b:20 loop:4 x333 | ? loop:3 x333")
+    }),
+    liar("time-shares", "are false", measured, |it| {
+        sampled(it, "? a:10 loop:3 x500 | ? b:20 loop:4 x250 | ? loop:3 x250")
+    }),
+    liar("time-shares", "are false", measured, |it| sampled(it, "? b:20 loop:4 x250 | ? loop:3 x50")),
+    liar("time-shares", "are false", measured, profiles::mark_the_commonest_stack_as_cut),
 ];
 
 #[test]

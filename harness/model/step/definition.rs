@@ -24,6 +24,7 @@ pub enum Step {
     Threads { count: u64, depth: u64, name: String },
     Fork { method: StartMethod, workers: u64 },
     Busy { call: String, threads: u64 },
+    MeasureProfile { tolerance: u64, optional: bool },
     Churn { threads: u64 },
     Signals,
     Tasks { count: u64, chained: bool },
@@ -136,6 +137,9 @@ impl Step {
             Self::Fork { method: StartMethod::Spawn | StartMethod::Forkserver, .. } | Self::Relaunch { .. } => {
                 vec![Need::PlainExecutable]
             }
+            Self::MeasureProfile { .. } => {
+                vec![Need::After(Effect::StartsMovingThreads), Need::NotAfter(Effect::StartsSampler)]
+            }
             Self::Damage { .. } => vec![Need::After(Effect::CopiesInterpreter)],
             _ => Vec::new(),
         };
@@ -155,6 +159,7 @@ impl Step {
             | Self::Dlmopen { .. }
             | Self::MapPage { .. }
             | Self::MapFile { .. }
+            | Self::MeasureProfile { .. }
             | Self::FillHoles => &[Effect::MapsMemory],
             Self::Threads { .. } => &[Effect::StartsParkedThreads],
             Self::Fork { .. } => &[Effect::StartsProcesses],

@@ -53,6 +53,7 @@ const LIBRARY: Parameter = text("library", Otherwise::Required);
 const OFFSET: Parameter =
     Parameter { name: "offset", takes: Type::Number { least: 0, most: 1 << 40 }, otherwise: Otherwise::Omitted };
 const CHAINED: Parameter = Parameter { name: "chained", takes: Type::Flag, otherwise: Otherwise::Is("false") };
+const OPTIONAL: Parameter = Parameter { name: "optional", takes: Type::Flag, otherwise: Otherwise::Is("false") };
 const WAYS_TO_RELAUNCH: &[&str] = &[
     "exec",
     "copy",
@@ -102,6 +103,11 @@ pub static KINDS: &[Kind] = &[
         "busy",
         &[text("call", Otherwise::Required), number("threads", 1000, "1")],
         "call a function for ever in new threads, which are judged by the stacks that are possible",
+    ),
+    kind(
+        "measure_profile",
+        &[number("tolerance", 100, "10"), OPTIONAL],
+        "measure where the busy threads spend their time; a sampler may misplace `tolerance` percent of it",
     ),
     kind("churn", &[number("threads", 1000, "4")], "start and end threads without pause"),
     kind("signals", &[], "flood the target with queued signals; losing one is harm"),

@@ -14,6 +14,7 @@ mod inputs;
 mod liars;
 mod minimize;
 mod outputs;
+mod profiles;
 mod projects;
 mod reading;
 mod reports;
@@ -41,6 +42,7 @@ fn main() -> std::process::ExitCode {
         liars::TESTS,
         minimize::TESTS,
         outputs::TESTS,
+        profiles::TESTS,
         projects::TESTS,
         reading::TESTS,
         reports::TESTS,
