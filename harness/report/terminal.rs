@@ -2,6 +2,7 @@
 
 use super::checks;
 use super::grouping::{Column, column, columns, grouped};
+use super::profiles;
 use super::score::Score;
 use super::wording::{account, cell, tally, title};
 use crate::model::Outcome;
@@ -20,11 +21,7 @@ const FULL_ROWS: usize = 25;
 pub fn render(results: &Results) -> String {
     let surprises = results.cases.iter().filter(|case| !case.expected && case.outcome != Outcome::Skip).map(surprise);
     let summary = format!("{} ({:.1} s, seed {})\n", tally(results), results.seconds, results.seed);
-<<<<<<< HEAD
-    let sections = [grid(results), scores(results), rates(results), skips(results)]
-=======
-    let sections = [grid(results), rates(results), super::profiles::table_of(results), skips(results)]
->>>>>>> 4e0b52f (Judge a sampler's shares of time against the target's own timer)
+    let sections = [grid(results), scores(results), rates(results), profiles::table_of(results), skips(results)]
         .into_iter()
         .chain(surprises)
         .chain([unexpected_skips(results), summary]);
