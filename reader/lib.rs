@@ -36,7 +36,10 @@ mod owners;
 mod profile;
 mod reader;
 mod sampling;
+#[doc(hidden)]
+pub mod strands;
 pub mod target;
+mod tasks;
 
 pub use cpython::{Candidate, Role, Version, survey};
 pub use dump::{Dump, Frame, Local, NativeThread, Runtime, Thread};
@@ -44,6 +47,7 @@ pub use error::{Denial, Error, Result};
 pub use native::{MergedDump, MergedFrame, MergedThread, NativeFrame, UnwindStop};
 pub use profile::{Profile, StackCount};
 pub use reader::Reader;
+pub use tasks::{Task, Tasks};
 
 #[cfg(test)]
 mod tests {

@@ -1,11 +1,13 @@
 //! A bundle: a folder that holds one failure, for a person to read and for `replay` to run.
 
+mod diagnosed;
 mod lacks;
 mod open;
 mod readme;
 mod redaction;
 mod repro;
 
+pub use diagnosed::write_diagnosis;
 pub use open::Bundle;
 
 use crate::error::{Context, Error, Result};

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::files::PendingFile;
 use crate::text::one_line;
 use latchrig_reader::target::{Process, Recorder, Target};
-use latchrig_reader::{Dump, Frame, MergedDump, Reader};
+use latchrig_reader::{Dump, Frame, MergedDump, Reader, Task};
 use serde::Serialize;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -28,6 +28,9 @@ pub struct Args {
     /// Also show each Python frame's arguments and locals, which may hold secrets. It implies --pause
     #[arg(long)]
     locals: bool,
+    /// Also show asyncio tasks and greenlets, with their stacks and what each awaits
+    #[arg(long)]
+    tasks: bool,
     /// Wait this long for a process that is still starting
     #[arg(long, value_name = "T", value_parser = values::duration)]
     wait: Option<Duration>,
@@ -55,13 +58,49 @@ impl Args {
         }
         let source = Source::Process(pid?);
         Some((
-            Self { source, pause, native: false, locals: false, wait: None, subprocesses: false, snapshot: None },
+            Self {
+                source,
+                pause,
+                native: false,
+                locals: false,
+                tasks: false,
+                wait: None,
+                subprocesses: false,
+                snapshot: None,
+            },
             json,
         ))
     }
 }
 
 /// What was read of one process.
+#[derive(Serialize)]
+struct Reading {
+    #[serde(flatten)]
+    stacks: Stacks,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tasks: Option<Vec<Task>>,
+}
+
+impl Reading {
+    fn read(target: Arc<dyn Target>, args: &Args) -> latchrig_reader::Result<Self> {
+        // A running thread frees its locals at any moment.
+        let mut reader = Reader::new(target)?.pausing(args.pause || args.locals).with_locals(args.locals);
+        let mut stacks =
+            if args.native { Stacks::Merged(reader.dump_native()?) } else { Stacks::Python(reader.dump()?) };
+        if !args.tasks {
+            return Ok(Self { stacks, tasks: None });
+        }
+        let found = reader.tasks()?;
+        stacks.warnings().extend(found.warnings);
+        Ok(Self { stacks, tasks: Some(found.tasks) })
+    }
+
+    fn text(&self) -> String {
+        self.stacks.text() + &self.tasks.as_deref().map(dump_text::tasks).unwrap_or_default()
+    }
+}
+
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Stacks {
@@ -70,12 +109,6 @@ enum Stacks {
 }
 
 impl Stacks {
-    fn read(target: Arc<dyn Target>, args: &Args) -> latchrig_reader::Result<Self> {
-        // A running thread frees its locals at any moment.
-        let mut reader = Reader::new(target)?.pausing(args.pause || args.locals).with_locals(args.locals);
-        if args.native { reader.dump_native().map(Self::Merged) } else { reader.dump().map(Self::Python) }
-    }
-
     fn pid(&self) -> u32 {
         match self {
             Self::Python(dump) => dump.pid,
@@ -112,9 +145,9 @@ impl Stacks {
 #[derive(Serialize)]
 struct Answer {
     #[serde(flatten)]
-    first: Stacks,
+    first: Reading,
     #[serde(skip_serializing_if = "Option::is_none")]
-    subprocesses: Option<Vec<Stacks>>,
+    subprocesses: Option<Vec<Reading>>,
 }
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
@@ -137,9 +170,9 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         }
     };
     let dumps = || std::iter::once(&answer.first).chain(answer.subprocesses.iter().flatten());
-    output.answer(&answer, || dumps().map(Stacks::text).collect::<Vec<_>>().join("\n"))?;
+    output.answer(&answer, || dumps().map(Reading::text).collect::<Vec<_>>().join("\n"))?;
     let dumps = std::iter::once(&mut answer.first).chain(answer.subprocesses.iter_mut().flatten());
-    for warning in dumps.flat_map(Stacks::warnings) {
+    for warning in dumps.flat_map(|reading| reading.stacks.warnings()) {
         output.note(&format!("warning: {}", one_line(warning)));
     }
     Ok(Exit::AsExpected)
@@ -150,22 +183,22 @@ fn once_started(args: &Args, mut attempt: impl FnMut() -> latchrig_reader::Resul
     let deadline = Instant::now() + wait;
     // A runtime is live before it has begun the program. That is an answer only once the wait is over.
     source::once_started(wait, || match attempt()? {
-        early if Instant::now() < deadline && !early.first.has_begun() => {
-            Err(latchrig_reader::Error::NotInitialized { pid: early.first.pid(), candidates: String::new() })
+        early if Instant::now() < deadline && !early.first.stacks.has_begun() => {
+            Err(latchrig_reader::Error::NotInitialized { pid: early.first.stacks.pid(), candidates: String::new() })
         }
         answer => Ok(answer),
     })
 }
 
 fn read(target: Arc<dyn Target>, args: &Args) -> latchrig_reader::Result<Answer> {
-    Ok(Answer { first: Stacks::read(target, args)?, subprocesses: None })
+    Ok(Answer { first: Reading::read(target, args)?, subprocesses: None })
 }
 
 /// The first Python process of the tree stands in for a root that is only a launcher.
 fn read_tree(root: u32, args: &Args) -> latchrig_reader::Result<Answer> {
     let (mut dumps, mut warnings, mut refusal) = (Vec::new(), Vec::new(), None);
     for pid in std::iter::once(root).chain(Process::descendants(root)) {
-        match Process::open(pid).and_then(|process| Stacks::read(Arc::new(process), args)) {
+        match Process::open(pid).and_then(|process| Reading::read(Arc::new(process), args)) {
             Ok(dump) => dumps.push(dump),
             Err(error) if source::is_bystander(&error) => {
                 if matches!(error, latchrig_reader::Error::NotInitialized { .. }) {
@@ -183,7 +216,7 @@ fn read_tree(root: u32, args: &Args) -> latchrig_reader::Result<Answer> {
         return Err(refusal.unwrap_or(latchrig_reader::Error::NotPython { pid: root }));
     }
     let mut first = dumps.remove(0);
-    first.warnings().extend(warnings);
+    first.stacks.warnings().extend(warnings);
     Ok(Answer { first, subprocesses: Some(dumps) })
 }
 

@@ -1,7 +1,7 @@
 //! A dump as text.
 
 use crate::text::one_line;
-use latchrig_reader::{Dump, Frame, MergedDump, MergedFrame, MergedThread, Runtime};
+use latchrig_reader::{Dump, Frame, MergedDump, MergedFrame, MergedThread, Runtime, Task};
 
 pub fn python_stacks(dump: &Dump) -> String {
     let mut lines = Vec::new();
@@ -26,6 +26,24 @@ pub fn merged_stacks(dump: &MergedDump) -> String {
     let mut lines: Vec<_> = dump.runtimes.iter().map(|runtime| process_heading(dump.pid, runtime)).collect();
     lines.extend(dump.threads.iter().flat_map(merged_thread));
     lines.join("\n") + "\n"
+}
+
+pub fn tasks(tasks: &[Task]) -> String {
+    if tasks.is_empty() {
+        return "\nNo asyncio task or greenlet\n".into();
+    }
+    Vec::from_iter(tasks.iter().flat_map(task)).join("\n") + "\n"
+}
+
+fn task(task: &Task) -> Vec<String> {
+    let mut heading = format!("{} \"{}\"", if task.kind == "task" { "Task" } else { "Greenlet" }, task.name);
+    heading.extend(task.tid.map(|tid| format!(" on thread {tid}")));
+    heading.extend(task.running.then_some(", running"));
+    heading.extend(task.awaits.as_ref().map(|awaited| format!(", waiting for {awaited}")));
+    let mut lines = vec![String::new(), one_line(&heading)];
+    lines.extend(task.frames.iter().flat_map(python_frame));
+    lines.extend(task.awaited_by.iter().map(|name| format!("    (awaited by \"{}\")", one_line(name))));
+    lines
 }
 
 fn merged_thread(thread: &MergedThread) -> Vec<String> {

@@ -3,6 +3,7 @@
 mod bisect;
 mod campaign;
 mod completions;
+mod diagnose;
 mod doctor;
 mod dump;
 mod dump_text;
@@ -53,6 +54,8 @@ enum Command {
     Bisect(bisect::Args),
     /// Print the Python stack of every thread of a process, core file or snapshot
     Dump(dump::Args),
+    /// Say whether a running process is stuck, and who waits for whom
+    Diagnose(diagnose::Args),
     /// Sample the stacks of a process until it exits, the time is up, or Ctrl-C
     Sample(sample::Args),
     /// List each mapping that could pass for Python as live, dormant, fragment or decoy, with the evidence
@@ -97,6 +100,7 @@ impl Command {
             Self::Schema(args) => schema::execute(&args),
             Self::Completions(args) => completions::execute(&args, output),
             Self::Dump(args) => dump::execute(&args, output),
+            Self::Diagnose(args) => diagnose::execute(&args, output),
             Self::Sample(args) => sample::execute(&args, output),
         }
     }

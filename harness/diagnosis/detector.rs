@@ -1,8 +1,9 @@
 //! When silence is a hang. Time that the target spends waiting for a processor does not count against it.
 
-use super::verdict::{self, Diagnosis, Verdict};
-use super::{Look, pause};
-use crate::os::{Census, time_suspended};
+use super::changes::time_given;
+use super::look::{Look, Tree};
+use super::{Diagnosis, Verdict, pause};
+use crate::os::{Census, Death, interrupt, time_suspended};
 use std::time::{Duration, Instant};
 
 /// A target that shows progress gets this many timeouts in all.
@@ -23,6 +24,7 @@ pub struct HangDetector {
     suspended: Duration,
     /// Taken halfway through the silence.
     first: Option<Look>,
+    deaths: Vec<Death>,
 }
 
 impl HangDetector {
@@ -37,6 +39,7 @@ impl HangDetector {
             due: start + timeout / 2,
             suspended: time_suspended(),
             first: None,
+            deaths: Vec::new(),
         }
     }
 
@@ -46,7 +49,12 @@ impl HangDetector {
         Self { trusts_waking: true, ..self }
     }
 
-    pub fn limit(&self) -> Duration {
+    /// The processes of the tree that signals have killed. One of them may have taken with it what others wait for.
+    pub fn note_deaths(&mut self, deaths: &[Death]) {
+        deaths.clone_into(&mut self.deaths);
+    }
+
+    fn limit(&self) -> Duration {
         self.timeout * EXTENSIONS
     }
 
@@ -99,19 +107,20 @@ impl HangDetector {
     }
 
     fn examine(&mut self) -> Option<Diagnosis> {
-        let (now, window) = (Look::at(self.root), self.timeout / 2);
+        let (tree, window) = (Tree::Below(self.root), self.timeout / 2);
         let Some(first) = self.first.take() else {
-            (self.first, self.due) = (Some(now), Instant::now() + window);
+            self.first = Some(Look::first(tree));
+            self.due = Instant::now() + window;
             return None;
         };
-        let is_starved = time_given(&first.census, &now.census) < window.mul_f64(0.75);
-        if is_starved && self.elapsed() < self.limit().max(FOR_THE_STARVED) {
-            (self.first, self.due) = (Some(first), Instant::now() + window / 2);
+        if is_starved(&first, tree, window) && self.elapsed() < self.limit().max(FOR_THE_STARVED) {
+            self.first = Some(first);
+            self.due = Instant::now() + window / 2;
             return None;
         }
-        let diagnosis = verdict::diagnose(first, now);
-        let is_alive = diagnosis.verdict == Verdict::Progressing || (self.trusts_waking && diagnosis.woke());
-        if is_alive && !self.is_over() {
+        let diagnosis = Diagnosis::of(first, Look::second(tree), &self.deaths);
+        let is_polling = diagnosis.verdict == Verdict::Waiting && diagnosis.has_woken;
+        if (diagnosis.may_finish || (self.trusts_waking && is_polling)) && !self.is_over() {
             self.reset();
             return None;
         }
@@ -120,22 +129,42 @@ impl HangDetector {
 
     /// For a target whose time is already up.
     pub fn examine_now(root: u32) -> Diagnosis {
-        let first = Look::at(root);
-        pause(SHORT_WINDOW);
-        verdict::diagnose(first, Look::at(root))
+        examine_for(Tree::Below(root), SHORT_WINDOW, &[])
+    }
+
+    /// For a target that has printed until the limit. Its output may be only a heartbeat beside a deadlock.
+    pub fn examine_at_the_limit(&self) -> Diagnosis {
+        let mut diagnosis = examine_for(Tree::Below(self.root), SHORT_WINDOW, &self.deaths);
+        if diagnosis.verdict != Verdict::Deadlocked {
+            let limit = humantime::format_duration(self.limit());
+            diagnosis.overrule(
+                Verdict::Progressing,
+                vec![format!("it was given {limit}; if it needs longer, raise the timeout")],
+            );
+        }
+        diagnosis
+    }
+
+    /// For a process that we did not start, and its descendants.
+    pub fn examine_process(pid: u32, window: Duration) -> Diagnosis {
+        examine_for(Tree::From(pid), window, &[])
     }
 }
 
-/// How much of the time between two censuses the tree was free to use.
-pub(super) fn time_given(before: &Census, after: &Census) -> Duration {
-    let (mut longest_queue, mut computed) = (Duration::ZERO, Duration::ZERO);
-    for change in verdict::changes(before, after) {
-        longest_queue = longest_queue.max(change.queued);
-        computed += change.computed;
-        // The kernel adds to a thread's time in the queue only once its turn has come.
-        if change.is_starved() {
-            return Duration::ZERO;
-        }
+/// It waits on while the tree is kept from running, up to a limit.
+fn examine_for(tree: Tree, window: Duration, deaths: &[Death]) -> Diagnosis {
+    let first = Look::first(tree);
+    pause(window);
+    while is_starved(&first, tree, window)
+        && first.census.taken.elapsed() < window * EXTENSIONS
+        && !interrupt::requested()
+    {
+        pause(window / 2);
     }
-    (after.taken - before.taken).saturating_sub(longest_queue).max(computed)
+    Diagnosis::of(first, Look::second(tree), deaths)
+}
+
+/// Whether the tree has been free to run for much less than `window` since the first look.
+fn is_starved(first: &Look, tree: Tree, window: Duration) -> bool {
+    time_given(&first.census, &Census::of(&tree.pids())) < window.mul_f64(0.75)
 }

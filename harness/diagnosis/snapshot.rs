@@ -1,9 +1,12 @@
 //! The evidence that is taken from a failing tree before any of it is ended.
 
-use super::{Diagnosis, Look, MAX_PROCESSES, native, pause, signal_names};
-use crate::os::{Census, Member};
+use super::look::{Look, MAX_PROCESSES, Tree};
+use super::{Diagnosis, Document, pause, signal_names};
+use crate::os::Census;
 use crate::redaction::Secrets;
 use crate::text::{excerpt, one_line, shell_line, table};
+use latchrig_reader::strands::Strand;
+use latchrig_reader::{MergedDump, MergedThread};
 use std::fmt::Write;
 use std::io::Read;
 use std::path::Path;
@@ -15,8 +18,7 @@ const WINDOW: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_CRASH_LOG: u64 = 1 << 20;
 const MAX_FRAMES: usize = 200;
-const SUSPECTS: usize = 3;
-const FRAMES_OF_A_SUSPECT: usize = 8;
+const MAX_STACKS: usize = 5000;
 
 #[derive(Debug, Default)]
 pub struct FailureSnapshot {
@@ -29,44 +31,61 @@ pub struct FailureSnapshot {
 }
 
 impl FailureSnapshot {
-    /// Of the descendants of `root`. Native stacks can take seconds, so only a `thorough` look has them.
+    /// Of the descendants of `root`. Only a `thorough` look has the native stacks of every process.
     pub fn take(root: u32, diagnosis: Option<Diagnosis>, thorough: bool, secrets: &Secrets) -> Self {
-        let (suspects, looks) = match diagnosis {
-            Some(diagnosis) => (diagnosis.suspects, diagnosis.looks),
-            None if !thorough => return Self::default(),
-            None => {
-                let first = Look::at(root);
+        match diagnosis {
+            Some(diagnosis) => Self::of_hang(diagnosis, thorough, secrets),
+            None if thorough => {
+                let first = Look::first(Tree::Below(root));
                 pause(if first.census.members.is_empty() { Duration::ZERO } else { WINDOW });
-                (Vec::new(), [first, Look::at(root)])
+                Self::of_looks([first, Look::first(Tree::Below(root))], true, secrets)
             }
-        };
-        let last = &looks[usize::from(!looks[1].census.members.is_empty())];
+            None => Self::default(),
+        }
+    }
+
+    pub fn of_hang(mut diagnosis: Diagnosis, thorough: bool, secrets: &Secrets) -> Self {
+        let document = diagnosis.document(true);
+        let mut snapshot = Self::of_looks(diagnosis.looks, thorough, secrets);
+        snapshot.add_document(&document, secrets);
+        snapshot
+    }
+
+    /// Adds `diagnosis.json`, and the innermost calls of those that it names.
+    pub fn add_document(&mut self, document: &Document, secrets: &Secrets) {
+        self.suspects = secrets.hide(&document.innermost_calls());
+        self.files.insert(0, ("diagnosis.json".into(), document.json(secrets)));
+    }
+
+    fn of_looks(mut looks: [Look; 2], with_native: bool, secrets: &Secrets) -> Self {
+        let start = looks[0].census.taken;
+        let censuses = looks.iter().map(|look| threads(&look.census, start)).collect();
+        let last = &mut looks[usize::from(!looks[1].census.members.is_empty())];
         if last.census.members.is_empty() {
             return Self::default();
         }
-        let mut members: Vec<_> = last.census.members.iter().filter(|_| thorough).collect();
-        members.sort_by_key(|member| !member.threads.iter().any(|thread| suspects.contains(&thread.tid)));
         let deadline = Instant::now() + PATIENCE;
-        let of_member =
-            |member: &&Member| format!("process {}\n{}\n", member.pid, native::stacks(member.pid, deadline));
-        let native: String = members.iter().take(MAX_PROCESSES).map(of_member).collect();
-        let tree = tree(&last.census, root, secrets);
+        let pids: Vec<_> = last.census.members.iter().map(|member| member.pid).take(MAX_PROCESSES).collect();
+        for pid in pids.into_iter().take_while(|_| with_native && Instant::now() < deadline) {
+            last.read_native(pid);
+        }
+        let tree = tree(&last.census, secrets);
         let files = [
             ("processes.txt", tree.clone()),
-            ("threads.txt", looks.iter().map(|look| threads(&look.census, looks[0].census.taken)).collect()),
+            ("threads.txt", censuses),
             ("python-stacks.txt", python_stacks(last)),
-            ("native-stacks.txt", native.clone()),
+            ("native-stacks.txt", last.native.iter().map(|(&pid, dump)| native_stacks(pid, dump)).collect()),
         ];
         let files = files.into_iter().filter(|(_, text)| !text.is_empty());
         Self {
             tree: secrets.hide(&tree),
-            suspects: secrets.hide(&innermost_calls(last, &suspects, &native)),
+            suspects: String::new(),
             files: files.map(|(name, text)| (name.into(), secrets.hide(&text))).collect(),
         }
     }
 
     pub fn tree(root: u32, secrets: &Secrets) -> String {
-        tree(&Census::take(root), root, secrets)
+        tree(&Census::take(root), secrets)
     }
 
     /// Adds the logs that a JVM in any of `pids` wrote as it crashed.
@@ -90,12 +109,14 @@ pub(super) fn without_environment(log: &str) -> String {
     kept.collect()
 }
 
-fn tree(census: &Census, root: u32, secrets: &Secrets) -> String {
+fn tree(census: &Census, secrets: &Secrets) -> String {
     const MAX_INDENT: usize = 20;
     let children = |parent, depth| {
         census.members.iter().rev().filter(move |member| member.parent == parent).map(move |member| (member, depth))
     };
-    let (mut text, mut pending) = (String::new(), Vec::from_iter(children(root, 0)));
+    let roots = census.members.iter().rev().filter(|member| census.member(member.parent).is_none());
+    let mut pending: Vec<_> = roots.map(|member| (member, 0)).collect();
+    let mut text = String::new();
     for _ in &census.members {
         let Some((member, depth)) = pending.pop() else { break };
         // Before it is cut short, or half a secret would be left.
@@ -111,7 +132,7 @@ fn threads(census: &Census, start: Instant) -> String {
     let mut rows = vec![heading.map(String::from).to_vec()];
     rows.extend(census.threads().map(|(member, thread)| {
         let [computed, queued] = [thread.computed, thread.queued].map(|time| format!("{:.3} s", time.as_secs_f64()));
-        let (state, waits) = (format!("{:?}", member.activity(thread)).to_lowercase(), thread.waits.to_string());
+        let (state, waits) = (format!("{:?}", thread.state).to_lowercase(), thread.waits.to_string());
         let [blocked, pending] = [thread.blocked, thread.pending].map(signal_names);
         let name = thread.name.clone();
         vec![member.pid.to_string(), thread.tid.to_string(), name, state, computed, queued, waits, blocked, pending]
@@ -123,24 +144,36 @@ fn indented(lines: impl Iterator<Item = impl ToString>) -> String {
     lines.map(|line| format!("    {}\n", excerpt(&one_line(&line.to_string()), 1))).collect()
 }
 
-fn python_stacks(look: &Look) -> String {
-    let threads = look.census.threads().filter(|(_, thread)| !look.frames(thread.tid).is_empty());
-    let stack = |(member, thread)| {
-        let (who, frames) = (one_line(&look.who(member, thread)), look.frames(thread.tid));
-        let rest = frames.len().checked_sub(MAX_FRAMES).map(|rest| format!("[{rest} more]"));
-        format!("{who}\n{}{}\n", indented(frames.iter().take(MAX_FRAMES)), indented(rest.iter()))
-    };
-    threads.map(stack).collect()
+/// A heading, and then the frames. Of a very deep stack it shows only the innermost.
+fn stack(heading: &str, frames: &[impl ToString]) -> String {
+    let rest = frames.len().checked_sub(MAX_FRAMES + 1).map(|rest| format!("[{} more]", rest + 1));
+    let lines = frames.iter().take(MAX_FRAMES).map(ToString::to_string).chain(rest);
+    format!("{}\n{}\n", one_line(heading), indented(lines))
 }
 
-fn innermost_calls(look: &Look, suspects: &[u32], native: &str) -> String {
-    let found = suspects.iter().filter_map(|&tid| look.census.threads().find(|(_, thread)| thread.tid == tid));
-    let calls = |(member, thread)| {
-        let who = one_line(&look.who(member, thread));
-        let python = indented(look.frames(thread.tid).iter().take(FRAMES_OF_A_SUSPECT));
-        let native = indented(native::frames_of(native, thread.tid).take(FRAMES_OF_A_SUSPECT));
-        let parts = [("Python", python), ("native", native)].into_iter().filter(|(_, lines)| !lines.is_empty());
-        parts.map(|(kind, lines)| format!("{who}, {kind}:\n{lines}")).collect::<String>()
+fn python_stacks(look: &Look) -> String {
+    let of_strand = |pid: u32, strand: &Strand| {
+        let thread = strand.tid.map(|tid| format!(", thread {tid}")).unwrap_or_default();
+        let wait = strand.wait.as_ref().map(|wait| format!(", waiting for {wait}")).unwrap_or_default();
+        stack(&format!("{} \"{}\" (process {pid}{thread}){wait}", strand.kind.noun(), strand.name), &strand.frames)
     };
-    found.take(SUSPECTS).map(calls).collect()
+    let strands = look.strands.iter().flat_map(|(&pid, strands)| strands.iter().map(move |strand| (pid, strand)));
+    strands
+        .filter(|(_, strand)| !strand.frames.is_empty())
+        .take(MAX_STACKS)
+        .map(|(pid, strand)| of_strand(pid, strand))
+        .collect()
+}
+
+fn native_stacks(pid: u32, dump: &latchrig_reader::Result<MergedDump>) -> String {
+    let of_thread = |thread: &MergedThread| {
+        let tid = thread.tid.map(|tid| format!(" {tid}")).unwrap_or_default();
+        let stop = thread.unwind_stopped.as_ref().map(|stop| format!(" (native frames end early: {})", stop.reason));
+        let name = thread.name.as_deref().unwrap_or_default();
+        stack(&format!("thread{tid} \"{name}\" of process {pid}{}", stop.unwrap_or_default()), &thread.frames)
+    };
+    match dump {
+        Ok(dump) => dump.threads.iter().map(of_thread).collect(),
+        Err(error) => format!("process {pid} has no native stacks: {}\n\n", one_line(&error.to_string())),
+    }
 }

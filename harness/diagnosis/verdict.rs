@@ -1,17 +1,18 @@
-//! From two looks at a tree to a cause. It goes by counters, since a share of the processor says nothing under load.
+//! From two looks at a tree to a verdict, with the threads at fault and a sentence that says why.
 
-use super::{Look, memory, pause, python_threads, signal_names};
-use crate::os::{Activity, Census, Member, Thread};
+use super::changes::{Change, changes};
+use super::graph::{Activity, Graph, KnotKind, NodeId};
+use super::look::Look;
+use super::signal_names;
+use crate::os::{Census, Death, State};
 use latchrig_reader::Frame;
-use std::collections::HashMap;
-use std::time::Duration;
+use latchrig_reader::strands::Kind;
+use std::collections::BTreeSet;
 
-/// Of the threads that a verdict rests on, this many are named.
+/// Of the threads that a verdict rests on, this many get a line each.
 const NAMED: usize = 8;
 /// Where debugpy holds a process until a client has set up its session.
 const DEBUGGER_WAITS: [&str; 3] = ["wait_for_ready_to_run", "wait_for_client", "block_until_configuration_done"];
-/// A thread that waits in one of these is idle, or waits for another thread to finish.
-const IDLING_FILES: [&str; 3] = ["/threading.py", "/queue.py", "/concurrent/futures/thread.py"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -19,7 +20,7 @@ pub enum Verdict {
     AwaitingDebugger,
     Spinning,
     Deadlocked,
-    /// For input, a timer or another process.
+    /// For input, a timer or another process. It is also the verdict where the evidence does not settle it.
     Waiting,
     Progressing,
     /// There was no census to be had.
@@ -40,261 +41,275 @@ impl Verdict {
         };
         format!("the target stopped making progress{cause}")
     }
+
+    pub fn is_stuck(self) -> bool {
+        matches!(self, Self::Stopped | Self::AwaitingDebugger | Self::Spinning | Self::Deadlocked)
+    }
 }
 
-pub struct Diagnosis {
+/// What the evidence of two looks amounts to.
+#[derive(Debug)]
+pub(super) struct Conclusion {
     pub verdict: Verdict,
-    /// One line for each thing that the verdict rests on.
-    pub findings: Vec<String>,
-    /// The threads that those lines name.
-    pub(super) suspects: Vec<u32>,
-    pub(super) looks: [Look; 2],
+    pub summary: String,
+    /// Further things that the verdict rests on, a line each.
+    pub notes: Vec<String>,
+    /// Those at fault. Where nothing is stuck, those that the summary speaks of.
+    pub parties: Vec<Party>,
+    /// Whether the program as a whole may still get to its end.
+    pub may_finish: bool,
+    /// Whether any thread has run.
+    pub has_woken: bool,
 }
 
-impl Diagnosis {
-    /// Whether it is waiting in a loop, and not in one call.
-    pub(super) fn woke(&self) -> bool {
-        let [before, after] = &self.looks;
-        self.verdict == Verdict::Waiting && changes(&before.census, &after.census).iter().any(Change::has_run)
-    }
+/// A thread, task or greenlet that a conclusion names.
+#[derive(Clone, Debug)]
+pub(super) struct Party {
+    pub pid: u32,
+    pub tid: Option<u32>,
+    pub kind: Kind,
+    pub name: String,
+    /// Its Python frames, leaf first.
+    pub frames: Vec<Frame>,
+    /// Its part of the signature.
+    pub place: String,
 }
 
-/// What one thread did between two censuses.
-pub(super) struct Change<'a> {
-    member: &'a Member,
-    thread: &'a Thread,
-    /// `None` for a new thread.
-    was: Option<Activity>,
-    activity: Activity,
-    waits: u64,
-    pub computed: Duration,
-    pub queued: Duration,
+/// What only a longer watch can tell of a thread that never rests. It is given a pid and a thread's id.
+pub(super) struct Watch<'a> {
+    /// It is also given every such thread.
+    pub is_computing: &'a dyn Fn(u32, u32, &[u32]) -> bool,
+    /// How many of its outermost frames stay the same.
+    pub stable_depth: &'a dyn Fn(u32, u32) -> Option<usize>,
 }
-
-pub(super) fn changes<'a>(before: &Census, after: &'a Census) -> Vec<Change<'a>> {
-    let (earlier, unborn): (HashMap<_, _>, _) =
-        (before.threads().map(|(member, thread)| (thread.tid, (member, thread))).collect(), Thread::default());
-    let change = |(member, thread): (&'a Member, &'a Thread)| {
-        let old = earlier.get(&thread.tid).copied();
-        let start = old.map_or(&unborn, |(_, old)| old);
-        Change {
-            member,
-            thread,
-            was: old.map(|(member, old)| member.activity(old)),
-            activity: member.activity(thread),
-            waits: thread.waits.saturating_sub(start.waits),
-            computed: thread.computed.saturating_sub(start.computed),
-            queued: thread.queued.saturating_sub(start.queued),
-        }
-    };
-    after.threads().map(change).collect()
-}
-
-impl Change<'_> {
-    fn stayed(&self, activity: Activity) -> bool {
-        self.was == Some(activity) && self.activity == activity
-    }
-
-    fn has_run(&self) -> bool {
-        self.waits > 0 || !self.computed.is_zero()
-    }
-
-    pub fn is_starved(&self) -> bool {
-        self.activity == Activity::Running && !self.has_run()
-    }
-
-    /// It wanted a processor all the time. It may have had to hand over the GIL now and then.
-    fn is_hot(&self, window: Duration) -> bool {
-        let never_slept = self.waits == 0 && self.stayed(Activity::Running);
-        let mostly_ran = self.was.is_some() && self.computed + self.queued > window.mul_f64(0.75);
-        !self.computed.is_zero() && (never_slept || (mostly_ran && self.computed > window / 20))
-    }
-}
-
-type Finding = (Option<u32>, String);
 
 struct Inquiry<'a> {
     before: &'a Look,
     after: &'a Look,
-    changes: Vec<Change<'a>>,
+    /// Each has the index of its thread's node.
+    changes: &'a [Change<'a>],
+    graph: Graph<'a>,
+    /// The threads that wanted a processor all the time.
+    hot: Vec<NodeId>,
 }
 
-pub(super) fn diagnose(before: Look, after: Look) -> Diagnosis {
-    conclude(before, after, &is_computing)
-}
-
-/// `computes` says whether a hot thread is getting anywhere, given whether it is alone in its process.
-pub(super) fn conclude(before: Look, after: Look, computes: &dyn Fn(u32, u32, bool) -> bool) -> Diagnosis {
-    let inquiry = Inquiry { before: &before, after: &after, changes: changes(&before.census, &after.census) };
-    let (verdict, mut found) = inquiry.verdict(computes);
-    if found.len() > NAMED {
-        let rest = found.split_off(NAMED).len();
-        found.push((None, format!("and {rest} more")));
+pub(super) fn conclude(before: &Look, after: &Look, deaths: &[Death], watch: &Watch) -> Conclusion {
+    let changes = changes(&before.census, &after.census);
+    let window = after.census.taken - before.census.taken;
+    let hot = (0..changes.len()).filter(|&id| changes[id].is_hot(window)).collect();
+    let inquiry = Inquiry { before, after, changes: &changes, graph: Graph::new(&changes, before, after, deaths), hot };
+    if changes.is_empty() {
+        return inquiry.conclusion(Verdict::Unknown, "no process is left to look at".into(), &[]);
     }
-    let (suspects, findings): (Vec<_>, _) = found.into_iter().unzip();
-    Diagnosis { verdict, findings, suspects: suspects.into_iter().flatten().collect(), looks: [before, after] }
-}
-
-fn is_computing(pid: u32, tid: u32, is_alone: bool) -> bool {
-    const SAMPLES: u32 = 8;
-    // With other threads at work, a change in memory may be theirs.
-    if let Some(counts) = is_alone.then(|| memory::counts(pid, tid)).flatten() {
-        return counts;
+    // A debugger's own threads never rest, so what they do is no progress.
+    if let Some(held) = inquiry.awaiting_debugger() {
+        return held;
     }
-    let functions = |_| {
-        pause(Duration::from_millis(10));
-        Some(Vec::from_iter(python_threads(pid).remove(&tid)?.frames.into_iter().map(|frame| frame.function)))
-    };
-    Vec::from_iter((0..SAMPLES).filter_map(functions)).windows(2).any(|pair| pair[0] != pair[1])
-}
-
-fn is_idling(frame: &Frame) -> bool {
-    IDLING_FILES.iter().any(|file| frame.file.ends_with(file))
+    let progress = inquiry.progress();
+    let stuck = inquiry.deadlocked(progress.is_some()).or_else(|| inquiry.stopped(progress.is_some()));
+    let busy = || inquiry.spinning_or_computing(progress.is_some(), watch);
+    let working = || progress.as_ref().map(|sign| inquiry.working(sign));
+    stuck.or_else(busy).or_else(working).unwrap_or_else(|| inquiry.waiting())
 }
 
 impl Inquiry<'_> {
-    fn verdict(&self, computes: &dyn Fn(u32, u32, bool) -> bool) -> (Verdict, Vec<Finding>) {
-        if self.changes.is_empty() {
-            return (Verdict::Unknown, Vec::new());
+    fn conclusion(&self, verdict: Verdict, summary: String, nodes: &[NodeId]) -> Conclusion {
+        let party = |&id: &NodeId| self.party(id, self.graph.place(id, self.stable_depth(id)));
+        Conclusion {
+            verdict,
+            summary,
+            notes: Vec::new(),
+            parties: nodes.iter().map(party).collect(),
+            may_finish: false,
+            has_woken: self.changes.iter().any(Change::has_run),
         }
-        let window = self.after.census.taken - self.before.census.taken;
-        let hot: Vec<_> = self.changes.iter().filter(|change| change.is_hot(window)).collect();
-        // A debugger's own threads never rest, so what they do is no progress.
-        let causes: [(_, &dyn Fn() -> _); 6] = [
-            (Verdict::AwaitingDebugger, &|| self.awaiting_debugger()),
-            (Verdict::Progressing, &|| self.progress(&hot, computes)),
-            (Verdict::Stopped, &|| self.stopped()),
-            (Verdict::Spinning, &|| self.spinning(&hot)),
-            (Verdict::Deadlocked, &|| self.deadlocked()),
-            (Verdict::Waiting, &|| self.waiting()),
-        ];
-        let mut found = causes.into_iter().map(|(verdict, find)| (verdict, find()));
-        found.find(|(_, findings)| !findings.is_empty()).unwrap_or((Verdict::Unknown, Vec::new()))
     }
 
-    fn finding(&self, change: &Change, does: &str) -> Finding {
-        let frames = self.after.frames(change.thread.tid);
-        let place = frames.iter().find(|frame| !is_idling(frame)).or(frames.first());
-        let place = place.map(|frame| format!(", in {frame}")).unwrap_or_default();
-        (Some(change.thread.tid), format!("{} {does}{place}", self.after.who(change.member, change.thread)))
+    fn party(&self, id: NodeId, place: String) -> Party {
+        let node = &self.graph.nodes[id];
+        Party {
+            pid: node.pid(),
+            tid: node.tid(),
+            kind: node.kind(),
+            name: node.name().into(),
+            frames: node.frames().to_vec(),
+            place,
+        }
     }
 
-    fn each(&self, holds: impl Fn(&Change) -> bool, does: &str) -> Vec<Finding> {
-        self.changes.iter().filter(|change| holds(change)).map(|change| self.finding(change, does)).collect()
+    /// How many of a node's outermost frames are of the same functions in both looks.
+    fn stable_depth(&self, id: NodeId) -> usize {
+        let node = &self.graph.nodes[id];
+        let Some(thread) = node.thread else { return node.frames().len() };
+        let pairs = node.frames().iter().rev().zip(self.before.frames(node.pid(), thread.tid).iter().rev());
+        pairs.take_while(|(now, earlier)| now.function == earlier.function).count()
     }
 
-    fn siblings(&self, change: &Change) -> impl Iterator<Item = &Change<'_>> {
-        let (pid, tid) = (change.member.pid, change.thread.tid);
-        self.changes.iter().filter(move |other| other.member.pid == pid && other.thread.tid != tid)
+    fn threads(&self, holds: impl Fn(&Change) -> bool) -> Vec<NodeId> {
+        (0..self.changes.len()).filter(|&id| holds(&self.changes[id])).collect()
     }
 
-    fn awaiting_debugger(&self) -> Vec<Finding> {
+    /// The chain of waits that starts at the program's main thread.
+    fn main_chain(&self) -> Vec<NodeId> {
+        self.graph.top().map(|top| self.graph.chain_from(top)).unwrap_or_default()
+    }
+
+    fn clauses(&self, nodes: &[NodeId]) -> Vec<String> {
+        let mut clauses: Vec<_> = nodes.iter().take(NAMED).map(|&id| self.graph.clause(id)).collect();
+        clauses.extend((nodes.len() > NAMED).then(|| format!("and {} more", nodes.len() - NAMED)));
+        clauses
+    }
+
+    fn awaiting_debugger(&self) -> Option<Conclusion> {
         let is_wait = |frame: &Frame| DEBUGGER_WAITS.contains(&&*frame.function) && frame.file.contains("/debugpy/");
-        let is_held = |change: &&Change| {
-            [self.before, self.after].iter().all(|look| look.frames(change.thread.tid).iter().any(is_wait))
+        let held = self.threads(|change| {
+            [self.before, self.after]
+                .iter()
+                .all(|look| look.frames(change.member.pid, change.thread.tid).iter().any(is_wait))
+        });
+        let line = |&id: &NodeId| {
+            format!("process {} is held by debugpy until a client attaches to it", self.graph.nodes[id].pid())
         };
-        let line = |held: &Change| {
-            let pid = held.member.pid;
-            (Some(held.thread.tid), format!("process {pid} is held by debugpy until a client attaches to it"))
-        };
-        self.changes.iter().filter(is_held).map(line).collect()
+        let summary = line(held.first()?);
+        let notes = held[1..].iter().take(NAMED).map(line).collect();
+        Some(Conclusion { notes, ..self.conclusion(Verdict::AwaitingDebugger, summary, &held) })
     }
 
-    fn progress(&self, hot: &[&Change], computes: &dyn Fn(u32, u32, bool) -> bool) -> Vec<Finding> {
+    /// The first sign of progress that the two looks show by themselves.
+    fn progress(&self) -> Option<String> {
         let (before, after) = (&self.before.census, &self.after.census);
         let pids = |census: &Census| Vec::from_iter(census.members.iter().map(|member| member.pid));
         if pids(before) != pids(after) {
-            return vec![(None, "processes start and end".into())];
+            return Some("processes start and end".into());
         }
-        let has_traffic = |member: &&Member| before.member(member.pid).is_some_and(|old| old.traffic != member.traffic);
-        if let Some(member) = after.members.iter().find(has_traffic) {
-            return vec![(None, format!("process {} reads or writes", member.pid))];
+        let mut members = after.members.iter();
+        if let Some(member) = members.find(|now| before.member(now.pid).is_some_and(|old| old.traffic != now.traffic)) {
+            return Some(format!("process {} reads or writes", member.pid));
         }
-        let has_moved = |change: &Change| {
-            let [old, new] = [self.before, self.after].map(|look| look.frames(change.thread.tid));
-            let is_hot = hot.iter().any(|hot| hot.thread.tid == change.thread.tid);
-            !is_hot && (change.was.is_none() || (change.has_run() && !old.is_empty() && !new.is_empty() && old != new))
+        if let Some(&id) = self.threads(|change| self.has_moved(change)).iter().find(|id| !self.hot.contains(id)) {
+            return Some(format!("{} has moved on", self.graph.who(id)));
+        }
+        let starved = *self.threads(|change| change.is_starved()).first()?;
+        Some(format!("{} is ready to run, and gets no processor", self.graph.who(starved)))
+    }
+
+    fn has_moved(&self, change: &Change) -> bool {
+        let [old, new] = [self.before, self.after].map(|look| look.frames(change.member.pid, change.thread.tid));
+        change.earlier.is_none() || (change.has_run() && !old.is_empty() && !new.is_empty() && old != new)
+    }
+
+    fn working(&self, sign: &str) -> Conclusion {
+        let summary = format!("the program is working: {sign}");
+        Conclusion { may_finish: true, ..self.conclusion(Verdict::Progressing, summary, &[]) }
+    }
+
+    fn deadlocked(&self, has_progress: bool) -> Option<Conclusion> {
+        let has_woken = self.changes.iter().any(Change::has_run);
+        let has_timer = self.graph.nodes.iter().any(|node| matches!(node.activity, Activity::Timer));
+        let (knots, is_top_stuck) = self.graph.knots(!has_woken && !has_timer);
+        let summary = self.graph.sentence(knots.first()?);
+        let blamed: Vec<_> = knots.iter().flat_map(|knot| &knot.nodes).copied().collect();
+        let mut notes: Vec<_> = knots[1..].iter().take(NAMED).map(|knot| self.graph.sentence(knot)).collect();
+        let behind =
+            self.main_chain().into_iter().filter(|&id| !blamed.contains(&id) && self.graph.nodes[id].is_blocked);
+        notes.extend(behind.filter(|_| is_top_stuck).map(|id| format!("behind it, {}", self.graph.clause(id))));
+        if knots.iter().any(|knot| !knot.is_certain) {
+            notes.push(
+                "others still run or sleep, but nothing in their code was found that could end these waits".into(),
+            );
+        }
+        // A lock that nobody will release holds up only those that want it.
+        let is_cycle = knots.iter().any(|knot| knot.kind == KnotKind::Cycle);
+        let may_finish = !is_top_stuck && (has_progress || (has_woken && !is_cycle));
+        Some(Conclusion { notes, may_finish, ..self.conclusion(Verdict::Deadlocked, summary, &blamed) })
+    }
+
+    fn stopped(&self, has_progress: bool) -> Option<Conclusion> {
+        let mut stopped = self.threads(|change| change.stayed(State::Stopped) && !change.has_run());
+        // A program may stop a child of its own, and get on with its work.
+        if has_progress && !self.main_chain().iter().any(|id| stopped.contains(id)) {
+            return None;
+        }
+        // A signal stops every thread of a process, and its first one stands for them.
+        stopped.dedup_by_key(|id| self.graph.nodes[*id].pid());
+        let tracer = self.changes[*stopped.first()?].thread.tracer;
+        let cause = tracer.map_or("by a signal; SIGCONT lets it go on".into(), |tracer| {
+            format!("by process {tracer}, which traces it")
+        });
+        let mut notes = self.clauses(&stopped);
+        let summary = format!("{}, {cause}", notes.remove(0));
+        Some(Conclusion { notes, ..self.conclusion(Verdict::Stopped, summary, &stopped) })
+    }
+
+    /// `None` if no thread is hot, or if the hot ones may be busy-waiting for others that get somewhere.
+    fn spinning_or_computing(&self, has_progress: bool, watch: &Watch) -> Option<Conclusion> {
+        let is_same_tree = self.before.census.members.len() == self.after.census.members.len();
+        let gets_on = |(id, change): (NodeId, &Change)| match self.hot.contains(&id) {
+            true => change.has_traffic(),
+            false => self.has_moved(change) || change.is_starved(),
         };
-        let mut found = self.each(has_moved, "has moved on");
-        found.extend(self.each(|change| change.is_starved(), "is ready to run, and gets no processor"));
-        if found.is_empty() {
-            let is_alone = |change: &Change| self.siblings(change).all(|other| !other.has_run());
-            let computing = hot.iter().take(NAMED).find(|hot| computes(hot.member.pid, hot.thread.tid, is_alone(hot)));
-            found.extend(computing.map(|change| self.finding(change, "computes, and its state keeps changing")));
+        if self.hot.is_empty() || !is_same_tree || self.changes.iter().enumerate().any(gets_on) {
+            return None;
         }
-        found
-    }
-
-    fn stopped(&self) -> Vec<Finding> {
-        self.each(|change| change.stayed(Activity::Stopped) && !change.has_run(), "is stopped")
-    }
-
-    fn spinning(&self, hot: &[&Change]) -> Vec<Finding> {
-        let mut found = Vec::new();
-        for change in hot {
-            let does = format!("computed for {:.1} s without getting anywhere", change.computed.as_secs_f64());
-            found.push(self.finding(change, &does));
+        let ids = |id: NodeId| (self.changes[id].member.pid, self.changes[id].thread.tid);
+        let hot_tids: Vec<_> = self.hot.iter().map(|&id| ids(id).1).collect();
+        let mut sampled = self.hot.iter().copied().take(NAMED);
+        if let Some(id) = sampled.find(|&id| (watch.is_computing)(ids(id).0, ids(id).1, &hot_tids)) {
+            return Some(self.working(&format!(
+                "{} computes{}, and its state keeps changing",
+                self.graph.who(id),
+                self.graph.at(id)
+            )));
         }
-        let is_near = |change: &&Change| hot.iter().any(|hot| hot.member.pid == change.member.pid);
-        for change in self.changes.iter().filter(is_near) {
-            let undelivered = change.thread.pending & change.thread.blocked;
-            if undelivered != 0 {
-                found.push(self.finding(change, &format!("has {} pending and blocked", signal_names(undelivered))));
-            }
+        let mut lines: Vec<_> = self.hot.iter().take(NAMED).map(|&id| self.spin_clause(id)).collect();
+        let mut summary = lines.remove(0);
+        for note in self.undelivered_signals().take(1) {
+            summary += &format!("; {note}");
         }
-        found
-    }
-
-    /// In Python code of its own, and not in `join` or on an empty queue.
-    fn wants_a_lock(&self, change: &Change) -> bool {
-        change.stayed(Activity::Lock) && self.after.frames(change.thread.tid).first().is_some_and(|top| !is_idling(top))
-    }
-
-    /// Those that want the GIL wake every few milliseconds to ask for it, and get no further.
-    fn is_stuck_with_the_gil(&self, holder: &Change) -> bool {
-        let has_gil = |look: &&Look| look.stacks.get(&holder.thread.tid).is_some_and(|python| python.has_gil);
-        let is_no_help = |other: &Change| match other.has_run() {
-            true => other.member.pid == holder.member.pid && !self.after.frames(other.thread.tid).is_empty(),
-            false => other.activity != Activity::Timer,
+        lines.extend(self.undelivered_signals().skip(1).take(NAMED));
+        let party = |&id: &NodeId| {
+            let depth = (watch.stable_depth)(ids(id).0, ids(id).1).unwrap_or(0);
+            self.party(id, format!("spins{}", self.graph.stable_function(id, depth)))
         };
-        let is_stuck = holder.stayed(Activity::Lock) && !holder.has_run();
-        is_stuck && [self.before, self.after].iter().all(has_gil) && self.changes.iter().all(is_no_help)
+        let parties = self.hot.iter().take(NAMED).map(party).collect();
+        let holds_up_main = self.main_chain().iter().skip(1).any(|id| self.hot.contains(id));
+        let may_finish = has_progress && !holds_up_main;
+        Some(Conclusion { notes: lines, parties, may_finish, ..self.conclusion(Verdict::Spinning, summary, &[]) })
     }
 
-    /// Who holds a lock cannot be seen from outside. So no thread may be left that could still release one.
-    fn deadlocked(&self) -> Vec<Finding> {
-        if self.changes.iter().any(Change::has_run) {
-            return self.each(|change| self.is_stuck_with_the_gil(change), "holds the GIL, and waits for a lock");
-        }
-        let is_locked = |change: &Change| change.stayed(Activity::Lock);
-        let has_timer = self.changes.iter().any(|change| change.activity == Activity::Timer);
-        let is_stuck = |change: &Change| {
-            let others = || self.siblings(change);
-            // A main thread often sleeps, or joins with a timeout, while the others work.
-            let is_cycle = self.wants_a_lock(change)
-                && others().any(|other| self.wants_a_lock(other))
-                && others().all(|other| is_locked(other) || other.thread.is_main);
-            is_cycle || (!has_timer && is_locked(change) && others().all(is_locked))
+    fn spin_clause(&self, id: NodeId) -> String {
+        let Change { member, thread, computed, .. } = &self.changes[id];
+        let is_extension = |call: &&latchrig_reader::NativeFrame| {
+            call.library.as_deref().is_some_and(|library| self.after.is_extension(member.pid, library))
         };
-        let mut found = self
-            .each(|change| self.wants_a_lock(change) && is_stuck(change), "waits for a lock that nobody will release");
-        found.extend(self.each(|change| !self.wants_a_lock(change) && is_stuck(change), "waits for another thread"));
-        found
+        let native = self.after.native_calls(member.pid, thread.tid).find(is_extension);
+        let native = native.map(|call| format!(" in {call}, called")).unwrap_or_default();
+        let (who, at) = (self.graph.who(id), self.graph.at(id));
+        let place = if at.is_empty() { native.trim_end_matches(", called").into() } else { native + &at };
+        format!("{who} spins{place}: it computed for {:.1} s without getting anywhere", computed.as_secs_f64())
     }
 
-    fn waiting(&self) -> Vec<Finding> {
-        let is_python = |change: &Change| !self.after.frames(change.thread.tid).is_empty();
-        let mut telling: Vec<_> =
-            self.changes.iter().filter(|change| is_python(change) || change.thread.is_main).collect();
-        telling.sort_by_key(|change| (!self.wants_a_lock(change), !is_python(change)));
-        let does = |change: &Change| match change.activity {
-            _ if change.has_run() => "wakes and sleeps again",
-            Activity::Lock if self.wants_a_lock(change) => "waits for a lock",
-            Activity::Lock => "waits for another thread",
-            Activity::Timer => "sleeps",
-            Activity::Device => "waits for a device",
-            _ => "waits for input, a child or a signal",
+    /// A sampler in the process may be spinning until another thread answers a signal.
+    fn undelivered_signals(&self) -> impl Iterator<Item = String> {
+        let spinners = BTreeSet::from_iter(self.hot.iter().map(|&id| self.changes[id].member.pid));
+        let near = self.threads(|change| spinners.contains(&change.member.pid));
+        near.into_iter().filter_map(|id| {
+            let undelivered = self.changes[id].thread.pending & self.changes[id].thread.blocked;
+            (undelivered != 0)
+                .then(|| format!("{} has {} pending and blocked", self.graph.who(id), signal_names(undelivered)))
+        })
+    }
+
+    fn waiting(&self) -> Conclusion {
+        let telling = self.graph.telling_waits();
+        let sees_waits = self.after.census.members.iter().any(|member| !member.details.waits.is_empty());
+        let doubt = match sees_waits {
+            true => self.graph.doubt(&telling),
+            false => "this system does not show what a thread waits for, so a deadlock cannot be ruled out",
         };
-        telling.into_iter().map(|change| self.finding(change, does(change))).collect()
+        let summary = format!("{}; {doubt}", self.clauses(&telling).join("; "));
+        let mut others = self.threads(|change| !self.after.frames(change.member.pid, change.thread.tid).is_empty());
+        others.retain(|id| !telling.contains(id));
+        Conclusion { notes: self.clauses(&others), ..self.conclusion(Verdict::Waiting, summary, &telling) }
     }
 }

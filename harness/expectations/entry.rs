@@ -113,7 +113,8 @@ impl Entry {
     }
 
     pub fn describes(&self, signature: &Signature) -> bool {
-        self.outcome == signature.outcome && self.message.as_ref().is_none_or(|message| *message == signature.message)
+        self.outcome == signature.outcome
+            && self.message.as_ref().is_none_or(|message| signature.wordings().any(|said| said == message))
     }
 
     /// In a racy scenario the rate is of the answers. Elsewhere it is of the launches.

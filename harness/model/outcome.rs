@@ -68,9 +68,22 @@ pub struct Signature {
 impl Signature {
     /// Whether this is the failure that `recorded` stands for. One that was recorded without a place stands for any.
     pub fn matches(&self, recorded: &Self) -> bool {
-        let is_same_class =
-            self.outcome == recorded.outcome && self.phase == recorded.phase && self.message == recorded.message;
-        is_same_class && (recorded.place.is_none() || self.place == recorded.place)
+        let is_same_fault = match recorded.place {
+            Some(_) => self.message == recorded.message && self.place == recorded.place,
+            None => self.wordings().any(|message| message == recorded.message),
+        };
+        self.outcome == recorded.outcome && self.phase == recorded.phase && is_same_fault
+    }
+
+    /// Its message, and those that the first release may have stored for the same failure: it saw fewer deadlocks.
+    pub fn wordings(&self) -> impl Iterator<Item = &str> {
+        const MISSED_DEADLOCK: [&str; 3] = [
+            "the target stopped making progress: it is waiting",
+            "the target stopped making progress: it is spinning",
+            "the target is still working, and ran out of time",
+        ];
+        let is_deadlock = self.outcome == Outcome::TargetHang && self.message.ends_with("it is deadlocked");
+        std::iter::once(self.message.as_str()).chain(MISSED_DEADLOCK.into_iter().filter(move |_| is_deadlock))
     }
 }
 

@@ -14,7 +14,7 @@ mod system;
 mod thread;
 
 pub use capture::Tap;
-pub use census::{Activity, Census, Death, Family, Member};
+pub use census::{Blockage, Census, Channel, Death, Descriptor, Family, Futex, Member, Wait, shows_waits};
 pub use child::{Child, Ending, Finished, Launcher, signal};
 pub use confinement::Confinement;
 pub use state::{Change, Changes, Memory, MemoryChange, ProcessState, shares_pid_namespace};

@@ -189,7 +189,8 @@ pub struct Expect {
 
 impl Expect {
     pub fn is_met_by(&self, signature: &Signature) -> bool {
-        let said = signature.message.to_lowercase();
-        self.outcome == signature.outcome && self.message.to_lowercase().split('|').any(|part| said.contains(part))
+        let parts = self.message.to_lowercase();
+        let has_a_part = |said: &str| parts.split('|').any(|part| said.to_lowercase().contains(part));
+        self.outcome == signature.outcome && signature.wordings().any(has_a_part)
     }
 }

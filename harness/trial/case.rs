@@ -78,6 +78,9 @@ impl Case {
         if let Some(os) = requires.os.or(scenario.unprivileged.then_some(Os::Linux)).filter(|&os| os != OS) {
             return Err(Error::unable(format!("needs {os}")));
         }
+        if scenario.expect.as_ref().is_some_and(|expect| expect.message == "deadlocked") && !crate::os::shows_waits() {
+            return Err(Error::unable("needs a kernel that shows what a thread waits for"));
+        }
         if requires.root && !(nix::unistd::geteuid().is_root() && crate::os::may_trace_anything()) {
             return Err(Error::unable("needs root").help("run latchrig with sudo".to_owned()));
         }

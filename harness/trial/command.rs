@@ -85,6 +85,7 @@ impl<'a> CommandFollower<'a> {
         if has_printed {
             self.hang_detector.reset();
         }
+        self.hang_detector.note_deaths(&launch.deaths);
         if let Some(diagnosis) = self.hang_detector.check() {
             // The diagnosis itself took time.
             let has_moved_on = launch.child.has_ended()? || launch.printed.bytes() != self.printed;
@@ -95,7 +96,7 @@ impl<'a> CommandFollower<'a> {
         }
         // A silent command is for the detector to diagnose.
         if has_printed && self.hang_detector.is_over() {
-            return Err(launch.overtime(self.hang_detector.limit()));
+            return Err(launch.diagnosed(self.hang_detector.examine_at_the_limit()));
         }
         Ok(())
     }

@@ -24,31 +24,24 @@ impl Launch {
 
     pub fn diagnosed(&mut self, mut diagnosis: Diagnosis) -> Stop {
         let waited = humantime::format_duration(self.timeout);
-        let mut findings = dap::neglected(&dap::transcript(self.folder()));
-        if !findings.is_empty() {
-            diagnosis.verdict = Verdict::AwaitingDebugger;
+        let neglected = dap::neglected(&dap::transcript(self.folder()));
+        if !neglected.is_empty() {
+            diagnosis.overrule(Verdict::AwaitingDebugger, neglected);
         }
-        findings.extend(diagnosis.findings.iter().cloned());
-        findings.push(match diagnosis.verdict {
-            Verdict::Progressing => format!("it may be slow, or in an endless loop; its timeout is {waited}"),
-            _ => format!("it said nothing for {waited}"),
-        });
+        let mut findings = diagnosis.findings.clone();
+        match diagnosis.verdict {
+            Verdict::Deadlocked => {}
+            Verdict::Progressing => {
+                findings.push(format!("it may be slow, or in an endless loop; its timeout is {waited}"))
+            }
+            _ => findings.push(format!("it said nothing for {waited}")),
+        }
         // A pool waits for ever for a worker that the kernel killed for its memory.
         findings
             .extend(self.deaths.iter().map(|death| format!("process {} {}", death.pid, Ending::Signal(death.signal))));
-        let message = diagnosis.verdict.message();
+        let (message, place) = (diagnosis.verdict.message(), diagnosis.place());
         self.diagnosis = Some(diagnosis);
-        self.stop_for(TargetEvent::Hung { message, place: None, findings })
-    }
-
-    pub fn overtime(&self, limit: Duration) -> Stop {
-        let finding =
-            format!("it was given {}; if it needs longer, raise the timeout", humantime::format_duration(limit));
-        self.stop_for(TargetEvent::Hung {
-            message: Verdict::Progressing.message(),
-            place: None,
-            findings: vec![finding],
-        })
+        self.stop_for(TargetEvent::Hung { message, place, findings })
     }
 
     /// A process has closed its channel, or the one that we started has ended.

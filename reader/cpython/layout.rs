@@ -73,6 +73,9 @@ pub(crate) struct Frame {
     pub lineno: u64,
     pub trace: u64,
     pub first_local: u64,
+    pub function: u64,
+    pub state: u64,
+    pub value_stack: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -169,6 +172,9 @@ impl Layout {
                 lineno: at(frame, "lineno"),
                 trace: at(frame, "trace"),
                 first_local: at(frame, "locals"),
+                function: at(frame, "function"),
+                state: at(frame, "state"),
+                value_stack: at(frame, "valuestack"),
             },
             code: Code {
                 len: optional(code, "co_code_adaptive").unwrap_or(at(code, "size")),

@@ -81,6 +81,11 @@ impl Walker {
         Objects { memory, layout: &self.layout }
     }
 
+    /// For one look at its objects, through memory of its own.
+    pub fn heap(&self, target: std::sync::Arc<dyn crate::target::Target>) -> super::Heap {
+        super::Heap::new(target, self.layout, self.address)
+    }
+
     pub fn thread_names(&self, memory: &mut Memory, interpreter: u64) -> Result<FxHashMap<u64, String>> {
         super::names::thread_names(&mut Objects { memory, layout: &self.layout }, interpreter)
     }

@@ -18,6 +18,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 cases! {
     damaged_memory: Each [],
+    damaged_tasks: Each [],
     a_damaged_binary: Any [],
     a_damaged_core: Any [linux, kernel_cores],
     a_damaged_snapshot: Any [],
@@ -166,6 +167,20 @@ fn record(target: Arc<dyn Target>) -> Arc<Recorder> {
     let recorder = Arc::new(Recorder::new(target));
     read_all(|| Ok(Damaged::counting(recorder.clone())));
     recorder
+}
+
+fn damaged_tasks(python: &Python) {
+    let (target, _) = crate::tasks::launch(python);
+    let recorder = Arc::new(Recorder::new(target.process()));
+    let read = |target: Damaged| format!("{:?}", Reader::new(Arc::new(target)).and_then(|mut reader| reader.tasks()));
+    let intact = read(Damaged::counting(recorder.clone()));
+    let process = target.process();
+    let words = words_in(recorder.snapshot().spans(), |at, bytes| process.read(at, bytes).is_ok());
+    // Most of what is read are the names of modules, so it takes much damage to hit a task.
+    let much_damage = prop::collection::vec(damages(), 10).prop_map(|damages| damages.concat());
+    search(60, much_damage, &intact, |damages| {
+        read(Damaged { words: apply(&words, &damages), ..Damaged::counting(process.clone()) })
+    });
 }
 
 fn damaged_memory(python: &Python) {

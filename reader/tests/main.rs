@@ -19,6 +19,7 @@ mod sandboxes;
 mod stepping;
 mod stored;
 mod support;
+mod tasks;
 
 fn main() -> std::process::ExitCode {
     support::role::play_if_asked();
@@ -39,5 +40,6 @@ fn main() -> std::process::ExitCode {
         sampling::CASES,
         stepping::CASES,
         stored::CASES,
+        tasks::CASES,
     ])
 }

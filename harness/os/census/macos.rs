@@ -1,6 +1,6 @@
 //! A census from libproc, which needs no task port. This is compiled and linked, but has never been run.
 
-use super::Activity;
+use super::Member;
 use crate::os::system::libproc;
 use nix::libc::{self, c_int};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -18,8 +18,10 @@ pub(super) fn traffic(pid: u32) -> u64 {
 }
 
 /// macOS does not show what a thread waits for.
-pub(super) fn wait_of(_pid: u32, _tid: u32) -> Activity {
-    Activity::Waiting
+pub(super) fn add_details(_members: &mut [Member]) {}
+
+pub fn shows_waits() -> bool {
+    false
 }
 
 pub(super) fn newest_pid() -> Option<u32> {

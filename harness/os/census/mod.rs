@@ -1,14 +1,17 @@
 //! What each thread of a tree of processes is doing. Each system has a module with the same items.
 
 mod family;
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
+mod wait;
 
 pub use family::{Death, Family};
+pub use native::shows_waits;
+pub use wait::{Blockage, Channel, Descriptor, Futex, Wait};
 
 use super::system::{command_of, threads};
-use super::thread::{State, Thread};
+use super::thread::Thread;
 use latchrig_reader::target::Process;
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -17,6 +20,8 @@ pub struct Census {
     pub taken: Instant,
     /// Parents before their children.
     pub members: Vec<Member>,
+    /// The processes that a signal has killed, and that their parents have not yet reaped.
+    pub zombies: Vec<Death>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -28,52 +33,52 @@ pub struct Member {
     pub traffic: u64,
     /// Those that have not ended.
     pub threads: Vec<Thread>,
-    /// By thread id.
-    pub activities: BTreeMap<u32, Activity>,
+    /// Only [`Census::in_detail`] fills these in, and only on Linux.
+    pub details: Details,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Details {
+    /// Whether it was forked, and has not called exec since.
+    pub is_fork: bool,
+    /// The signals that it has handlers for. Signal 1 is the lowest bit.
+    pub caught: u64,
+    /// By thread id. A thread is missing if it runs, or if the system does not show its wait.
+    pub waits: BTreeMap<u32, Wait>,
+    /// The bytes that each thread has read and written.
+    pub traffic: BTreeMap<u32, u64>,
 }
 
 impl Member {
     fn read(pid: u32) -> Option<Self> {
         let parent = native::parent_of(pid)?;
         let threads = Some(threads(pid)).filter(|threads| !threads.is_empty())?;
-        let activity = |thread: &Thread| match thread.state {
-            State::Running => Activity::Running,
-            State::Stopped => Activity::Stopped,
-            State::Uninterruptible => Activity::Device,
-            State::Waiting => native::wait_of(pid, thread.tid),
-        };
-        let activities = threads.iter().map(|thread| (thread.tid, activity(thread))).collect();
-        Some(Self { pid, parent, command: command_of(pid), traffic: native::traffic(pid), threads, activities })
+        let traffic = native::traffic(pid);
+        Some(Self { pid, parent, command: command_of(pid), traffic, threads, details: Details::default() })
     }
-
-    pub fn activity(&self, thread: &Thread) -> Activity {
-        self.activities.get(&thread.tid).copied().unwrap_or_default()
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Activity {
-    Running,
-    /// By a signal or by a tracer.
-    Stopped,
-    /// In a wait that no signal ends, as for a disk.
-    Device,
-    /// On a futex with no timeout: only another thread or process can wake it.
-    Lock,
-    /// It will wake by itself.
-    Timer,
-    /// For input, a child, a signal, or something that we may not see.
-    #[default]
-    Waiting,
 }
 
 impl Census {
     /// Of the descendants of `root`.
     pub fn take(root: u32) -> Self {
-        Self {
-            members: Process::descendants(root).into_iter().filter_map(Member::read).collect(),
-            taken: Instant::now(),
-        }
+        Self::of(&Process::descendants(root))
+    }
+
+    /// With what each thread waits for. That can take a search of other processes, for the far end of a pipe.
+    pub fn in_detail(pids: &[u32]) -> Self {
+        let mut census = Self::of(pids);
+        native::add_details(&mut census.members);
+        census
+    }
+
+    pub fn of(pids: &[u32]) -> Self {
+        let members: Vec<_> = pids.iter().copied().filter_map(Member::read).collect();
+        let ended = pids.iter().copied().filter(|&pid| members.iter().all(|member| member.pid != pid));
+        let killed = |pid| {
+            let signal = Some(native::zombie_status(pid)? & 0x7f).filter(|&signal| signal != 0)?;
+            Some(Death { pid, command: Vec::new(), signal })
+        };
+        Self { zombies: ended.filter_map(killed).collect(), members, taken: Instant::now() }
     }
 
     pub fn member(&self, pid: u32) -> Option<&Member> {

@@ -13,7 +13,12 @@ tests! {
     a_long_sleep_is_no_deadlock [],
     a_silent_computation_is_given_time_and_is_no_spin [],
     time_for_which_the_harness_was_stopped_is_not_counted [Linux],
-    a_hang_has_native_stacks [Linux, Need::Program("eu-stack")],
+    a_heartbeat_that_prints_does_not_hide_a_deadlock [Linux],
+    two_hangs_of_one_class_have_a_signature_each [Linux],
+    a_deadlock_matches_what_the_first_release_called_waiting [Linux],
+    a_pool_s_lost_result_is_a_deadlock [Linux],
+    a_native_lock_s_holder_is_told_from_a_heartbeat [Linux, Need::Program("cc")],
+    greenlets_are_blamed_with_their_stacks [Linux, Need::Downloads],
     a_handler_s_owner_is_found_without_loading_ctypes [Linux],
     a_frozen_sampler_s_report_names_the_blocked_signal [Linux, Need::Program("cc")],
     a_jvm_s_crash_log_is_kept_without_the_environment [Linux, Need::Downloads, Need::Program("java")],
@@ -40,6 +45,10 @@ fn hung(sandbox: &Sandbox, code: &str) -> (Value, String) {
     (case, report)
 }
 
+fn diagnosis(sandbox: &Sandbox, case: &Value) -> Value {
+    serde_json::from_str(&sandbox.read(format!("{}/diagnosis.json", bundle(case)))).unwrap()
+}
+
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
@@ -51,7 +60,15 @@ fn a_lock_cycle_is_a_deadlock() {
     let sandbox = Sandbox::new();
     let (case, report) = hung(&sandbox, LOCK_CYCLE);
     assert_has(report.lines().next().unwrap(), &["it is deadlocked"]);
-    assert_has(&report, &["\"other\" of process", "nobody will release, in take (", "app.py:6)"]);
+    assert_has(
+        &report,
+        &["thread \"other\" waits for the lock `two` in take (app.py:6), which thread \"MainThread\" holds"],
+    );
+    let diagnosis = diagnosis(&sandbox, &case);
+    assert_eq!(diagnosis["state"], "deadlocked");
+    assert_eq!(case["failures"][0]["detail"].as_str().unwrap().lines().next(), diagnosis["summary"].as_str());
+    let frames = diagnosis["blamed"][1]["frames"].as_array().unwrap();
+    assert!(frames[0]["native"] == true && frames.iter().any(|frame| frame["function"] == "take"), "{frames:?}");
     assert_eq!(sandbox.read(format!("{}/threads.txt", bundle(&case))).matches("census at").count(), 2);
     repro(&sandbox, bundle(&case)).exits(1).says("the target hangs");
 }
@@ -60,7 +77,7 @@ fn a_lock_awaited_with_the_gil_is_a_deadlock() {
     let code = "import ctypes, threading, time\ndef beat():\n    while True: time.sleep(0.01)\n\
                 threading.Thread(target=beat).start()\nmutex = ctypes.create_string_buffer(64)\n\
                 for _ in range(2): ctypes.PyDLL(None).pthread_mutex_lock(mutex)";
-    assert_has(&hung(&Sandbox::new(), code).1, &["it is deadlocked", "holds the GIL, and waits for a lock"]);
+    assert_has(&hung(&Sandbox::new(), code).1, &["it is deadlocked", "holds the GIL and waits for a native lock"]);
 }
 
 fn a_loop_that_changes_nothing_is_a_spin() {
@@ -107,7 +124,10 @@ fn a_frozen_sampler_s_report_names_the_blocked_signal() {
     let sandbox = Sandbox::new();
     let case = sandbox.run_on_python(&["run", "sampler-signal-blocked"]).exits(0).case();
     let report = sandbox.read(format!("{}/README.md", bundle(&case)));
-    assert_has(&report, &["it is spinning", "\"victim\" of process", "has SIGPROF pending and blocked"]);
+    assert_has(&report, &["it is spinning", "thread \"victim\" has SIGPROF pending and blocked"]);
+    let diagnosis = diagnosis(&sandbox, &case);
+    assert_eq!(diagnosis["blamed"][0]["frames"][0]["function"], "sample_thread");
+    assert_has(diagnosis["summary"].as_str().unwrap(), &["spins in sample_thread"]);
 }
 
 fn a_jvm_crash_names_the_thief_and_minimizes_in_order() {
@@ -132,8 +152,68 @@ fn a_jvm_s_crash_log_is_kept_without_the_environment() {
     assert!(!everything.contains("Environment Variables:"));
 }
 
-fn a_hang_has_native_stacks() {
-    assert_has(&hung(&Sandbox::new(), LOCK_CYCLE).1, &[", native:\n    #0 "]);
+fn a_heartbeat_that_prints_does_not_hide_a_deadlock() {
+    let beat = "import threading, time\ndef beat():\n    while True: print('alive', flush=True); time.sleep(0.02)\n\
+                threading.Thread(target=beat).start()\n";
+    let command = [python(), "-c", &format!("{beat}{LOCK_CYCLE}")];
+    let case = stress(&Sandbox::new(), &["--launches", "1", "--timeout", "200ms"], &command).exits(1).case();
+    assert_eq!(case["message"], "the target stopped making progress: it is deadlocked");
+}
+
+fn two_hangs_of_one_class_have_a_signature_each() {
+    let sandbox = Sandbox::new();
+    let code = "\
+import os, threading
+def save(lock):
+    with lock, lock: pass
+def load(lock):
+    with lock, lock: pass
+open(f'launch-{os.getpid()}', 'w').close()
+[load, save][sum(name.startswith('launch-') for name in os.listdir()) % 2](threading.Lock())";
+    let case = stress(&sandbox, &["--launches", "3", "--timeout", "500ms"], &[python(), "-c", code]).exits(1).case();
+    let mut places: Vec<_> =
+        case["failures"].as_array().unwrap().iter().map(|one| one["place"].as_str().unwrap()).collect();
+    places.sort_unstable();
+    assert_eq!(places, ["load", "save"].map(|name| format!("waits for a lock in {name}, which it took in {name}")));
+}
+
+fn a_deadlock_matches_what_the_first_release_called_waiting() {
+    let sandbox = Sandbox::new();
+    let code =
+        "import subprocess\nsubprocess.Popen(['head', '-c', '999999', '/dev/zero'], stdout=subprocess.PIPE).wait()";
+    let (case, _) = hung(&sandbox, code);
+    assert_eq!(case["message"], "the target stopped making progress: it is deadlocked");
+    let path = format!("{}/bundle.json", bundle(&case));
+    let mut index: Value = serde_json::from_str(&sandbox.read(&path)).unwrap();
+    index["failure"].as_object_mut().unwrap().remove("place").unwrap();
+    index["failure"]["message"] = "the target stopped making progress: it is waiting".into();
+    sandbox.write(&path, index.to_string());
+    assert_eq!(sandbox.run(&["replay", "--json", bundle(&case)]).exits(1).json()["reproduced"], true);
+}
+
+fn a_pool_s_lost_result_is_a_deadlock() {
+    // The job lasts for long enough that the worker is seen.
+    let code = "import multiprocessing, signal, time\ndef job():\n    time.sleep(0.1)\n    signal.raise_signal(9)\n\
+                multiprocessing.get_context('fork').Pool(1).apply(job)";
+    assert_has(&hung(&Sandbox::new(), code).1, &["it is deadlocked", "the result is lost"]);
+}
+
+/// The blamed of a scenario of the catalog.
+fn blamed_in(arguments: &[&str]) -> Vec<Value> {
+    let sandbox = Sandbox::new();
+    let case = sandbox.run_on_python(&[&["run"][..], arguments].concat()).exits(0).case();
+    diagnosis(&sandbox, &case)["blamed"].as_array().unwrap().clone()
+}
+
+fn a_native_lock_s_holder_is_told_from_a_heartbeat() {
+    let blamed = blamed_in(&["gil-and-native-lock"]);
+    assert_eq!(Vec::from_iter(blamed.iter().map(|one| &one["name"])), ["MainThread", "owner"]);
+}
+
+fn greenlets_are_blamed_with_their_stacks() {
+    let blamed = blamed_in(&["--install", "greenlet-lock-cycle"]);
+    let is_in_take = |one: &Value| one["kind"] == "greenlet" && one["frames"][1]["function"] == "take";
+    assert!(blamed.len() == 2 && blamed.iter().all(is_in_take), "{blamed:?}");
 }
 
 fn a_handler_s_owner_is_found_without_loading_ctypes() {

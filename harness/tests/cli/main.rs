@@ -7,6 +7,7 @@ mod commands;
 mod compatibility;
 mod confinement;
 mod debuggers;
+mod diagnose;
 mod expectations;
 mod gate;
 mod hangs;
@@ -35,6 +36,7 @@ fn main() -> std::process::ExitCode {
         confinement::TESTS,
         compatibility::TESTS,
         debuggers::TESTS,
+        diagnose::TESTS,
         expectations::TESTS,
         gate::TESTS,
         hangs::TESTS,

@@ -6,6 +6,8 @@ pub enum Need {
     /// It installs interpreters, packages or tools into latchrig's cache.
     Downloads,
     Linux,
+    /// It reads processes that have not named a tracer to Yama.
+    Tracing,
     /// It mounts something, in a mount namespace of its own.
     Mounts,
 }
@@ -24,6 +26,10 @@ impl Need {
             Self::Mounts => {
                 let probe = duct::cmd!("unshare", "--map-root-user", "--mount", "true").stderr_null().run();
                 probe.is_err().then(|| "needs `unshare`, and the right to make a mount namespace".into())
+            }
+            Self::Tracing => {
+                let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or("0".into());
+                (scope.trim() != "0" && !nix::unistd::geteuid().is_root()).then(|| "needs root, or no Yama".into())
             }
             Self::Linux => (std::env::consts::OS != "linux").then(|| "needs Linux".into()),
         }

@@ -1,10 +1,15 @@
 //! A census from `/proc`.
 
-use super::Activity;
-use crate::os::system::proc::process;
+mod calls;
+mod peers;
+
+use super::{Details, Member};
+use crate::os::State;
+use crate::os::system::proc::{process, status};
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use procfs::process::Syscall;
+use peers::Peers;
+use procfs::process::{StatFlags, Syscall};
 use procfs::{Current, LoadAverage};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
@@ -13,29 +18,36 @@ pub(super) fn traffic(pid: u32) -> u64 {
     process(pid).and_then(|process| process.io().ok()).map_or(0, |io| io.rchar + io.wchar)
 }
 
-/// What a sleeping thread waits for. gVisor does not tell, and Linux tells only those who may trace the process.
-pub(super) fn wait_of(pid: u32, tid: u32) -> Activity {
-    match process(pid).and_then(|process| process.task_from_tid(tid as i32).ok()?.syscall().ok()) {
-        Some(Syscall::Running) => Activity::Running,
-        Some(Syscall::Blocked { syscall_number, argument_registers, .. }) => {
-            wait_in(syscall_number, argument_registers)
-        }
-        _ => Activity::Waiting,
+/// Whether the kernel shows which system call a thread is in. gVisor does not.
+pub fn shows_waits() -> bool {
+    std::path::Path::new("/proc/self/syscall").exists()
+}
+
+pub(super) fn add_details(members: &mut [Member]) {
+    let Some(mut peers) = members.first().map(|top| Peers::new(top.pid)) else { return };
+    for member in members {
+        member.details = details(member, &mut peers).unwrap_or_default();
     }
 }
 
-fn wait_in(call: i64, arguments: [u64; 6]) -> Activity {
-    match call {
-        libc::SYS_futex if arguments[3] == 0 => Activity::Lock,
-        libc::SYS_futex | libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_restart_syscall => {
-            Activity::Timer
+fn details(member: &Member, peers: &mut Peers) -> Option<Details> {
+    let process = process(member.pid)?;
+    let mut details = Details {
+        is_fork: process.stat().ok()?.flags & StatFlags::PF_FORKNOEXEC.bits() != 0,
+        caught: status(&process.task_main_thread().ok()?).map_or(0, |status| status.sigcgt),
+        ..Details::default()
+    };
+    for thread in &member.threads {
+        let Ok(task) = process.task_from_tid(thread.tid as i32) else { continue };
+        details.traffic.extend(task.io().ok().map(|io| (thread.tid, io.rchar + io.wchar)));
+        // gVisor has no such file, and Linux shows it only to those who may trace the process.
+        if let Ok(Syscall::Blocked { syscall_number, argument_registers, .. }) = task.syscall()
+            && thread.state != State::Stopped
+        {
+            details.waits.insert(thread.tid, calls::wait_in(member.pid, syscall_number, argument_registers, peers));
         }
-        // Up to 3.10, `time.sleep` is a `select` on no descriptor.
-        libc::SYS_pselect6 if arguments[0] == 0 => Activity::Timer,
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_select if arguments[0] == 0 => Activity::Timer,
-        _ => Activity::Waiting,
     }
+    Some(details)
 }
 
 pub(super) fn newest_pid() -> Option<u32> {

@@ -1,0 +1,87 @@
+//! `diagnosis.json`, which is also what `latchrig diagnose --json` prints.
+
+use super::Verdict;
+use crate::redaction::Secrets;
+use crate::text::{excerpt, one_line};
+use latchrig_reader::MergedFrame;
+use serde::Serialize;
+
+const SHOWN_PARTIES: usize = 4;
+const SHOWN_FRAMES: usize = 12;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Document {
+    pub state: State,
+    /// One sentence that says what is wrong.
+    pub summary: String,
+    /// Those at fault, and no bystander.
+    pub blamed: Vec<Culprit>,
+    /// In the state `waiting`, where nobody is at fault: those that the summary speaks of.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<Culprit>,
+    /// Further things that the verdict rests on.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Deadlocked,
+    Spinning,
+    Stopped,
+    WaitingForDebugger,
+    Waiting,
+    Working,
+}
+
+/// A thread, task or greenlet.
+#[derive(Clone, Debug, Serialize)]
+pub struct Culprit {
+    pub pid: u32,
+    /// For a task or a greenlet, the thread that runs it.
+    pub tid: Option<u32>,
+    pub name: String,
+    /// `thread`, `task` or `greenlet`.
+    pub kind: &'static str,
+    /// Leaf first.
+    pub frames: Vec<MergedFrame>,
+}
+
+impl From<Verdict> for State {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Deadlocked => Self::Deadlocked,
+            Verdict::Spinning => Self::Spinning,
+            Verdict::Stopped => Self::Stopped,
+            Verdict::AwaitingDebugger => Self::WaitingForDebugger,
+            Verdict::Waiting | Verdict::Unknown => Self::Waiting,
+            Verdict::Progressing => Self::Working,
+        }
+    }
+}
+
+impl Document {
+    pub fn json(&self, secrets: &Secrets) -> String {
+        let mut value = serde_json::to_value(self).unwrap_or_default();
+        secrets.hide_in_json(&mut value);
+        format!("{value:#}\n")
+    }
+
+    /// The innermost calls of those that it names.
+    pub fn innermost_calls(&self) -> String {
+        self.blamed.iter().chain(&self.waiting).take(SHOWN_PARTIES).map(Culprit::innermost_calls).collect()
+    }
+}
+
+impl Culprit {
+    /// The native calls beyond the first Python frame are mostly the interpreter's own, and are left out.
+    fn innermost_calls(&self) -> String {
+        let is_python = |frame: &&MergedFrame| matches!(frame, MergedFrame::Python(_));
+        let native = self.frames.iter().take_while(|frame| !is_python(frame)).take(SHOWN_FRAMES);
+        let python = self.frames.iter().filter(is_python).take(SHOWN_FRAMES);
+        let line = |frame: &MergedFrame| format!("    {}\n", excerpt(&one_line(&frame.to_string()), 1));
+        let thread = self.tid.filter(|_| self.kind == "thread").map(|tid| format!(" {tid}")).unwrap_or_default();
+        let heading = format!("{}{thread} \"{}\" of process {}:\n", self.kind, one_line(&self.name), self.pid);
+        heading + &String::from_iter(native.chain(python).map(line))
+    }
+}

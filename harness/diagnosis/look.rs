@@ -1,0 +1,131 @@
+//! A tree of processes at one time: the kernel's census, and Python's threads, tasks and greenlets.
+
+use crate::os::{Census, Member, Wait};
+use latchrig_reader::strands::{Kind, Request, Strand};
+use latchrig_reader::target::Process;
+use latchrig_reader::{Frame, MergedDump, MergedFrame, MergedThread, Reader};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Of a larger tree, only this many processes have their stacks read.
+pub(super) const MAX_PROCESSES: usize = 64;
+
+/// Which processes to look at.
+#[derive(Clone, Copy)]
+pub enum Tree {
+    /// The descendants of a process, such as a keeper.
+    Below(u32),
+    /// A process and its descendants.
+    From(u32),
+}
+
+impl Tree {
+    pub fn pids(self) -> Vec<u32> {
+        let mut pids = match self {
+            Self::Below(root) => Process::descendants(root),
+            Self::From(root) => [vec![root], Process::descendants(root)].concat(),
+        };
+        // We may be asked about our own ancestor.
+        pids.retain(|&pid| pid != std::process::id());
+        pids
+    }
+}
+
+pub struct Look {
+    pub(super) census: Census,
+    /// By pid. A process is missing if it is not Python, or if our reader cannot read it.
+    pub(super) strands: BTreeMap<u32, Vec<Strand>>,
+    /// By pid. Only those that were asked for, since reading them stops a process for a moment.
+    pub(super) native: BTreeMap<u32, latchrig_reader::Result<MergedDump>>,
+}
+
+impl Look {
+    /// It disturbs nothing.
+    pub(super) fn first(tree: Tree) -> Self {
+        Self::take(tree, false)
+    }
+
+    /// With all that a wait-for graph needs. It may wake threads, so no census should be compared with a later one.
+    pub(super) fn second(tree: Tree) -> Self {
+        let mut look = Self::take(tree, true);
+        let members = look.census.members.iter().filter(|member| look.has_blocked_gil_holder(member));
+        for pid in Vec::from_iter(members.map(|member| member.pid)) {
+            look.read_native(pid);
+        }
+        look
+    }
+
+    fn take(tree: Tree, with_reach: bool) -> Self {
+        let census = Census::in_detail(&tree.pids());
+        let mut strands = BTreeMap::new();
+        for member in census.members.iter().take(MAX_PROCESSES) {
+            let futex = |(&tid, wait): (&u32, &Wait)| match wait {
+                Wait::Futex(futex) => Some((tid, futex.address)),
+                _ => None,
+            };
+            let request = Request { futexes: member.details.waits.iter().filter_map(futex).collect(), with_reach };
+            if let Ok(read) = Reader::attach(member.pid).and_then(|mut reader| reader.strands(&request)) {
+                strands.insert(member.pid, read);
+            }
+        }
+        Self { census, strands, native: BTreeMap::new() }
+    }
+
+    fn has_blocked_gil_holder(&self, member: &Member) -> bool {
+        let holders = self.strands_of(member.pid).iter().filter(|strand| strand.has_gil);
+        holders.filter_map(|holder| holder.tid).any(|tid| member.details.waits.contains_key(&tid))
+    }
+
+    pub(super) fn read_native(&mut self, pid: u32) {
+        self.native.entry(pid).or_insert_with(|| match Reader::attach(pid) {
+            Ok(mut reader) => reader.dump_native(),
+            Err(_) => native_stacks_alone(pid),
+        });
+    }
+
+    pub(super) fn strands_of(&self, pid: u32) -> &[Strand] {
+        self.strands.get(&pid).map_or(&[], Vec::as_slice)
+    }
+
+    /// A thread that is inside a subinterpreter has a strand in each. The one that waits says most.
+    pub(super) fn python_thread(&self, pid: u32, tid: u32) -> Option<&Strand> {
+        let own = self.strands_of(pid).iter().filter(|strand| strand.kind == Kind::Thread && strand.tid == Some(tid));
+        own.max_by_key(|strand| (strand.wait.is_some(), !strand.frames.is_empty()))
+    }
+
+    /// Its Python frames, leaf first.
+    pub(super) fn frames(&self, pid: u32, tid: u32) -> &[Frame] {
+        self.python_thread(pid, tid).map_or(&[], |strand| &strand.frames)
+    }
+
+    pub(super) fn merged_thread(&self, pid: u32, tid: u32) -> Option<&MergedThread> {
+        self.native.get(&pid)?.as_ref().ok()?.threads.iter().find(|thread| thread.tid == Some(tid))
+    }
+
+    /// The native calls that the thread's innermost Python frame has made, leaf first.
+    pub(super) fn native_calls(&self, pid: u32, tid: u32) -> impl Iterator<Item = &latchrig_reader::NativeFrame> {
+        let frames = self.merged_thread(pid, tid).map_or(&[][..], |thread| &thread.frames);
+        frames.iter().map_while(|frame| match frame {
+            MergedFrame::Native(native) => Some(&**native),
+            MergedFrame::Python(_) => None,
+        })
+    }
+
+    /// Whether a library is neither the system's nor the interpreter itself.
+    pub(super) fn is_extension(&self, pid: u32, library: &str) -> bool {
+        const SYSTEM: [&str; 7] = ["libc.", "libc-", "libpthread", "libstdc++", "libgcc", "ld-", "[vdso"];
+        let name = library.rsplit('/').next().unwrap_or(library);
+        let dump = self.native.get(&pid).and_then(|dump| dump.as_ref().ok());
+        let is_interpreter = dump.is_some_and(|dump| dump.runtimes.iter().any(|runtime| runtime.path == library));
+        !is_interpreter && !SYSTEM.iter().any(|prefix| name.starts_with(prefix))
+    }
+}
+
+/// For a process that is not Python.
+fn native_stacks_alone(pid: u32) -> latchrig_reader::Result<MergedDump> {
+    use latchrig_reader::target::Target;
+    let process = Arc::new(Process::open(pid)?);
+    let mut stacks = Err(latchrig_reader::Error::Exited { pid });
+    process.paused(&mut || stacks = MergedDump::of_stopped(process.clone()))?;
+    stacks
+}

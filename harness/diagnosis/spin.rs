@@ -1,0 +1,132 @@
+//! Tells a long computation from a spin, which look alike in every counter that the kernel keeps.
+//!
+//! A spin comes back to the same few states. A computation has some word of memory, such as a loop's counter, that is
+//! different nearly every time that we look.
+
+use super::pause;
+use crate::os::{self, State};
+use latchrig_reader::Reader;
+use latchrig_reader::target::{Process, Target};
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+const PAGE: usize = 4096;
+/// Of a larger process, the smallest mappings are read: stacks and the interpreter's own pools are among them.
+const MAX_BYTES: u64 = 128 << 20;
+const MAX_PAGES: usize = 512;
+/// A word that takes this many values is a counter.
+const DISTINCT: usize = 12;
+/// How much of the thread's own running time is watched, and the pause between two samples of it.
+const WATCHED: Duration = Duration::from_millis(100);
+const INTERVAL: Duration = Duration::from_millis(1);
+/// For a thread that the machine does not let run.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Whether a thread that never rests is getting anywhere. `hot` are all such threads.
+pub fn is_computing(pid: u32, tid: u32, hot: &[u32]) -> bool {
+    has_counter(pid, tid, hot).unwrap_or_else(|| {
+        let stacks = sample_functions(pid, tid);
+        stacks.windows(2).any(|pair| pair[0] != pair[1])
+    })
+}
+
+/// How many of a spinning thread's outermost Python frames stay the same.
+pub fn stable_depth(pid: u32, tid: u32) -> Option<usize> {
+    let stacks = sample_functions(pid, tid);
+    let first = stacks.first()?;
+    stacks.iter().map(|stack| stack.iter().zip(first).take_while(|(one, other)| one == other).count()).min()
+}
+
+/// Calls `sample` at intervals until the thread has run for `duration`, or `sample` gives false. `None` if the thread
+/// ends or is not let run.
+fn watch(pid: u32, tid: u32, duration: Duration, mut sample: impl FnMut() -> bool) -> Option<()> {
+    let deadline = Instant::now() + PATIENCE;
+    let start = os::thread(pid, tid)?.computed;
+    loop {
+        pause(INTERVAL);
+        let now = os::thread(pid, tid)?;
+        if !sample() || now.computed >= start + duration {
+            return Some(());
+        }
+        (Instant::now() < deadline && now.state != State::Stopped && !os::interrupt::requested()).then_some(())?;
+    }
+}
+
+/// The names of the thread's functions, root first, at many moments.
+fn sample_functions(pid: u32, tid: u32) -> Vec<Vec<String>> {
+    let Ok(mut reader) = Reader::attach(pid) else { return Vec::new() };
+    let mut stacks = Vec::new();
+    watch(pid, tid, WATCHED, || {
+        let threads = reader.dump().into_iter().flat_map(|dump| dump.threads);
+        let own = threads.filter(|thread| thread.tid == Some(tid) && !thread.frames.is_empty());
+        stacks.extend(own.take(1).map(|thread| thread.frames.into_iter().rev().map(|frame| frame.function).collect()));
+        true
+    });
+    stacks
+}
+
+/// Whether some word keeps taking new values while only hot threads run. `None` if that cannot be seen.
+fn has_counter(pid: u32, tid: u32, hot: &[u32]) -> Option<bool> {
+    let process = Process::open(pid).ok()?;
+    let pages = changing_pages(&process, tid)?;
+    if pages.is_empty() || pages.len() > MAX_PAGES {
+        return Some(!pages.is_empty());
+    }
+    // A heartbeat has counters too, and so has the GIL as it changes hands. Both show as a thread going to sleep.
+    let sleeps = || {
+        let threads = os::threads(pid);
+        let is_calm = threads.iter().all(|thread| thread.state != State::Running || hot.contains(&thread.tid));
+        is_calm.then(|| threads.iter().map(|thread| thread.waits).sum::<u64>())
+    };
+    let copy = || Vec::from_iter(pages.iter().map(|&page| read(&process, page, PAGE).unwrap_or_default()));
+    let mut values: HashMap<(usize, usize), HashSet<[u8; 8]>> = HashMap::new();
+    let (mut calm_intervals, mut is_found) = (0, false);
+    let mut earlier = (sleeps(), copy());
+    watch(pid, tid, WATCHED, || {
+        let now = (sleeps(), copy());
+        if earlier.0.is_some() && earlier.0 == sleeps() {
+            calm_intervals += 1;
+            for (page, (old, new)) in earlier.1.iter().zip(&now.1).enumerate().filter(|(_, (old, new))| old != new) {
+                let words = old.as_chunks().0.iter().zip(new.as_chunks().0).enumerate();
+                for (word, (_, &value)) in words.filter(|(_, (old, new))| old != new) {
+                    let seen = values.entry((page, word)).or_default();
+                    seen.insert(value);
+                    is_found |= seen.len() >= DISTINCT;
+                }
+            }
+        }
+        earlier = now;
+        !is_found
+    })?;
+    (is_found || calm_intervals >= 2 * DISTINCT).then_some(is_found)
+}
+
+/// The private pages that change while the thread runs for a moment.
+fn changing_pages(process: &Process, tid: u32) -> Option<Vec<u64>> {
+    let mut regions = process.regions().ok()?;
+    regions.retain(|region| region.readable && region.writable && !region.shared);
+    regions.sort_by_key(|region| region.end - region.start);
+    let mut room = MAX_BYTES;
+    let mut copies = Vec::new();
+    for region in regions {
+        let Some(left) = room.checked_sub(region.end - region.start) else { break };
+        room = left;
+        copies.extend(
+            read(process, region.start, (region.end - region.start) as usize).map(|bytes| (region.start, bytes)),
+        );
+    }
+    (!copies.is_empty()).then_some(())?;
+    watch(process.pid(), tid, 5 * INTERVAL, || true)?;
+    let mut changed = Vec::new();
+    for (start, old) in &copies {
+        let new = read(process, *start, old.len()).unwrap_or_default();
+        let pages = old.chunks(PAGE).zip(new.chunks(PAGE)).enumerate();
+        changed.extend(pages.filter(|(_, (old, new))| old != new).map(|(index, _)| start + (index * PAGE) as u64));
+    }
+    Some(changed)
+}
+
+fn read(process: &Process, address: u64, length: usize) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    process.read(address, &mut bytes).ok().map(|()| bytes)
+}

@@ -1,0 +1,316 @@
+//! Frames with their variables and operands, whether a thread runs them or they are suspended.
+
+use super::Heap;
+use crate::Frame;
+use crate::cpython::code::Location;
+use crate::cpython::frames::LoopGuard;
+use crate::target::memory::TAG_BITS;
+use std::sync::Arc;
+
+const OWNED_BY_GENERATOR: u8 = 1;
+/// From this owner up, a frame only marks where C code entered the interpreter.
+const OWNED_BY_C: u8 = 3;
+const MAX_OPERANDS: u64 = 256;
+const MAX_VARIABLES: usize = 1024;
+const MAX_TABLE_BYTES: u64 = 1 << 20;
+/// Up to 3.10, a frame has room for this many `try` and `with` blocks, of 12 bytes each, just before its variables.
+const MAX_BLOCKS: u64 = 20;
+const GENERATORS: [&str; 3] = ["coroutine", "generator", "async_generator"];
+/// Objects whose first field is the generator that they drive.
+const GENERATOR_WRAPPERS: [&str; 4] =
+    ["coroutine_wrapper", "async_generator_asend", "async_generator_athrow", "anext_awaitable"];
+
+#[derive(Clone)]
+pub(super) struct LiveFrame {
+    pub address: u64,
+    pub code: u64,
+    /// The index of its current instruction.
+    unit: i64,
+    pub frame: Frame,
+}
+
+impl LiveFrame {
+    /// Whether this is `function` in the file whose path ends so.
+    pub fn is(&self, file: &str, function: &str) -> bool {
+        self.frame.function == function && self.frame.file.ends_with(file)
+    }
+}
+
+/// What a code object says of its frames.
+#[derive(Default)]
+pub(super) struct CodeFacts {
+    /// The globals and attributes that it uses.
+    pub names: Vec<Arc<str>>,
+    /// In the order of their slots.
+    variables: Vec<Arc<str>>,
+    stack_size: u64,
+    /// From 3.11.
+    handlers: Vec<Handler>,
+}
+
+impl CodeFacts {
+    pub fn uses(&self, name: &str) -> bool {
+        self.names.iter().any(|used| **used == *name)
+    }
+}
+
+/// An entry of a code object's exception table. Places are indices of instructions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Handler {
+    start: u64,
+    end: u64,
+    target: u64,
+    /// How many operands stay on the stack.
+    depth: u64,
+    /// It is set for the handler of a `with` block, but not for that of an `await`.
+    keeps_instruction: bool,
+}
+
+/// A generator, coroutine or asynchronous generator that has not finished.
+pub(super) struct Generator {
+    pub frame: u64,
+    pub is_running: bool,
+}
+
+impl Heap {
+    /// Leaf first. It ends early at a frame that cannot be read.
+    pub(super) fn chain(&mut self, leaf: u64) -> Vec<LiveFrame> {
+        let mut frames = Vec::new();
+        let mut guard = LoopGuard::new("chain of frames");
+        let mut address = leaf;
+        while address != 0 && guard.visit(address).is_ok() {
+            let Some(frame) = self.shown_frame(address) else { break };
+            frames.extend(frame);
+            address = self.word(address, self.layout.frame.previous).unwrap_or(0);
+        }
+        frames
+    }
+
+    /// `Some(None)` for a frame that Python hides.
+    pub(super) fn shown_frame(&mut self, address: u64) -> Option<Option<LiveFrame>> {
+        self.frames_left = self.frames_left.checked_sub(1)?;
+        let (at, minor) = (self.layout.frame, self.layout.minor);
+        let fields = self.memory.peek_fields(address, at.len).ok()?;
+        let code_address = fields.word(at.code) & !TAG_BITS;
+        let (owner, instruction, lasti) = (fields.byte(at.owner), fields.word(at.instruction), fields.int(at.lasti));
+        let copy = at.tlbc_index.map_or(0, |offset| fields.int(offset));
+        if minor >= 11 && owner >= OWNED_BY_C {
+            return Some(None);
+        }
+        let code = self.codes.get(&mut self.memory, &self.layout, &mut self.functions, code_address).ok()?;
+        let unit = match minor {
+            ..=9 => i64::from(lasti) >> 1,
+            10 => i64::from(lasti),
+            _ => instruction.wrapping_sub(code.bytecode(&mut self.memory, &self.layout, copy).ok()?) as i64 >> 1,
+        };
+        if minor >= 11 && owner != OWNED_BY_GENERATOR && unit < code.first_traceable {
+            return Some(None);
+        }
+        let frame = self.functions.frame(Location::new(code.function, code.line(unit)));
+        Some(Some(LiveFrame { address, code: code_address, unit, frame }))
+    }
+
+    /// Whether the frame has run since it was read.
+    pub(super) fn has_moved(&mut self, frame: &LiveFrame) -> bool {
+        let offset = if self.layout.minor >= 11 { self.layout.frame.instruction } else { self.layout.frame.lasti };
+        self.word(frame.address, offset) != self.fresh_word(frame.address, offset)
+    }
+
+    /// `None` for any other object, and for a generator that has finished.
+    pub(super) fn generator(&mut self, object: u64) -> Option<Generator> {
+        let object = match self.base_named(object, &GENERATOR_WRAPPERS) {
+            Some(_) => self.field(object, 0)?,
+            None => object,
+        };
+        self.base_named(object, &GENERATORS)?;
+        let minor = self.layout.minor;
+        if minor <= 10 {
+            let frame = self.field(object, 0).filter(|&frame| frame != 0)?;
+            let state = self.int(frame, self.layout.frame.state)? as i8;
+            return Some(Generator { frame, is_running: if minor == 10 { state == 0 } else { state != 0 } });
+        }
+        let frame = object.wrapping_add(self.layout.object.header + if minor == 11 { 64 } else { 56 });
+        // The state is the last of four bytes in the word before the frame.
+        let state = self.int(frame.wrapping_sub(8), 0)? >> 24;
+        let executing = if minor >= 15 { 4 } else { 0 };
+        (state <= executing).then_some(Generator { frame, is_running: state == executing })
+    }
+
+    /// The generator that a suspended frame awaits, which is at the top of its operands.
+    pub(super) fn delegate(&mut self, frame: &LiveFrame) -> Option<Generator> {
+        let at = self.layout.frame;
+        let bottom = self.operands_start(frame)?;
+        let top = match self.layout.minor {
+            ..=9 => self.word(frame.address, at.value_stack + 8)?,
+            10 => bottom.wrapping_add_signed(8 * i64::from(self.int(frame.address, at.value_stack + 16)?)),
+            11..=13 => frame
+                .address
+                .wrapping_add(at.len)
+                .wrapping_add_signed(8 * i64::from(self.int(frame.address, at.stacktop?)?)),
+            _ => self.word(frame.address, at.stack_pointer?)?,
+        };
+        // 3.15 keeps an index above what is awaited.
+        let looked_at = if self.layout.minor >= 15 { 2 } else { 1 };
+        let count = looked_at.min(top.checked_sub(bottom)? / 8);
+        self.references(top - 8 * count, count).into_iter().rev().find_map(|operand| self.generator(operand))
+    }
+
+    pub(super) fn code_facts(&mut self, code: u64) -> Arc<CodeFacts> {
+        if let Some(known) = self.code_facts.get(&code) {
+            return known.clone();
+        }
+        let facts = Arc::new(self.read_code_facts(code).unwrap_or_default());
+        self.code_facts.insert(code, facts.clone());
+        facts
+    }
+
+    /// Where `co_consts` lies. `co_names` follows it, and from 3.11 `co_exceptiontable` follows that.
+    pub(super) fn constants_offset(&self) -> u64 {
+        self.layout.code.code.unwrap_or(self.layout.object.header) + 8
+    }
+
+    fn read_code_facts(&mut self, code: u64) -> Option<CodeFacts> {
+        let (at, constants) = (self.layout.code, self.constants_offset());
+        let mut facts = CodeFacts { names: self.strings_at(code, constants + 8)?, ..CodeFacts::default() };
+        if self.layout.minor >= 11 {
+            facts.variables = self.strings_at(code, at.filename.wrapping_sub(16))?;
+            facts.stack_size = self.int(code, at.first_line.wrapping_sub(4))? as u64;
+            let table = self.word(code, constants + 16)?;
+            facts.handlers = decode_handlers(self.objects().bytes_start(table, MAX_TABLE_BYTES).ok()?);
+        } else {
+            // `co_varnames`, `co_cellvars` and `co_freevars`.
+            for words_before in [4, 2, 3] {
+                facts.variables.extend(self.strings_at(code, at.filename - 8 * words_before)?);
+            }
+            facts.stack_size = self.int(code, at.stack_size)? as u64;
+        }
+        Some(facts)
+    }
+
+    fn strings_at(&mut self, code: u64, offset: u64) -> Option<Vec<Arc<str>>> {
+        let tuple = self.word(code, offset)?;
+        self.items(tuple)?.into_iter().map(|item| self.string(item)).collect()
+    }
+
+    fn variables_start(&self, frame: &LiveFrame) -> u64 {
+        let at = &self.layout.frame;
+        frame.address.wrapping_add(if self.layout.minor >= 11 { at.len } else { at.first_local })
+    }
+
+    fn operands_start(&mut self, frame: &LiveFrame) -> Option<u64> {
+        if self.layout.minor <= 10 {
+            return self.word(frame.address, self.layout.frame.value_stack);
+        }
+        Some(self.variables_start(frame).wrapping_add(8 * self.code_facts(frame.code).variables.len() as u64))
+    }
+
+    /// Those that have a value. A cell stands for what it holds.
+    pub(super) fn variables(&mut self, frame: &LiveFrame) -> Vec<(Arc<str>, u64)> {
+        let facts = self.code_facts(frame.code);
+        let values = self.references(self.variables_start(frame), facts.variables.len().min(MAX_VARIABLES) as u64);
+        let variable = |(name, value): (&Arc<str>, u64)| {
+            let value = if self.is_a(value, "cell") { self.field(value, 0)? } else { value };
+            (value != 0).then(|| (name.clone(), value))
+        };
+        facts.variables.iter().zip(values).filter_map(variable).collect()
+    }
+
+    pub(super) fn variable(&mut self, frame: &LiveFrame, name: &str) -> Option<u64> {
+        self.variables(frame).into_iter().find(|(key, _)| **key == *name).map(|(_, value)| value)
+    }
+
+    pub(super) fn globals(&mut self, frame: &LiveFrame) -> Option<u64> {
+        let at = self.layout.frame;
+        self.word(frame.address, if self.layout.minor >= 11 { at.function + 8 } else { at.code + 16 })
+    }
+
+    /// Every slot of its stack, where a bound method stands for its object. The upper ones may be stale.
+    pub(super) fn operands(&mut self, frame: &LiveFrame) -> Vec<u64> {
+        let count = self.code_facts(frame.code).stack_size;
+        self.lowest_operands(frame, count)
+    }
+
+    /// The objects whose `with` blocks the frame is inside, among some that belong to its loops and handlers.
+    ///
+    /// A `with` block keeps its object's `__exit__` on the stack. One that is still being entered is not counted.
+    pub(super) fn contexts(&mut self, frame: &LiveFrame) -> Vec<u64> {
+        let depth = match self.layout.minor {
+            ..=10 => self.innermost_block_level(frame).unwrap_or(0),
+            _ => entered_depth(&self.code_facts(frame.code).handlers, frame.unit as u64),
+        };
+        self.lowest_operands(frame, depth)
+    }
+
+    fn lowest_operands(&mut self, frame: &LiveFrame, count: u64) -> Vec<u64> {
+        let Some(start) = self.operands_start(frame) else { return Vec::new() };
+        let operands = self.references(start, count.min(MAX_OPERANDS));
+        operands.into_iter().map(|operand| self.receiver(operand).unwrap_or(operand)).collect()
+    }
+
+    fn innermost_block_level(&mut self, frame: &LiveFrame) -> Option<u64> {
+        let at = self.layout.frame;
+        let count = self.int(frame.address, at.lineno + 4)? as u64;
+        let innermost = count.checked_sub(1).filter(|&index| index < MAX_BLOCKS)?;
+        Some(self.int(frame.address, at.first_local - 12 * (MAX_BLOCKS - innermost) + 8)? as u64)
+    }
+}
+
+/// How many frames, from the leaf, are a stack's own. A forked worker's stack goes on with those of its parent.
+pub(super) fn own_depth(frames: &[LiveFrame]) -> usize {
+    frames.iter().position(|frame| frame.is("/multiprocessing/process.py", "_bootstrap")).unwrap_or(frames.len())
+}
+
+/// Each entry is four numbers of six bits a byte, highest first. The next bit says that another byte follows.
+fn decode_handlers(table: &[u8]) -> Vec<Handler> {
+    let number = |bytes: &[u8]| bytes.iter().fold(0, |value: u32, byte| value << 6 | u32::from(byte & 0x3f));
+    let numbers: Vec<_> = table.split_inclusive(|byte| byte & 0x40 == 0).map(number).map(u64::from).collect();
+    let handler = |&[start, len, target, rest]: &[u64; 4]| Handler {
+        start,
+        end: start + len,
+        target,
+        depth: rest >> 1,
+        keeps_instruction: rest & 1 == 1,
+    };
+    numbers.as_chunks().0.iter().map(handler).collect()
+}
+
+/// How many operands belong to blocks that the instruction at `unit` is inside.
+fn entered_depth(handlers: &[Handler], mut unit: u64) -> u64 {
+    const MAX_NESTING: usize = 128;
+    let mut live = u64::MAX;
+    // The handler that covers a handler's own code is that of the enclosing block, or its own clean-up, which is deeper.
+    for _ in 0..MAX_NESTING {
+        let Some(handler) = handlers.iter().find(|handler| (handler.start..handler.end).contains(&unit)) else { break };
+        if handler.keeps_instruction && handler.depth <= live {
+            return handler.depth;
+        }
+        live = live.min(handler.depth);
+        unit = handler.target;
+    }
+    0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn a_block_that_is_being_entered_is_not_counted() {
+        // An outer `with` covers 10 to 200. Inside it, 20 awaits the `__aenter__` of a second one.
+        let table = [0x8a, 10, 0x44, 0, 3, 0x94, 1, 0x42, 22, 6, 0x95, 0x42, 51, 0x44, 0, 3];
+        let handlers = decode_handlers(&table);
+        assert_eq!(handlers[1], Handler { start: 20, end: 21, target: 150, depth: 3, keeps_instruction: false });
+        assert_eq!([5, 12, 20].map(|unit| entered_depth(&handlers, unit)), [0, 1, 1]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::tests::seeded())]
+        #[test]
+        fn any_table_gives_a_depth_that_it_holds(table: Vec<u8>, unit in 0..64u64) {
+            let handlers = decode_handlers(&table);
+            let depth = entered_depth(&handlers, unit);
+            prop_assert!(depth == 0 || handlers.iter().any(|handler| handler.depth == depth));
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Suspended greenlets. Nothing lists them, so they are looked for among all the objects that the collector tracks.
+
+use super::frames::LiveFrame;
+use super::{Heap, LiveStrand, MAX_TASKS};
+use crate::cpython::frames::LoopGuard;
+use crate::strands::{Awaited, Kind, Strand, Wait};
+use crate::target::memory::{Memory, TAG_BITS};
+use rustc_hash::FxHashMap;
+
+pub(super) const GREENLET: &str = "greenlet.greenlet";
+/// The two links of the collector's lists, which lie before each object.
+const GC_HEADER: u64 = 16;
+/// How far into the interpreter's state, or 3.8's runtime, the heads of those lists may lie.
+const STATE_BYTES: u64 = 16 << 10;
+const MAX_OBJECTS: usize = 50_000_000;
+/// The bytes that were read for this many objects are dropped, so that a large heap is never copied whole.
+const OBJECTS_A_BATCH: usize = 20_000;
+/// From greenlet 2, a greenlet's third field points to its state, which has its innermost frame within this many words.
+const STATE_WORDS: u64 = 18;
+const ATTEMPTS: usize = 3;
+
+impl Heap {
+    pub(super) fn greenlets(&mut self, threads: &[LiveStrand], warnings: &mut Vec<String>) -> Vec<LiveStrand> {
+        if self.module("greenlet").is_none() {
+            return Vec::new();
+        }
+        if self.layout.free_threaded {
+            warnings.push("greenlets are not read in a free-threaded build, whose collector has no lists".into());
+            return Vec::new();
+        }
+        let mut found = Vec::new();
+        for head in self.collector_lists() {
+            match (0..ATTEMPTS).find_map(|_| self.greenlets_in(head)) {
+                Some(greenlets) => found.extend(greenlets),
+                None => warnings.push("some greenlets may be missing: the heap kept changing; try `--pause`".into()),
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        found.truncate(MAX_TASKS);
+        let tid = thread_of_greenlets(threads);
+        // Under gevent's monkey patching, a `Thread` is a greenlet, and its `ident` is that greenlet's address.
+        let patched_threads: FxHashMap<_, _> = self.known_threads().into_iter().flatten().collect();
+        let read = |greenlet| {
+            let leaf = self.top_frame(greenlet)?;
+            let frames = self.chain(leaf);
+            let name = self.greenlet_name(greenlet, patched_threads.get(&greenlet).copied())?;
+            let wait =
+                self.greenlet_wait(greenlet, &frames).filter(|_| !frames.iter().any(|frame| self.has_moved(frame)));
+            let strand = Strand { kind: Kind::Greenlet, id: greenlet, name, tid, wait, ..Strand::default() };
+            Some(LiveStrand { strand, frames })
+        };
+        found.into_iter().filter_map(read).collect()
+    }
+
+    /// The heads of the lists that are not empty. Each is known by its first object, which links back to it.
+    fn collector_lists(&mut self) -> Vec<u64> {
+        let state = if self.layout.minor == 8 { self.runtime } else { self.interpreter };
+        // Where a version does not give the size, its state may be much smaller, and objects may lie beyond it.
+        let len = if self.layout.minor <= 10 { 1 << 10 } else { STATE_BYTES };
+        let is_head = |&head: &u64| {
+            let first = self.word(head, 0).unwrap_or(0) & !TAG_BITS;
+            let links_back = first != head && self.word(first, 8).is_some_and(|previous| previous & !TAG_BITS == head);
+            links_back && self.class_of(first.wrapping_add(GC_HEADER)).is_some()
+        };
+        (0..len).step_by(8).map(|offset| state.wrapping_add(offset)).filter(is_head).collect()
+    }
+
+    /// `None` if the list does not lead back to its head.
+    fn greenlets_in(&mut self, head: u64) -> Option<Vec<u64>> {
+        let mut memory = Memory::new(self.target.clone());
+        let mut is_greenlet: FxHashMap<u64, bool> = FxHashMap::default();
+        let mut guard = LoopGuard::new("list of objects");
+        let mut greenlets = Vec::new();
+        let mut link = head;
+        for count in 1..MAX_OBJECTS {
+            link = memory.peek_word(link, 0).ok()? & !TAG_BITS;
+            if link == head {
+                return Some(greenlets);
+            }
+            guard.visit(link).ok()?;
+            let object = link.wrapping_add(GC_HEADER);
+            let class = memory.peek_word(object, self.layout.object.type_of).ok()?;
+            if *is_greenlet.entry(class).or_insert_with(|| self.is_a(object, GREENLET)) {
+                greenlets.push(object);
+            }
+            if count.is_multiple_of(OBJECTS_A_BATCH) {
+                memory = Memory::new(self.target.clone());
+            }
+        }
+        None
+    }
+
+    /// `None` for a greenlet that runs, has not started, or has finished.
+    fn top_frame(&mut self, greenlet: u64) -> Option<u64> {
+        let own_words = self.base_named(greenlet, &[GREENLET])?.size.saturating_sub(self.layout.object.header) / 8;
+        let words = if own_words > 3 {
+            self.references(greenlet + self.layout.object.header, own_words.min(STATE_WORDS))
+        } else {
+            let state = self.field(greenlet, 2)?;
+            self.references(state, STATE_WORDS)
+        };
+        let frame = words.into_iter().find(|&word| self.is_a(word, "frame"))?;
+        // From 3.11 a frame object only points to the real frame.
+        if self.layout.minor >= 11 { self.field(frame, 1) } else { Some(frame) }
+    }
+
+    fn greenlet_name(&mut self, greenlet: u64, thread: Option<u64>) -> Option<String> {
+        let given = self.attribute(greenlet, "name").or_else(|| self.attribute(thread?, "_name"));
+        if let Some(name) = given.and_then(|name| self.string(name)) {
+            return Some(name.to_string());
+        }
+        let class = self.class_of(greenlet)?;
+        Some(format!("{} at {greenlet:#x}", class.name.rsplit('.').next()?))
+    }
+
+    fn greenlet_wait(&mut self, greenlet: u64, frames: &[LiveFrame]) -> Option<Wait> {
+        let leaf = frames.first()?;
+        if leaf.is("/gevent/hub.py", "sleep") {
+            return Some(Wait::new(Awaited::Timer, 0));
+        }
+        let operands = self.operands(leaf);
+        let place = operands.iter().position(|&operand| self.will_resume(operand, greenlet))?;
+        let object = operands[place];
+        let facts = self.code_facts(leaf.code);
+        let is_call = ["acquire", "wait", "join", "get"].iter().any(|method| facts.uses(method));
+        // gevent's compiled code has no frames, so a timeout shows only as a number among the call's arguments.
+        let is_number =
+            |&operand: &u64| self.class_of(operand).is_some_and(|class| matches!(&*class.name, "int" | "float"));
+        let is_timed = (is_call && operands[place..].iter().any(is_number)) || self.has_deadline(frames);
+        let class = self.class_of(object)?;
+        let wait = match class.name.rsplit('.').next()? {
+            "LockType" if frames.get(1).is_some_and(|caller| caller.is("/threading.py", "wait")) => {
+                self.blocking_method(frames)?
+            }
+            "LockType" => self.lock_wait(object, None, frames),
+            name if name.ends_with("Semaphore") => Wait::new(Awaited::Semaphore, object),
+            _ if self.is_a(object, GREENLET) => Wait::new(Awaited::AllOf(vec![object]), 0),
+            name if name.ends_with("Event") => Wait::new(Awaited::Event, object),
+            _ => Wait::new(Awaited::Future, object),
+        };
+        Some(Wait { is_timed, ..wait })
+    }
+
+    /// Whether `object` has a list that holds the greenlet's `switch`, as each of gevent's locks and events has.
+    fn will_resume(&mut self, object: u64, greenlet: u64) -> bool {
+        let mut members = self.fields(object);
+        members.extend(self.attribute(object, "_links"));
+        members.retain(|&member| self.is_a(member, "list"));
+        let links: Vec<_> = members.into_iter().filter_map(|list| self.items(list)).flatten().collect();
+        links.into_iter().any(|link| self.receiver(link) == Some(greenlet))
+    }
+}
+
+/// A greenlet does not say which thread it belongs to. But there may be only one that it could be.
+fn thread_of_greenlets(threads: &[LiveStrand]) -> Option<u32> {
+    let in_hub = |thread: &&LiveStrand| thread.frames.last().is_some_and(|root| root.is("/gevent/hub.py", "run"));
+    let hubs: Vec<_> = threads.iter().filter(in_hub).collect();
+    match (&hubs[..], threads) {
+        (&[only], _) | (_, [only]) => only.strand.tid,
+        _ => None,
+    }
+}

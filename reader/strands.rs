@@ -1,0 +1,157 @@
+//! What each thread, task and greenlet holds and waits for. A *strand* is any of the three.
+//!
+//! This is the raw material of latchrig's diagnosis of a hang. It is not part of the stable API.
+#![allow(missing_docs, reason = "the module is hidden")]
+
+use crate::Frame;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+#[derive(Debug, Default)]
+pub struct Request {
+    /// The address of the futex on which each thread sleeps, by thread id.
+    pub futexes: HashMap<u32, u64>,
+    /// Whether to find each strand's [`Reach`], which costs far more than the rest.
+    pub with_reach: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    #[default]
+    Thread,
+    Task,
+    Greenlet,
+}
+
+impl Kind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Thread => "thread",
+            Self::Task => "task",
+            Self::Greenlet => "greenlet",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Strand {
+    pub kind: Kind,
+    /// A thread's `ident`, or the address of a task or a greenlet.
+    pub id: u64,
+    /// Empty for a thread that `threading` does not know.
+    pub name: String,
+    /// The thread that it is, or that runs it.
+    pub tid: Option<u32>,
+    pub has_gil: bool,
+    /// For a task: its frames are those of its thread.
+    pub is_running: bool,
+    /// Leaf first.
+    pub frames: Vec<Frame>,
+    /// The indices of the frames that are not the standard library's or gevent's.
+    pub program_frames: Vec<usize>,
+    pub holds: Vec<Hold>,
+    /// `None` if it waits for nothing that Python's objects show.
+    pub wait: Option<Wait>,
+    /// `None` if it was not asked for, or is too large to search.
+    pub reach: Option<Reach>,
+}
+
+/// An object whose `with` block a strand is inside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hold {
+    /// As in [`Wait::object`].
+    pub object: u64,
+    /// An index into the strand's frames.
+    pub frame: usize,
+    /// Whether that frame's code also calls `release`, and so may have let go inside the block.
+    pub may_have_released: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub awaited: Awaited,
+    /// The address of the lock, queue or other object. For a lock of `multiprocessing`, that of its semaphore.
+    pub object: u64,
+    /// The variable by which the program knows that object.
+    pub name: Option<String>,
+    /// Whether a timeout will end it. For a thread only the kernel knows, and this is false.
+    pub is_timed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    Gil,
+    Lock {
+        /// The strand that has it, for a kind of lock that records this.
+        owner: Option<u64>,
+        /// Whether it is awaited by a `with` statement. A lock that is taken by a call may serve as a signal.
+        by_with: bool,
+    },
+    /// The lock of the module in [`Wait::name`], which the strand with this id is importing.
+    Import(u64),
+    Semaphore,
+    Event,
+    Condition,
+    Barrier,
+    QueueItem,
+    QueueRoom,
+    /// For every item of a queue to be marked as done.
+    QueueDone,
+    Future,
+    /// For each of these strands to finish.
+    AllOf(Vec<u64>),
+    AnyOf(Vec<u64>),
+    Timer,
+}
+
+impl Wait {
+    pub fn new(awaited: Awaited, object: u64) -> Self {
+        Self { awaited, object, name: None, is_timed: false }
+    }
+}
+
+/// What is waited for, such as ``the lock `a` `` or `an item in a queue`.
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (prefix, article, noun) = match self.awaited {
+            Awaited::Gil => return f.write_str("the GIL"),
+            Awaited::AllOf(_) | Awaited::AnyOf(_) => return f.write_str("others to finish"),
+            Awaited::Lock { .. } => ("", "a", "lock"),
+            Awaited::Import(_) => ("the import of ", "a", "module"),
+            Awaited::Semaphore => ("", "a", "semaphore"),
+            Awaited::Event => ("", "an", "event"),
+            Awaited::Condition => ("", "a", "condition"),
+            Awaited::Barrier => ("", "a", "barrier"),
+            Awaited::QueueItem => ("an item in ", "a", "queue"),
+            Awaited::QueueRoom => ("room in ", "a", "queue"),
+            Awaited::QueueDone => ("the last `task_done` of ", "a", "queue"),
+            Awaited::Future => ("", "a", "future"),
+            Awaited::Timer => ("", "a", "timer"),
+        };
+        match &self.name {
+            Some(name) => write!(f, "{prefix}the {noun} `{name}`"),
+            None => write!(f, "{prefix}{article} {noun}"),
+        }
+    }
+}
+
+/// What a strand's code can get at, by following the names that it uses. It errs towards too much.
+#[derive(Clone, Debug, Default)]
+pub struct Reach {
+    pub objects: HashSet<u64>,
+    /// Objects of which it has a bound method, or whose `with` block it is inside.
+    pub handled: HashSet<u64>,
+    /// Objects that are attributes which the library's code uses.
+    pub used_by_library: HashSet<u64>,
+    /// The global and attribute names in the program's own code.
+    pub names: HashSet<String>,
+    pub descriptors: HashSet<i32>,
+}
+
+impl Reach {
+    /// Whether the program's own code in this strand could call one of `methods` on `object`.
+    pub fn may_call(&self, object: u64, methods: &[&str]) -> bool {
+        let names_one = methods.iter().any(|&method| self.names.contains(method));
+        self.handled.contains(&object) || (names_one && self.objects.contains(&object))
+    }
+}

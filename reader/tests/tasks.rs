@@ -1,0 +1,60 @@
+//! asyncio's tasks, against what the target itself says of them.
+
+use crate::support::{Launch, Python, cases, fixture};
+use latchrig_reader::Task;
+use std::collections::BTreeMap;
+use std::process::Command;
+
+cases! {
+    each_task_has_its_stack_and_what_it_awaits: Each [],
+    a_program_without_asyncio_has_no_tasks: Any [],
+}
+
+/// The stack of each suspended task by its name, with each frame's function and line.
+type Stacks = BTreeMap<String, Vec<(String, i32)>>;
+
+pub fn launch(python: &Python) -> (Launch, Stacks) {
+    let target = Launch::new(Command::new(&python.facts().executable).arg("-I").arg(fixture("tasks.py")));
+    let truth = serde_json::from_str(&target.line()).unwrap();
+    (target, truth)
+}
+
+fn each_task_has_its_stack_and_what_it_awaits(python: &Python) {
+    let (target, truth) = launch(python);
+    // Its default name depends on the version.
+    let napper = truth.keys().find(|name| name.starts_with("Task-")).unwrap().as_str();
+    let found = target.reader().pausing(true).tasks().unwrap();
+    assert_eq!(found.warnings, [""; 0]);
+    let tasks: BTreeMap<&str, &Task> = found.tasks.iter().map(|task| (&*task.name, task)).collect();
+    assert_eq!(
+        Vec::from_iter(tasks.keys().copied()),
+        ["Task-1", napper, "drainer", "in Python", "supervisor", "taker"]
+    );
+    assert!(found.tasks.iter().all(|task| task.tid == Some(target.pid()) && task.running == (task.name == "Task-1")));
+    for (name, stack) in &truth {
+        let frames: Vec<_> =
+            tasks[&**name].frames.iter().map(|frame| (frame.function.clone(), frame.line.unwrap())).collect();
+        assert!(frames.ends_with(stack), "{name} has {frames:?}, and not {stack:?}");
+    }
+    let functions = |name: &str| Vec::from_iter(tasks[name].frames.iter().map(|frame| &*frame.function));
+    assert_eq!(functions("taker"), ["acquire", "__aenter__", "take"]);
+    assert_eq!(functions("drainer"), ["get", "numbers", "drain"]);
+    assert_eq!(functions(napper), ["sleep", "nap"]);
+    assert!(functions("Task-1").ends_with(&["report", "main"]));
+
+    let awaits =
+        ["taker", "drainer", napper, "supervisor", "in Python"].map(|name| tasks[name].awaits.as_deref().unwrap());
+    assert_eq!(
+        awaits,
+        ["the lock `lock`", "an item in the queue `queue`", "a timer", "\"taker\", \"drainer\"", "\"taker\""]
+    );
+    let mut awaiters = tasks["taker"].awaited_by.clone();
+    awaiters.sort();
+    assert_eq!(awaiters, ["in Python", "supervisor"]);
+}
+
+fn a_program_without_asyncio_has_no_tasks(python: &Python) {
+    let target = python.launch(&["threads"]);
+    target.truth();
+    assert_eq!(target.reader().tasks().unwrap(), latchrig_reader::Tasks::default());
+}
