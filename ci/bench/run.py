@@ -27,6 +27,7 @@ PARTS = {
     "speed": speed.measure,
     "cold": cold.measure,
     "native": native.measure,
+    "crash-watch": native.measure_crash_watch,
     "truth": truth.measure,
     "growth": growth.measure,
     "duration": growth.measure_duration,

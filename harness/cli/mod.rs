@@ -34,6 +34,9 @@ struct Cli {
     /// Print one JSON document on standard output; progress goes to standard error
     #[arg(long, global = true, help_heading = "Output")]
     json: bool,
+    /// Do not trace targets to catch the stack of a crash. Set-user-ID programs such as sudo need this
+    #[arg(long, global = true, help_heading = "Crashes")]
+    no_crash_watch: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -144,6 +147,9 @@ pub fn main() -> ExitCode {
         }
         Err(help) => help.exit(),
     };
+    if cli.no_crash_watch {
+        crate::os::disable_crash_watch();
+    }
     let output = Output { json: cli.json };
     conclude(cli.command.execute(output), output).status(for_git_bisect)
 }

@@ -21,6 +21,22 @@ pub struct Document {
     pub waiting: Vec<Culprit>,
     /// Further things that the verdict rests on.
     pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crash: Option<CrashFacts>,
+}
+
+/// What `diagnosis.json` has of a crash, beyond what it has of a hang.
+#[derive(Clone, Debug, Serialize)]
+pub struct CrashFacts {
+    /// The first signal.
+    pub signal: String,
+    /// Its `si_code`, such as `SEGV_MAPERR`.
+    pub code: String,
+    /// Such as `0x0`.
+    pub address: Option<String>,
+    pub fatal_signal: String,
+    pub stack_overflow: bool,
+    pub other_threads: Vec<Culprit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -32,6 +48,7 @@ pub enum State {
     WaitingForDebugger,
     Waiting,
     Working,
+    Crashed,
 }
 
 /// A thread, task or greenlet.

@@ -75,6 +75,6 @@ impl Diagnosis {
         let named = self.parties.iter().take(MAX_BLAMED).map(culprit).collect();
         let (blamed, waiting) = if self.verdict.is_stuck() { (named, Vec::new()) } else { (Vec::new(), named) };
         let (summary, notes) = (self.findings[0].clone(), self.findings[1..].to_vec());
-        Document { state: self.verdict.into(), summary, blamed, waiting, notes }
+        Document { state: self.verdict.into(), summary, blamed, waiting, notes, crash: None }
     }
 }

@@ -1,6 +1,7 @@
 //! Why a target does not get on, or what it looked like as it failed. All of it is seen from outside.
 
 mod changes;
+mod crash;
 mod detector;
 mod document;
 mod examination;
@@ -13,6 +14,7 @@ mod spin;
 mod tests;
 mod verdict;
 
+pub use crash::{explain_caveat, short_command, summarize_crash};
 pub use detector::HangDetector;
 pub use document::Document;
 pub use examination::Diagnosis;

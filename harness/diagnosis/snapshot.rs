@@ -165,7 +165,7 @@ fn python_stacks(look: &Look) -> String {
         .collect()
 }
 
-fn native_stacks(pid: u32, dump: &latchrig_reader::Result<MergedDump>) -> String {
+pub(super) fn native_stacks(pid: u32, dump: &latchrig_reader::Result<MergedDump>) -> String {
     let of_thread = |thread: &MergedThread| {
         let tid = thread.tid.map(|tid| format!(" {tid}")).unwrap_or_default();
         let stop = thread.unwind_stopped.as_ref().map(|stop| format!(" (native frames end early: {})", stop.reason));

@@ -74,7 +74,7 @@ impl Findings {
         match &entry.event {
             Event::Attach(attach) => self.add_attach(terms, entry, attach),
             Event::TargetFailure(observed) => {
-                let failure = failure(target::CHECK, target::fault(&observed.event), observed.phase, entry);
+                let failure = failure(target::CHECK, target::fault(observed), observed.phase, entry);
                 // It explains whatever else went wrong at the same time, so it comes first.
                 self.note_failure(&failure);
                 self.failures.insert(0, failure);

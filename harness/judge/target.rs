@@ -4,13 +4,23 @@ use super::failing_exit::FailingExit;
 use super::verdict::Fault;
 use crate::model::Outcome;
 use crate::os::Ending;
-use crate::recording::TargetEvent;
+use crate::recording::{TargetEvent, TargetFailure};
 use crate::text::complaint;
 
 /// The name under which reports show whether the target got to its end.
 pub const CHECK: &str = "target";
 
-pub fn fault(event: &TargetEvent) -> Fault {
+pub fn fault(observed: &TargetFailure) -> Fault {
+    let mut fault = fault_of_event(&observed.event);
+    let crash = observed.crash.iter().flat_map(|crash| &crash.lines);
+    let mut lines: Vec<&str> = crash.chain([&fault.detail]).chain(&observed.watch_notes).map(String::as_str).collect();
+    lines.retain(|line| !line.is_empty());
+    fault.detail = lines.join("\n");
+    fault.place = observed.crash.as_ref().and_then(|crash| crash.place.clone()).or(fault.place);
+    fault
+}
+
+fn fault_of_event(event: &TargetEvent) -> Fault {
     let crash = |message: String| Fault::new(Outcome::TargetCrash, message);
     match event {
         TargetEvent::Ended { ending, stdout, stderr, handler_takeovers } => {

@@ -2,6 +2,7 @@
 
 use super::capture::{Capture, EXCERPT, Tap};
 use super::confinement::{Confinement, Mounts};
+use super::crash::{self, Caveat, Crash, CrashWatch, Hold};
 use super::system::{OS, Os};
 use super::{first_readable, keeper};
 use crate::error::{Context, Error, Result};
@@ -16,7 +17,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
@@ -67,6 +68,8 @@ pub struct Launcher<'a> {
     pub tap: Option<&'a Tap>,
     /// Discards all that the process writes outside `folder`, which must be given.
     pub confinement: Option<&'a Confinement>,
+    /// Watches the process and its descendants for crashes.
+    pub crash_watch: Option<Hold>,
 }
 
 impl Launcher<'_> {
@@ -76,12 +79,15 @@ impl Launcher<'_> {
         let _alone = (OS == Os::Macos).then(|| STARTING.lock());
         let program = Path::new(command.get_program()).to_owned();
         let (mut line, far_end) = UnixStream::pair().doing("make a socket")?;
+        let hold = self.crash_watch.filter(|_| crash::is_enabled());
+        let watch = hold.map(|hold| CrashWatch::new(hold, &line)).transpose().doing("watch for crashes")?;
         let mut orders = keeper::Orders {
             line: far_end.as_raw_fd(),
             harness: Pid::this().as_raw(),
             folder: self.folder.and_then(|folder| CString::new(folder.as_os_str().as_bytes()).ok()),
             unprivileged: self.unprivileged,
             mounts: self.confinement.map(|confinement| self.mounts(confinement, &command)).transpose()?,
+            watch: watch.as_ref().and_then(CrashWatch::line),
         };
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // SAFETY: `split` makes only async-signal-safe calls.
@@ -96,7 +102,7 @@ impl Launcher<'_> {
         let limit = self.stdout_limit.unwrap_or(EXCERPT);
         let capture = Capture::start([stdout.into(), stderr.into()], limit, self.tap.cloned())
             .doing("read a process's output")?;
-        Ok(Child { keeper, line, pid, ending: None, capture })
+        Ok(Child { keeper, line, pid, ending: None, capture, watch })
     }
 
     fn mounts(self, confinement: &Confinement, command: &Command) -> Result<Mounts> {
@@ -124,6 +130,7 @@ pub struct Child {
     pid: u32,
     ending: Option<Ending>,
     capture: Capture,
+    watch: Option<CrashWatch>,
 }
 
 impl Child {
@@ -144,8 +151,10 @@ impl Child {
     /// How the process ended, or `None` if it is still running at the deadline.
     pub fn wait(&mut self, deadline: Instant) -> Result<Option<Ending>> {
         if self.ending.is_none() && first_readable(&[self.line.as_fd()], deadline)?.is_some() {
-            // A process does not survive its keeper.
-            let status = ExitStatus::from_raw(read_number(&mut self.line).unwrap_or(Signal::SIGKILL as i32));
+            // The line is shut if the process is held at its crash, or if the keeper has died and so killed it.
+            let held = self.crashes().into_iter().find(|crash| crash.is_held && crash.pid == self.pid);
+            let signal = held.map_or(Signal::SIGKILL as i32, |crash| crash.fatal_signal);
+            let status = ExitStatus::from_raw(read_number(&mut self.line).unwrap_or(signal));
             self.ending = status.code().map(Ending::Status).or(status.signal().map(Ending::Signal));
         }
         Ok(self.ending)
@@ -154,6 +163,28 @@ impl Child {
     /// Whether it has printed more than its limit on standard output.
     pub fn has_overflowed(&self) -> bool {
         self.capture.look(|[stdout, _]| stdout.is_past_its_limit())
+    }
+
+    /// The crashes that the watch has seen, oldest first. Each is here before its process has died.
+    pub fn crashes(&self) -> Vec<Arc<Crash>> {
+        self.watch.as_ref().map(CrashWatch::crashes).unwrap_or_default()
+    }
+
+    pub fn watch_caveats(&self) -> Vec<Caveat> {
+        self.watch.as_ref().map(CrashWatch::caveats).unwrap_or_default()
+    }
+
+    /// Leaves the tree untraced, so that a subject, a debugger or our own reader can trace it.
+    pub fn suspend_watch(&self) {
+        if let Some(watch) = &self.watch {
+            watch.suspend();
+        }
+    }
+
+    pub fn resume_watch(&self) {
+        if let Some(watch) = &self.watch {
+            watch.resume(self.keeper());
+        }
     }
 
     pub fn has_ended(&mut self) -> Result<bool> {

@@ -5,7 +5,7 @@
 //! All of this runs between `fork` and `exec` in a program with threads, so it must not allocate or take a lock.
 
 use super::confinement::Mounts;
-use super::system;
+use super::{crash, system};
 use nix::libc::{self, c_int, pid_t};
 use std::ffi::CString;
 use std::os::fd::RawFd;
@@ -28,6 +28,8 @@ pub struct Orders {
     pub unprivileged: bool,
     /// For a process that is to be confined.
     pub mounts: Option<Mounts>,
+    /// The line to the crash watch, for a process that is to have one.
+    pub watch: Option<RawFd>,
 }
 
 /// Returns in the process that is to `exec`. Its parent stays behind as the keeper.
@@ -49,9 +51,15 @@ pub fn split(orders: &mut Orders) -> std::io::Result<()> {
                 libc::setpgid(0, 0);
                 // A shell's `&` leaves SIGINT ignored, and a sampler is stopped with it.
                 IGNORED.iter().for_each(|&signal| _ = libc::signal(signal, libc::SIG_DFL));
-                libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+                // A thousand failing launches must not fill the disk with cores. A command may raise the limit again.
+                let mut cores = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+                libc::getrlimit(libc::RLIMIT_CORE, &mut cores);
+                libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, ..cores });
                 if let Some(mounts) = &mut orders.mounts {
                     mounts.enter()?;
+                }
+                if let Some(line) = orders.watch {
+                    crash::admit_watch(line);
                 }
                 system::prepare_child(orders.harness, orders.unprivileged);
                 libc::sigprocmask(libc::SIG_SETMASK, &none, null_mut());

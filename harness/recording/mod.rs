@@ -7,7 +7,7 @@ mod target;
 mod window;
 
 pub use attach::{Attach, Doubt, Knowledge, LostSamples, Manner, Sampling, SamplingPeriod, SubjectRun};
-pub use target::{TargetEvent, TargetFailure};
+pub use target::{CrashSummary, TargetEvent, TargetFailure};
 pub use window::{Holds, Motion, Reply, Window};
 
 use crate::model::{Aspect, ProfileTerms};

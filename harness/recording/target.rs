@@ -8,6 +8,21 @@ use serde::{Deserialize, Serialize};
 pub struct TargetFailure {
     pub phase: Phase,
     pub event: TargetEvent,
+    /// The crash that led to it, if one was seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crash: Option<CrashSummary>,
+    /// Why no crash was seen, or how watching for one may have changed the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub watch_notes: Vec<String>,
+}
+
+/// A crash, in words.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct CrashSummary {
+    /// One sentence that says what crashed and where, and then a line for each further fact.
+    pub lines: Vec<String>,
+    /// For a signature.
+    pub place: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

@@ -11,13 +11,10 @@ use crate::recording::{Knowledge, TargetEvent};
 use crate::text::{excerpt, shell_line};
 use latchrig_reader::target::Process;
 use latchrig_reader::{Error as ReadError, Reader};
-use nix::sys::signal::Signal::{self, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
-/// Programs end their own workers with other signals, SIGKILL too, as a matter of course.
-const FAULTS: [Signal; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGSYS, SIGTRAP];
 /// Past its timeout, a command that has printed this much is not given more time for printing.
 const FLOOD: u64 = 64 << 20;
 /// After this long, a Python that our reader cannot read is attached to all the same.
@@ -86,16 +83,21 @@ impl<'a> CommandFollower<'a> {
             self.hang_detector.reset();
         }
         self.hang_detector.note_deaths(&launch.deaths);
-        if let Some(diagnosis) = self.hang_detector.check() {
+        if let Some(diagnosis) = launch.check_for_hang(&mut self.hang_detector) {
             // The diagnosis itself took time.
             let has_moved_on = launch.child.has_ended()? || launch.printed.bytes() != self.printed;
-            return if has_moved_on { Ok(()) } else { Err(launch.diagnosed(diagnosis)) };
+            if !has_moved_on {
+                return Err(launch.diagnosed(diagnosis));
+            }
+            launch.child.resume_watch();
+            return Ok(());
         }
         if self.printed > FLOOD && self.start.elapsed() > launch.timeout {
             return Err(launch.stop_for(TargetEvent::PrintedWithoutEnd { bytes: self.printed }));
         }
         // A silent command is for the detector to diagnose.
         if has_printed && self.hang_detector.is_over() {
+            launch.child.suspend_watch();
             return Err(launch.diagnosed(self.hang_detector.examine_at_the_limit()));
         }
         Ok(())
@@ -134,8 +136,12 @@ impl Follower for CommandFollower<'_> {
 }
 
 fn crashed_worker(launch: &Launch, command_ending: Option<Ending>) -> Option<TargetEvent> {
-    let is_fault = |death: &&Death| FAULTS.iter().any(|&fault| fault as i32 == death.signal);
-    let death = launch.deaths.iter().filter(|death| death.pid != launch.child.pid()).find(is_fault)?;
+    // The watch misses no worker, however short its life. One that is writing a core is let finish.
+    let crashes = launch.child.crashes().into_iter().filter(|crash| crash.is_held || os::threads(crash.pid).is_empty());
+    let watched =
+        crashes.map(|crash| Death { pid: crash.pid, command: crash.command.clone(), signal: crash.fatal_signal });
+    let mut deaths = watched.chain(launch.deaths.iter().cloned());
+    let death = deaths.find(|death| death.pid != launch.child.pid() && os::is_fault(death.signal))?;
     let command = excerpt(&launch.secrets.hide(&shell_line(&death.command)), 1);
     Some(TargetEvent::WorkerCrashed { pid: death.pid, signal: death.signal, command, command_ending })
 }

@@ -14,11 +14,12 @@ use std::time::{Duration, Instant};
 impl Launch {
     /// Ends the trial with what has been seen of the target.
     pub fn stop_for(&self, event: TargetEvent) -> Stop {
-        Stop::Target(TargetFailure { phase: self.phase, event })
+        Stop::Target(TargetFailure { phase: self.phase, event, crash: None, watch_notes: Vec::new() })
     }
 
     /// For a wait that has already lasted its whole timeout.
     pub fn hang(&mut self) -> Stop {
+        self.child.suspend_watch();
         self.diagnosed(HangDetector::examine_now(self.child.keeper()))
     }
 
@@ -72,6 +73,7 @@ impl Launch {
         if self.scene.is_some() {
             return;
         }
+        self.child.suspend_watch();
         let root = self.child.keeper();
         // A hung tree stays as it is. Any other would run on, and end, before the user got to it.
         if self.settings.hold && self.diagnosis.is_none() {
@@ -83,6 +85,9 @@ impl Launch {
     pub fn take_snapshot(&mut self) -> FailureSnapshot {
         self.secure_snapshot();
         let mut scene = self.scene.replace(FailureSnapshot::default()).unwrap_or_default();
+        if let Some((crash, summary)) = &self.crash {
+            scene.add_crash(crash, summary, &self.secrets);
+        }
         let peers = self.peers.iter().map(|peer| peer.pid);
         let pids: Vec<_> = self.deaths.iter().map(|death| death.pid).chain(peers).chain([self.child.pid()]).collect();
         // A JVM falls back on /tmp, whatever TMPDIR says.
@@ -120,7 +125,7 @@ impl Launch {
             if let Some(found) = wait(self, detector.due())? {
                 return Ok(found);
             }
-            if let Some(diagnosis) = detector.check() {
+            if let Some(diagnosis) = self.check_for_hang(&mut detector) {
                 // The diagnosis itself took time.
                 return wait(self, Instant::now())?.ok_or_else(|| self.diagnosed(diagnosis));
             }

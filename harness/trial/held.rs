@@ -23,6 +23,8 @@ impl Held {
         let mut pids = Process::descendants(self.launch.child.keeper());
         // A zombie is nothing to debug.
         pids.retain(|&pid| !os::threads(pid).is_empty());
+        // The one that crashed comes first.
+        pids.sort_by_key(|&pid| self.launch.crash.as_ref().is_none_or(|(crash, _)| crash.pid != pid));
         pids
     }
 

@@ -8,13 +8,14 @@ use crate::diagnosis::{Diagnosis, FailureSnapshot, Handlers};
 use crate::error::{Context, Result};
 use crate::evidence::View;
 use crate::model::{Frame, Phase};
-use crate::os::{self, Child, Death, Launcher, first_readable};
-use crate::recording::{Motion, TargetEvent};
+use crate::os::{self, Child, Crash, Death, Hold, Launcher, first_readable};
+use crate::recording::{CrashSummary, Motion, TargetEvent};
 use crate::redaction::Secrets;
 use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 use tempfile::TempDir;
 
@@ -36,6 +37,13 @@ pub struct Launch {
     pub handlers: Handlers,
     /// The processes of a command that a signal killed.
     pub deaths: Vec<Death>,
+    pub is_command: bool,
+    /// Whether the watch for crashes has made way for the subject, or for the checks of an attach.
+    pub is_attached_to: bool,
+    /// Whether the watch is on whenever the program runs. It is not if the subject attaches in passing.
+    pub is_watched_throughout: bool,
+    /// The crash that explains its failure.
+    pub crash: Option<(Arc<Crash>, CrashSummary)>,
     /// Of a hang, until it becomes part of the scene.
     pub diagnosis: Option<Diagnosis>,
     pub scene: Option<FailureSnapshot>,
@@ -55,7 +63,20 @@ impl Launch {
         let tap = printed.tap(scenario.command().and_then(|command| command.fail_on.clone()));
         let (unprivileged, tap) = (scenario.unprivileged, Some(&tap));
         let confinement = plan.confinement.as_deref();
-        let launcher = Launcher { folder: Some(folder.path()), unprivileged, tap, confinement, ..Launcher::default() };
+        // A worker's crash is a failure only of a command. Any other program may expect it, and wait for it.
+        let crash_watch = Some(match (settings.hold, scenario.is_command()) {
+            (false, _) => Hold::Nothing,
+            (true, false) => Hold::Root,
+            (true, true) => Hold::Any,
+        });
+        let launcher = Launcher {
+            folder: Some(folder.path()),
+            unprivileged,
+            tap,
+            confinement,
+            crash_watch,
+            ..Launcher::default()
+        };
         Ok(Self {
             started: SystemTime::now(),
             working_folder: command.get_current_dir().unwrap_or(folder.path()).into(),
@@ -69,6 +90,10 @@ impl Launch {
             printed,
             handlers: Handlers::default(),
             deaths: Vec::new(),
+            is_command: scenario.is_command(),
+            is_attached_to: false,
+            is_watched_throughout: true,
+            crash: None,
             diagnosis: None,
             scene: None,
             listener,

@@ -9,6 +9,7 @@ mod case;
 mod channel;
 mod command;
 mod controls;
+mod crash;
 mod evidence;
 mod failure;
 mod folder;

@@ -97,7 +97,7 @@ impl<'a> Recorder<'a> {
     fn run(mut self) -> Result<(Trial, Timing)> {
         let ending = match self.follow() {
             Ok(()) => Some(Event::Completed),
-            Err(Stop::Target(failure)) => Some(Event::TargetFailure(failure)),
+            Err(Stop::Target(failure)) => Some(Event::TargetFailure(self.launch.explain(failure))),
             Err(Stop::Judged) => None,
             Err(Stop::Error(error)) => return Err(error),
         };
@@ -144,7 +144,15 @@ impl<'a> Recorder<'a> {
                 Box::new(RiggedFollower::new(self.plan, attaches_in_passing, script_time))
             }
         };
+        let scenario = &self.plan.case.scenario;
+        self.launch.is_watched_throughout = !(attaches_in_passing && (scenario.is_command() || scenario.is_script()));
         while let Some(opportunity) = follower.next(&mut self.launch)? {
+            self.launch.begin_attaching();
+            // In a script, one attach follows another at once.
+            let runs_on_alone = match opportunity {
+                Opportunity::Checkpoint { is_final, .. } => !is_final,
+                Opportunity::InPassing { .. } => scenario.is_command(),
+            };
             match opportunity {
                 Opportunity::Checkpoint { mode, is_final } => self.timed_checkpoint(&mut *follower, mode, is_final)?,
                 Opportunity::InPassing { pid, knowledge } => {
@@ -152,6 +160,9 @@ impl<'a> Recorder<'a> {
                     open.open_window(Observer::in_passing(pid));
                     self.attach(open, &mut *follower, Mode::Attach)?;
                 }
+            }
+            if runs_on_alone && self.sampler.is_none() {
+                self.launch.end_attaching();
             }
         }
         Ok(())

@@ -6,6 +6,7 @@ mod cleanup;
 mod commands;
 mod compatibility;
 mod confinement;
+mod crashes;
 mod debuggers;
 mod diagnose;
 mod expectations;
@@ -35,6 +36,7 @@ fn main() -> std::process::ExitCode {
         commands::TESTS,
         confinement::TESTS,
         compatibility::TESTS,
+        crashes::TESTS,
         debuggers::TESTS,
         diagnose::TESTS,
         expectations::TESTS,

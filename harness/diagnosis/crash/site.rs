@@ -1,0 +1,136 @@
+//! Finds, in the stack of a thread that crashed, the frames that are worth naming.
+
+use crate::os::Crash;
+use latchrig_reader::{Frame, MergedDump, MergedFrame, MergedThread, NativeFrame};
+use std::collections::BTreeMap;
+
+/// A function that is on a stack this often is recursing.
+const RECURSION: usize = 16;
+/// `abort`, `strlen` and the like fail on behalf of their callers.
+const SYSTEM_LIBRARIES: [&str; 9] =
+    ["libc.", "libc-", "libm.", "libpthread", "libgcc_s", "libstdc++", "libc++", "ld-", "[vdso]"];
+
+pub struct Site<'a> {
+    pub thread: &'a MergedThread,
+    /// The innermost function outside the system's libraries, or the one whose recursion overflowed the stack.
+    pub native: Option<&'a NativeFrame>,
+    /// The system's function that it called, if the fault is in that.
+    pub callee: Option<&'a NativeFrame>,
+    /// The innermost Python function outside the standard library.
+    pub python: Option<&'a Frame>,
+    /// The library whose signal handler passed the fault on.
+    pub handler: Option<&'a str>,
+    /// The test that some thread was running.
+    pub test: Option<&'a Frame>,
+    is_in_python_itself: bool,
+}
+
+impl<'a> Site<'a> {
+    pub fn find(crash: &Crash, stacks: &'a MergedDump) -> Option<Self> {
+        let thread = stacks.threads.iter().find(|thread| thread.tid == Some(crash.tid))?;
+        let (in_handler, at_fault) = split_at_fault(&thread.frames, crash.fault.program_counter);
+        let mut natives = native_frames(at_fault);
+        // A call through a bad pointer is its caller's fault. Generated code has no caller that can be seen.
+        if natives.len() > 1 && natives[0].library.is_none() {
+            natives.remove(0);
+        }
+        let first_own = natives.iter().position(|frame| !is_system(frame));
+        let mut native = first_own.map(|index| natives[index]).or(natives.first().copied());
+        let mut callee = first_own.and_then(|index| natives[..index].last().copied());
+        let pythons: Vec<&Frame> = thread.python_frames().collect();
+        let own_pythons: Vec<&Frame> = pythons.iter().copied().filter(|frame| !is_standard(&frame.file)).collect();
+        let mut python = own_pythons.first().or(pythons.first()).copied();
+        if crash.overflowed_stack {
+            // Which function of a cycle happens to touch the end of the stack differs from run to run.
+            natives.retain(|frame| !frame.inlined);
+            native = recursing(&natives, |frame| &frame.function).or(native);
+            python = recursing(&own_pythons, |frame| &frame.function).or(python);
+            callee = None;
+        }
+        let threads = std::iter::once(thread).chain(&stacks.threads);
+        Some(Self {
+            thread,
+            native,
+            callee,
+            python,
+            handler: native_frames(in_handler)
+                .into_iter()
+                .rfind(|frame| !frame.signal)
+                .and_then(NativeFrame::library_name),
+            test: threads.flat_map(MergedThread::python_frames).find(|frame| is_test(frame)),
+            is_in_python_itself: native.is_some_and(|frame| is_python_itself(frame, stacks)),
+        })
+    }
+
+    /// What tells this crash from another, in words that stay the same from run to run.
+    ///
+    /// The interpreter's own functions are renamed, inlined and stripped from build to build, which would keep `bisect`
+    /// from recognising a crash. So there, the Python function stands for the place.
+    pub fn place(&self) -> Option<String> {
+        let native = self.native.filter(|frame| frame.library.is_some() && !is_system(frame));
+        match (native, self.python) {
+            (Some(native), python) if python.is_none() || !self.is_in_python_itself => Some(function_name(native)),
+            (_, python) => python.map(|frame| frame.function.clone()),
+        }
+    }
+}
+
+/// A function without a symbol goes by its library and offset.
+pub fn function_name(frame: &NativeFrame) -> String {
+    match (frame.library_name(), frame.offset) {
+        (Some(library), Some(offset)) if frame.function == NativeFrame::UNKNOWN => format!("{library}+{offset:#x}"),
+        _ => frame.function.clone(),
+    }
+}
+
+/// The frames of the handlers that were running, and those from the fault outwards.
+fn split_at_fault(frames: &[MergedFrame], program_counter: u64) -> (&[MergedFrame], &[MergedFrame]) {
+    let is_interruption = |pair: &[MergedFrame]| match pair {
+        [MergedFrame::Native(signal), MergedFrame::Native(next)] => signal.signal && next.address == program_counter,
+        _ => false,
+    };
+    frames.split_at(frames.windows(2).rposition(is_interruption).map_or(0, |index| index + 1))
+}
+
+fn native_frames(frames: &[MergedFrame]) -> Vec<&NativeFrame> {
+    let natives = frames.iter().filter_map(|frame| match frame {
+        MergedFrame::Native(frame) => Some(&**frame),
+        MergedFrame::Python(_) => None,
+    });
+    natives.collect()
+}
+
+/// Of the functions that recurse, the first by name. With its outermost call, whose line does not depend on chance.
+fn recursing<'a, F>(frames: &[&'a F], name: impl Fn(&'a F) -> &'a str) -> Option<&'a F> {
+    let mut calls: BTreeMap<&str, (usize, &F)> = BTreeMap::new();
+    for &frame in frames.iter().rev() {
+        calls.entry(name(frame)).or_insert((0, frame)).0 += 1;
+    }
+    let most = calls.values().map(|&(count, _)| count).max().filter(|&most| most >= RECURSION)?;
+    // The interpreter's plumbing, such as `_PyObject_MakeTpCall`, is in every cycle and says least.
+    let is_plumbing = |name: &str| name.starts_with("_Py") || name.starts_with("Py") || name == NativeFrame::UNKNOWN;
+    let cycle = calls.into_iter().filter(|(_, (count, _))| *count >= most / 8);
+    cycle.min_by_key(|&(name, _)| is_plumbing(name)).map(|(_, (_, frame))| frame)
+}
+
+fn is_system(frame: &NativeFrame) -> bool {
+    frame.library_name().is_some_and(|name| SYSTEM_LIBRARIES.iter().any(|system| name.starts_with(system)))
+}
+
+/// The interpreter, the extension modules that come with it, and the libffi that ctypes calls through.
+fn is_python_itself(frame: &NativeFrame, stacks: &MergedDump) -> bool {
+    frame.library.as_ref().is_some_and(|library| {
+        stacks.runtimes.iter().any(|runtime| runtime.path == *library)
+            || library.contains("/lib-dynload/")
+            || library.contains("/libffi")
+    })
+}
+
+fn is_standard(file: &str) -> bool {
+    file.starts_with("<frozen ") || (file.contains("/python3.") && !file.contains("-packages/"))
+}
+
+/// As pytest and unittest name them.
+fn is_test(frame: &Frame) -> bool {
+    frame.function.starts_with("test") && frame.file.contains("test")
+}

@@ -1,0 +1,153 @@
+//! The watch on Linux: one thread traces the tree, and another hears when a process of the tree wants to trace.
+
+mod episode;
+mod filter;
+mod ptrace;
+mod stacks;
+mod tracer;
+
+pub use filter::admit_watch;
+
+use super::{Caveat, Crash, Hold};
+use crate::os::{command_of, may_trace_anything, yama_scope};
+use filter::Listener;
+use latchrig_reader::target::Process;
+use std::io::Write;
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use tracer::TracerThread;
+
+/// The watch on one tree. It ends when this is dropped.
+pub struct CrashWatch {
+    shared: Arc<Shared>,
+    /// The new process's end of the line to the listening thread. `None` if there can be no watch.
+    line: Option<UnixStream>,
+}
+
+struct Shared {
+    findings: Arc<Findings>,
+    state: Mutex<State>,
+}
+
+enum State {
+    /// Before the first process has reported, and after the watch has ended.
+    Off,
+    /// With the first process.
+    Tracing(u32, #[expect(dead_code, reason = "dropping it releases the tree")] TracerThread),
+    Suspended(u32),
+}
+
+/// What the tracer has seen, and what it is to do at a crash.
+struct Findings {
+    hold: Hold,
+    /// Shut down when the first process is held, which wakes whoever waits for its end.
+    keeper_line: UnixStream,
+    crashes: Mutex<Vec<Arc<Crash>>>,
+    caveats: Mutex<Vec<Caveat>>,
+}
+
+impl Findings {
+    fn note(&self, caveat: Caveat) {
+        let mut caveats = lock(&self.caveats);
+        // One of each kind is enough to tell the user.
+        if caveats.iter().all(|known| std::mem::discriminant(known) != std::mem::discriminant(&caveat)) {
+            caveats.push(caveat);
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl CrashWatch {
+    /// Waits for a new process to call [`admit_watch`] with [`Self::line`].
+    pub fn new(hold: Hold, keeper_line: &UnixStream) -> std::io::Result<Self> {
+        let (crashes, caveats) = Default::default();
+        let findings = Arc::new(Findings { hold, keeper_line: keeper_line.try_clone()?, crashes, caveats });
+        let shared = Arc::new(Shared { findings, state: Mutex::new(State::Off) });
+        if let Some(scope) = yama_scope().filter(|&scope| scope > 2 || (scope == 2 && !may_trace_anything())) {
+            shared.findings.note(Caveat::Unavailable(format!("Yama's ptrace_scope is {scope}")));
+            return Ok(Self { shared, line: None });
+        }
+        let (ours, theirs) = UnixStream::pair()?;
+        let listening = shared.clone();
+        std::thread::Builder::new().name("crash-listener".into()).spawn(move || listening.listen(ours))?;
+        Ok(Self { shared, line: Some(theirs) })
+    }
+
+    pub fn line(&self) -> Option<RawFd> {
+        self.line.as_ref().map(AsRawFd::as_raw_fd)
+    }
+
+    /// Lets go of the tree, so that another tracer can have it. No thread of the tree is stopped or woken by this.
+    pub fn suspend(&self) {
+        let mut state = lock(&self.shared.state);
+        if let State::Tracing(root, _) = *state {
+            *state = State::Suspended(root);
+        }
+    }
+
+    /// Takes up a suspended watch again, on all the descendants of `keeper`.
+    pub fn resume(&self, keeper: u32) {
+        let mut state = lock(&self.shared.state);
+        if let State::Suspended(root) = *state
+            && let Ok(tracer) =
+                TracerThread::start(self.shared.findings.clone(), root, move || Process::descendants(keeper))
+        {
+            *state = State::Tracing(root, tracer);
+        }
+    }
+
+    /// Oldest first. A crash is here before its process has died.
+    pub fn crashes(&self) -> Vec<Arc<Crash>> {
+        lock(&self.shared.findings.crashes).clone()
+    }
+
+    pub fn caveats(&self) -> Vec<Caveat> {
+        lock(&self.shared.findings.caveats).clone()
+    }
+}
+
+impl Drop for CrashWatch {
+    fn drop(&mut self) {
+        if let Some(line) = &self.line {
+            let _ = line.shutdown(Shutdown::Both);
+        }
+        *lock(&self.shared.state) = State::Off;
+    }
+}
+
+impl Shared {
+    /// Runs until the other end of `line` is shut down.
+    fn listen(&self, mut line: UnixStream) {
+        let Some((root, listener)) = filter::receive(&line) else {
+            // The process must not wait for an answer.
+            let _ = line.shutdown(Shutdown::Both);
+            return;
+        };
+        if let Err(reason) = self.begin(root, listener.as_ref()) {
+            self.findings.note(Caveat::Unavailable(reason));
+        }
+        let _ = line.write_all(&[0]);
+        let Some(listener) = listener else { return };
+        while let Some(request) = listener.next(&line) {
+            let mut state = lock(&self.state);
+            if !matches!(*state, State::Off) {
+                self.findings.note(Caveat::GaveWay(command_of(request.tid)));
+                *state = State::Off;
+            }
+            listener.allow(&request);
+        }
+    }
+
+    fn begin(&self, root: u32, listener: Option<&Listener>) -> Result<(), String> {
+        // Without the filter, a debugger or LeakSanitizer in the tree would fail, and be reported as a failure.
+        listener.ok_or("it needs seccomp notifications, which take Linux 5.7 and cannot be nested")?;
+        let tracer = TracerThread::start(self.findings.clone(), root, move || vec![root]);
+        *lock(&self.state) = State::Tracing(root, tracer.map_err(|error| format!("ptrace is refused: {error}"))?);
+        Ok(())
+    }
+}

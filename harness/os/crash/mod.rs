@@ -1,0 +1,96 @@
+//! Watches a tree of processes, and reads the stacks of each one that is about to die of a fault.
+//!
+//! It does so by tracing the tree. The other ways were weighed: a core depends on the machine's `core_pattern`, and a
+//! preloaded handler changes the mappings and the signal handlers that the scenarios are about. The price of tracing is
+//! that a process can have only one tracer, so the watch gives way to every other.
+
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod native;
+
+pub use native::CrashWatch;
+pub(super) use native::admit_watch;
+
+use latchrig_reader::MergedDump;
+use nix::sys::signal::Signal::{self, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Programs end their own workers with other signals, SIGKILL too, as a matter of course.
+const FAULTS: [Signal; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGSYS, SIGTRAP];
+
+static IS_DISABLED: AtomicBool = AtomicBool::new(false);
+
+/// For `--no-crash-watch`. It holds for every launch of this process.
+pub fn disable_crash_watch() {
+    IS_DISABLED.store(true, Relaxed);
+}
+
+pub(super) fn is_enabled() -> bool {
+    !IS_DISABLED.load(Relaxed)
+}
+
+/// Whether dying of this signal is a crash.
+pub fn is_fault(signal: i32) -> bool {
+    FAULTS.iter().any(|&fault| fault as i32 == signal)
+}
+
+/// Which processes are stopped at their crash, for a debugger, instead of being left to die.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    Nothing,
+    /// The process that was started.
+    Root,
+    Any,
+}
+
+/// A process at the moment that a signal was about to kill it.
+#[derive(Clone, Debug)]
+pub struct Crash {
+    pub pid: u32,
+    pub tid: u32,
+    pub command: Vec<String>,
+    /// The signal that kills it. A handler may have raised this one in answer to the fault.
+    pub fatal_signal: i32,
+    pub fault: Fault,
+    pub overflowed_stack: bool,
+    /// As they were when a handler passed the fault on, or else at the fatal signal. The error says why there are none.
+    pub stacks: Result<MergedDump, String>,
+    pub is_held: bool,
+}
+
+/// The signal that began a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub signal: i32,
+    /// `si_code`.
+    pub code: i32,
+    pub origin: Origin,
+    /// Where the thread was.
+    pub program_counter: u64,
+    pub stack_pointer: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(target_os = "macos", allow(dead_code, reason = "no crash is seen there"))]
+pub enum Origin {
+    /// The processor refused an access to this address, or the instruction at it.
+    Address(u64),
+    /// The kernel gives no address, as for a pointer that is outside the address space.
+    Kernel,
+    /// The process raised it itself, as `abort` does.
+    Itself,
+    Process(u32),
+}
+
+/// Why a tree was not watched all the time, or did not run as it would have without the watch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(target_os = "macos", allow(dead_code, reason = "the watch is never available there"))]
+pub enum Caveat {
+    /// With the reason.
+    Unavailable(String),
+    /// This command of the tree began to trace a process, and the watch ended for good.
+    GaveWay(Vec<String>),
+    /// This set-user-ID or set-group-ID program ran without its privileges.
+    Unprivileged(PathBuf),
+}

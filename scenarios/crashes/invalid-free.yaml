@@ -1,0 +1,13 @@
+name: invalid-free
+description: The C library finds that its heap is misused, and aborts.
+tags: [crash]
+requires: {os: linux, without: [fully-static]}
+steps:
+  - exec: |
+      import ctypes
+
+      libc = ctypes.CDLL(None)
+      libc.malloc.restype = ctypes.c_void_p
+      block = ctypes.c_void_p(libc.malloc(4096))
+      libc.free(ctypes.c_void_p(block.value + 1))
+expect: {outcome: target-crash, message: killed by SIGABRT}
