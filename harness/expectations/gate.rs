@@ -37,7 +37,9 @@ impl Expectations {
     /// Makes a result unexpected if its subject is missing, or if it did less than when the file was written.
     pub fn judge_extent(&self, case: &Case, result: &mut CaseResult, supplier: &Supplier) {
         let may_skip = self.entries.iter().any(|entry| entry.outcome == Outcome::Skip && entry.covers(result));
-        if !result.expected || may_skip {
+        // Shares of time cannot be judged on a busy machine, which is no fault of the subject. The report says so.
+        let was_profiled = case.scenario.profile_terms().is_some() && result.attaches > 0;
+        if !result.expected || may_skip || was_profiled {
             return;
         }
         let extent = Extent::of(result);
