@@ -62,6 +62,8 @@ pub struct SamplingPeriod {
     /// The threads of all the subject's processes.
     pub subject_before: Vec<Thread>,
     pub subject_after: Vec<Thread>,
+    /// For how long each of the machine's cores was idle. Empty if that is not known.
+    pub idle: Vec<Duration>,
 }
 
 /// What is known of the target's stacks during an attach.

@@ -42,12 +42,16 @@ impl OpenAttach<'_> {
         let start = Instant::now();
         let target_before = target_threads(self).unwrap_or_default();
         let subject_before = subject_threads(self).unwrap_or_default();
+        let idle_before = os::idle_times();
         wait(self)?;
+        let idle_after = os::idle_times();
+        let idle = idle_after.iter().zip(idle_before).map(|(after, before)| after.saturating_sub(before)).collect();
         let target_after = target_threads(self).unwrap_or_default();
         let subject_after = subject_threads(self).unwrap_or_default();
         let duration = start.elapsed();
         if let Manner::Sampler(sampling) = &mut self.attach.manner {
-            sampling.period = SamplingPeriod { duration, target_before, target_after, subject_before, subject_after };
+            sampling.period =
+                SamplingPeriod { duration, target_before, target_after, subject_before, subject_after, idle };
         }
         Ok(())
     }

@@ -19,6 +19,8 @@ pub type Functions<'a> = Vec<&'a str>;
 
 /// The leaf of a stack that the subject marks as incomplete, so that its time goes to no caller.
 const CUT: &str = "<cut>";
+/// How much of the cores that the target and the sampler need may go to other work, such as the harness's own.
+const CORES_FOR_OTHER_WORK: f64 = 0.5;
 
 pub struct SampledProfile<'a> {
     pub sampling: &'a Sampling,
@@ -39,6 +41,8 @@ pub struct Load {
     pub caused_by_sampler: f64,
     /// For the sampler's thread that waited longest.
     pub sampler: f64,
+    /// Whether other work left no core for the sampler. It then shares the target's, which hides its races.
+    pub is_crowded: bool,
 }
 
 /// `None` unless the scenario measures its profile and a sampler gave one.
@@ -103,15 +107,26 @@ impl<'a> SampledProfile<'a> {
         let period = &self.sampling.period;
         let of_subject = |counter| growth(&period.subject_before, &period.subject_after, counter);
         let sampler_queued = of_subject(|thread| thread.queued).map(|(_, seconds)| seconds);
-        let sampler_computed = of_subject(|thread| thread.computed).map(|(_, seconds)| seconds);
+        let sampler_computed: f64 = of_subject(|thread| thread.computed).map(|(_, seconds)| seconds).sum();
         let thread_seconds = self.seconds() * self.thread_count();
         let target = (self.busy_seconds(|thread| thread.queued) / thread_seconds).min(1.0);
         Load {
             timer: self.time_shares().map_or(0.0, TimeShares::lost_share),
             target,
-            caused_by_sampler: (sampler_computed.sum::<f64>() / thread_seconds).min(target),
+            caused_by_sampler: (sampler_computed / thread_seconds).min(target),
             sampler: (sampler_queued.fold(0.0, f64::max) / self.seconds()).min(1.0),
+            is_crowded: self.is_crowded(sampler_computed),
         }
+    }
+
+    fn is_crowded(&self, sampler_computed: f64) -> bool {
+        let idle = &self.sampling.period.idle;
+        let cores = idle.len() as f64;
+        let idle_seconds: f64 = idle.iter().map(Duration::as_secs_f64).sum();
+        let own_seconds = self.busy_seconds(|thread| thread.computed) + sampler_computed;
+        let available_cores = (idle_seconds + own_seconds) / self.seconds();
+        let wanted_cores = cores.min(self.thread_count() + 1.0);
+        available_cores < wanted_cores - CORES_FOR_OTHER_WORK
     }
 
     /// The share of the samples at each stack, and of the timer's ticks.
@@ -191,7 +206,8 @@ impl Load {
 
     /// A sampler that takes the target's core in order to read it does not make the machine busy.
     pub fn is_idle(self) -> bool {
-        Self { target: self.target - self.caused_by_sampler, ..self }.undisturbed() >= Self::IDLE
+        let without_sampler = Self { target: self.target - self.caused_by_sampler, ..self };
+        !self.is_crowded && without_sampler.undisturbed() >= Self::IDLE
     }
 }
 

@@ -35,6 +35,7 @@ pub fn measured() -> Recording {
         target_after: vec![Thread { tid: 2, computed: Duration::from_millis(920), ..Thread::default() }],
         subject_before: thread(SUBJECT_TID),
         subject_after: thread(SUBJECT_TID),
+        idle: vec![Duration::ZERO, Duration::from_millis(950)],
     };
     sampled(&mut recording, "? a:10 loop:3 x690 | ? b:20 loop:4 x265 | ? loop:3 x45");
     recording
@@ -156,11 +157,13 @@ fn a_sampler_that_got_no_core_is_not_blamed_for_few_samples() {
 }
 
 #[test]
-fn a_sampler_that_borrows_the_target_s_core_is_judged() {
+fn a_sampler_that_borrows_the_target_s_core_is_judged_only_if_it_had_a_choice() {
     let mut recording = measured();
     queue_the_target(&mut recording, 0.3);
     recording.sampling().period.subject_after[0].computed = Duration::from_millis(300);
     assert_eq!(status(&recording, "time-shares"), Some(CheckStatus::Pass));
+    recording.sampling().period.idle[1] = Duration::ZERO;
+    assert_not_judged(&recording, "too busy");
 }
 
 #[test]

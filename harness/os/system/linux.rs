@@ -1,6 +1,6 @@
 //! Linux, through `prctl` and `/proc`.
 
-pub use super::proc::{command_of, cpu_time, thread, threads};
+pub use super::proc::{command_of, cpu_time, idle_times, thread, threads};
 
 use super::{Os, proc};
 use nix::libc::{self, c_int, c_ulong, pid_t};

@@ -103,6 +103,11 @@ pub fn threads(pid: u32) -> Vec<Thread> {
     libproc::threads(pid).into_iter().enumerate().map(describe).collect()
 }
 
+/// Only shares of time need it, and they are not measured on macOS.
+pub fn idle_times() -> Vec<Duration> {
+    Vec::new()
+}
+
 #[allow(deprecated, reason = "libc would have us take a second crate for this one call")]
 pub fn cpu_time(pid: u32) -> Duration {
     let Some(task) = libproc::task(pid) else { return Duration::ZERO };

@@ -52,6 +52,12 @@ pub fn cpu_time(pid: u32) -> Duration {
     stat.map_or(Duration::ZERO, |stat| from_ticks(stat.utime + stat.stime))
 }
 
+/// For how long each core has been idle since the machine started.
+pub fn idle_times() -> Vec<Duration> {
+    let cores = <procfs::KernelStats as procfs::CurrentSI>::current().map(|stats| stats.cpu_time).unwrap_or_default();
+    cores.iter().map(|core| core.idle_duration() + core.iowait_duration().unwrap_or_default()).collect()
+}
+
 fn read_thread(task: &Task) -> Option<Thread> {
     let mut thread = match status(task) {
         Some(status) => Thread {
