@@ -6,6 +6,7 @@ mod open;
 mod readme;
 mod redaction;
 mod repro;
+mod title;
 
 pub use diagnosed::write_diagnosis;
 pub use open::Bundle;
@@ -30,6 +31,7 @@ use std::path::{Component, Path, PathBuf};
 const INDEX: &str = "bundle.json";
 const SCENARIO: &str = "scenario.yaml";
 const MANIFEST: &str = "subject/manifest.yaml";
+const DEBUGGER_CLIENT: &str = "subject/debugpy_client.py";
 /// A subject's own scripts travel with it. Its binaries do not.
 const MAX_SUBJECT_FILE: u64 = 1 << 20;
 
@@ -119,14 +121,12 @@ pub fn write_with(
         (None, None) => ["The target ended before it could be examined.\n"; 2].map(String::from).into(),
     };
     let (script, helpers) = (project_files(project), subject_files(&plan.tool));
+    let situation = repro::Situation { index: &index, plan, trial, project, paths: repro::Paths::Local };
     let mut files = vec![
         file(INDEX, json(&index)?),
         file(SCENARIO, stored_scenario(&plan.case.scenario, project)?),
-        file("README.md", readme::render(&index, plan, evidence, &maps, &offsets)),
-        File {
-            executable: true,
-            ..file("repro.py", repro::render(&index, plan, project, script.iter().chain(&helpers))?)
-        },
+        file("README.md", readme::render(situation, [&maps, &offsets])),
+        File { executable: true, ..file("repro.py", repro::write(situation).into_text()) },
         file("recording.json", serde_json::to_string(&trial.recording).doing("write JSON")?),
         file("maps.diff", maps),
         file("offsets.diff", offsets),
@@ -148,8 +148,12 @@ pub fn write_with(
     files.extend(pytest_markers(project));
     if plan.case.subject.file.is_some() {
         files.push(file(MANIFEST, yaml::to_string(plan.tool.manifest())?));
-        files.extend(helpers);
     }
+    // `repro.py` runs these, also for a built-in subject.
+    files.extend(helpers);
+    files.extend(
+        plan.case.scenario.debugger.map(|_| file(DEBUGGER_CLIENT, crate::embedded::fixture_text(crate::dap::CLIENT))),
+    );
     redaction::redact(&mut files, &secrets, &evidence.redacted);
     let case =
         [&index.scenario, &plan.case.python.label, &plan.case.subject.label].map(|part| file_name(part)).join("_");

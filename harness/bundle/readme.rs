@@ -1,100 +1,186 @@
 //! A bundle's `README.md`: a bug report, ready to paste.
 
-use super::Index;
+use super::repro::{self, Paths, Script, Situation};
+use super::{Index, title};
 use crate::interpreter::{Interpreter, Origin};
-use crate::model::Outcome;
+use crate::model::{Frame, Mismatch, Outcome};
 use crate::os::Finished;
-use crate::scenario::{Scenario, source};
 use crate::text::{code_span, excerpt, fenced, shell_line};
-use crate::trial::{Evidence, Exchange, Plan};
+use crate::trial::{Exchange, Plan};
+use regex::Regex;
 
 const LINES: usize = 40;
 
-fn headline(outcome: Outcome) -> &'static str {
-    match outcome {
-        Outcome::Wrong => "gives a false answer",
-        Outcome::Error => "fails to attach",
-        Outcome::Crash => "crashes",
-        Outcome::Hang => "hangs",
-        Outcome::Harm => "harms the target",
-        Outcome::TargetCrash | Outcome::TargetHang => "is not to blame",
-        Outcome::Unmet | Outcome::Pass | Outcome::Skip => {
-            "was not tried: the scenario's precondition did not come about"
-        }
-    }
+/// `diffs` are the texts of `maps.diff` and `offsets.diff`.
+pub fn render(situation: Situation, diffs: [&str; 2]) -> String {
+    let Situation { index, plan, trial, .. } = situation;
+    let sections = [
+        format!("# {}\n", title::full(index, plan, trial)),
+        background(situation),
+        format!("## Versions\n\n{}", versions(index, plan)),
+        format!("## To reproduce\n\n{}", reproduction(situation)),
+        format!("## Expected\n\n{}", expected(situation)),
+        format!("## Got\n\n{}", got(situation)),
+        changes(situation, diffs),
+    ];
+    let sections: Vec<_> = sections.into_iter().filter(|section| !section.is_empty()).collect();
+    without_own_folders(&sections.join("\n"))
 }
 
-pub fn render(index: &Index, plan: &Plan, evidence: &Evidence, maps: &str, offsets: &str) -> String {
-    let (scenario, failure) = (&plan.case.scenario, &index.failure);
-    let (subject, name) = (code_span(&plan.case.subject.label), code_span(&index.scenario));
-    let title = match failure.outcome() {
-        Outcome::TargetCrash | Outcome::TargetHang => {
-            format!("# In {name}, {}\n", code_span(&failure.signature.message))
-        }
-        outcome => format!("# {subject} {}, in {name}\n", headline(outcome)),
-    };
-    let mut parts = vec![title, diagnosis(index, evidence), identities(index, plan), "## The target\n".into()];
-    if !scenario.description.is_empty() || !scenario.refs.is_empty() {
-        parts.push(fenced("text", &format!("{}\n{}", scenario.description.trim(), scenario.refs.join("\n"))));
+/// A reader has neither our cache nor the trial's folder.
+fn without_own_folders(text: &str) -> String {
+    let mut patterns = vec![r"(?:/[\w.-]+)+/latchrig-[[:alnum:]]{6}/".to_owned()];
+    if let Ok(cache) = crate::cache::root() {
+        // Below the cache come a section and an entry.
+        patterns.insert(0, format!(r#"{}(?:/[^/\s'"`]+){{0,2}}/?"#, regex::escape(&cache.to_string_lossy())));
     }
-    parts.push(match scenario.script() {
-        _ if scenario.is_command() => command(scenario),
-        Some(script) => format!(
-            "It runs {}, which is in `script/`.\n",
-            code_span(&script.path.file_name().unwrap_or_default().to_string_lossy())
-        ),
-        None => {
-            let source: String = source::files(scenario.steps()).into_iter().map(|(_, text)| text).collect();
+    Regex::new(&patterns.join("|")).map_or(text.to_owned(), |folders| folders.replace_all(text, ".../").into_owned())
+}
+
+fn background(situation: Situation) -> String {
+    let scenario = situation.scenario();
+    let text = format!("{}\n{}", scenario.description.trim(), scenario.refs.join("\n"));
+    if text.trim().is_empty() { String::new() } else { fenced("text", text.trim()) }
+}
+
+fn versions(index: &Index, plan: &Plan) -> String {
+    let python = |python: &Interpreter| format!("{} ({})", python.banner, python.kind());
+    let version = index.subject.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+    let seen = format!("launch {}, seed {}, latchrig {}", index.launches, index.seed, index.latchrig);
+    let rows = [
+        ("Python", Some(python(&plan.python))),
+        ("Packages", Some(index.packages.join(" ")).filter(|list| !list.is_empty())),
+        ("Tool", Some(format!("{}{version}", index.subject.name)).filter(|_| !plan.case.subject.is_nobody())),
+        ("Tool run by", index.subject.python.as_ref().map(python)),
+        ("Platform", Some(index.platform.clone())),
+        ("First seen", Some(seen)),
+    ];
+    rows.into_iter().filter_map(|(name, value)| Some(format!("- {name}: {}\n", code_span(&value?)))).collect()
+}
+
+fn reproduction(situation: Situation) -> String {
+    let Situation { index, plan, .. } = situation;
+    let scenario = situation.scenario();
+    let mut parts = Vec::new();
+    if scenario.is_command() {
+        let line = shell_line(super::stored_command(scenario));
+        parts.push(format!("The failure is of this command:\n\n{}", fenced("sh", &excerpt(&line, LINES))));
+        parts.push("It ran with the user's environment, which is not recorded.\n".into());
+        if line.contains("{env:") {
+            parts.push("Each `{env:NAME}` was a secret: set that variable to supply it.\n".into());
+        }
+    }
+    match repro::write(Situation { paths: Paths::Portable, ..situation }) {
+        Script::Asserting(text) => {
+            parts.push(format!("Save this as `repro.py`:\n\n{}", fenced("python", &text)));
+            parts.push(fenced(
+                "sh",
+                &format!("{}python3 repro.py    # --python PATH chooses the interpreter", preparation(index, plan)),
+            ));
+            parts
+                .push("With latchrig, `latchrig replay .` in the bundle does the same and judges everything.\n".into());
+        }
+        Script::Declining { reason, .. } => {
+            parts.push(format!("No short script can assert this failure. {reason} In the bundle, run:\n"));
+            parts.push(fenced("sh", "latchrig replay ."));
+            let steps = crate::scenario::source::files(scenario.steps()).into_iter().map(|(_, text)| text);
+            let source: String = steps.filter(|_| !scenario.steps().is_empty()).collect();
             let code: Vec<_> =
                 source.lines().filter(|line| !line.is_empty() && !line.starts_with("rig.step(")).collect();
-            fenced("python", &excerpt(&code.join("\n"), 2 * LINES))
+            if !code.is_empty() {
+                parts.push(format!("The target runs:\n\n{}", fenced("python", &excerpt(&code.join("\n"), 2 * LINES))));
+            }
         }
-    });
-    parts.extend(evidence.exchange.iter().map(|exchange| exchanged(exchange, failure.outcome())));
-    let Finished { stdout, stderr, .. } = &evidence.target;
-    if let Some(printed) = [stderr, stdout].into_iter().find(|text| !text.trim().is_empty()) {
-        parts.push(format!("## What the target printed\n\n{}", fenced("text", &both_ends(printed))));
     }
-    if !evidence.scene.tree.is_empty() {
-        parts.push(format!("## Its processes\n\n{}", fenced("text", &excerpt(&evidence.scene.tree, LINES))));
-    }
-    if evidence.last_good.is_some() || evidence.failing.is_some() {
-        parts.push(format!(
-            "## What changed in the target\n\n`maps.diff`:\n\n{}",
-            fenced("diff", &excerpt(maps, LINES))
-        ));
-        parts.push(format!("`offsets.diff`:\n\n{}", fenced("diff", &excerpt(offsets, LINES))));
-    }
-    parts.push(format!(
-        "## To reproduce\n\nIn this folder. Both run the code above.\n\n{}",
-        fenced("sh", &commands(index, plan))
-    ));
     parts.join("\n")
 }
 
-fn diagnosis(index: &Index, evidence: &Evidence) -> String {
-    let (failure, scene) = (&index.failure, &evidence.scene);
-    let mut parts = vec![fenced("text", &format!("{}\n{}", failure.signature, excerpt(&failure.detail, LINES)))];
+/// The commands that supply the interpreter and the packages, each on its line.
+fn preparation(index: &Index, plan: &Plan) -> String {
+    let plain = plan.python.plain();
+    let version = &plain.version;
+    let flags = plain.flags();
+    let mut lines = match plain.origin {
+        _ if plan.python.build.is_some() => String::new(),
+        Origin::Conda if flags.is_empty() => {
+            format!("# to get the interpreter: micromamba create -p ./env -c conda-forge python={version}\n")
+        }
+        Origin::Uv => format!("# to get the interpreter: uv python install {version}{flags}\n"),
+        _ => String::new(),
+    };
+    if !index.packages.is_empty() {
+        lines += &format!("pip install {}\n", shell_line(&index.packages));
+    }
+    lines
+}
+
+fn stack(frames: &[Frame]) -> String {
+    let lines: Vec<_> = frames.iter().map(Frame::to_string).collect();
+    fenced("text", &excerpt(&lines.join("\n"), LINES))
+}
+
+fn expected(situation: Situation) -> String {
+    let sentence = match (situation.mismatch(), situation.failure().outcome()) {
+        (Some(Mismatch::Stack { expected, .. }), _) if !expected.is_empty() => {
+            return format!(
+                "The tool shows this stack, which is the target's own account, leaf first:\n\n{}",
+                stack(expected)
+            );
+        }
+        (Some(Mismatch::ThreadName { expected, .. }), _) => {
+            format!("The tool calls the thread {}.", code_span(expected))
+        }
+        (Some(Mismatch::ThreadId { expected, .. }), _) => format!("The tool gives the thread the id {expected}."),
+        (Some(Mismatch::MissingTask { name }), _) => format!("The tool lists the task {}.", code_span(name)),
+        (_, Outcome::Wrong) => "The tool reports what the target's threads really run.".into(),
+        (_, Outcome::Error | Outcome::Crash | Outcome::Hang) => "The tool attaches, gives its answer and exits.".into(),
+        (_, Outcome::Harm) => "The target goes on as it would have without the tool.".into(),
+        (_, Outcome::TargetCrash | Outcome::TargetHang) => "The program runs to its end, and succeeds.".into(),
+        (_, Outcome::Unmet | Outcome::Pass | Outcome::Skip) => "Each step of the scenario has its effect.".into(),
+    };
+    sentence + "\n"
+}
+
+fn got(situation: Situation) -> String {
+    let Situation { index, trial, .. } = situation;
+    let evidence = &trial.evidence;
+    let scene = &evidence.scene;
+    let account = format!("{}\n{}", title::exact_message(index, trial), excerpt(&index.failure.detail, LINES));
+    let mut parts = vec![fenced("text", &account)];
+    if let Some(Mismatch::Stack { got: Some(got), .. } | Mismatch::InventedStack { got }) = situation.mismatch() {
+        parts.push(format!("The stack that it reports:\n\n{}", stack(got)));
+    }
     if !scene.suspects.is_empty() {
         parts.push(format!("Where, leaf first:\n\n{}", fenced("text", &scene.suspects)));
     }
-    if evidence.handlers.takeovers().next().is_some() && failure.outcome() == Outcome::TargetCrash {
+    if evidence.handlers.takeovers().next().is_some() && index.failure.outcome() == Outcome::TargetCrash {
         parts.push("A handler of a fatal signal was replaced before the crash: see `handlers.diff`.\n".into());
+    }
+    parts.extend(evidence.exchange.iter().map(session));
+    let Finished { stdout, stderr, .. } = &evidence.target;
+    if let Some(printed) = [stderr, stdout].into_iter().find(|text| !text.trim().is_empty()) {
+        parts.push(format!("What the target printed:\n\n{}", fenced("text", &both_ends(printed))));
+    }
+    if !scene.tree.is_empty() {
+        parts.push(format!("Its processes:\n\n{}", fenced("text", &excerpt(&scene.tree, LINES))));
     }
     if !scene.files.is_empty() {
         let names: Vec<_> = scene.files.iter().map(|(name, _)| code_span(name)).collect();
-        parts.push(format!("Taken before anything was ended: {}.\n", names.join(", ")));
+        parts.push(format!("The bundle also has {}, taken before anything was ended.\n", names.join(", ")));
     }
     parts.join("\n")
 }
 
-fn command(scenario: &Scenario) -> String {
-    let line = shell_line(super::stored_command(scenario));
-    let secrets =
-        if line.contains("{env:") { " Each `{env:NAME}` was a secret: set that variable to supply it." } else { "" };
-    let script = if scenario.script().is_some() { " Its Python file is in `script/`." } else { "" };
-    let block = fenced("sh", &excerpt(&line, 2 * LINES));
-    format!("{block}\nIt ran with the user's environment, which is not recorded.{script}{secrets}\n")
+fn session(exchange: &Exchange) -> String {
+    let finished = &exchange.finished;
+    let ending = finished.ending.map_or("was still running".into(), |ending| ending.to_string());
+    let printed = excerpt(&format!("{}{}", finished.stderr, finished.stdout), LINES);
+    let mut command = exchange.command.clone();
+    if let Some(program) = command.first_mut() {
+        *program = program.rsplit('/').next().unwrap_or_default().to_owned();
+    }
+    let session = format!("$ {}\n{printed}\n[it {ending}]", shell_line(&command));
+    format!("What the tool printed:\n\n{}", fenced("text", &session))
 }
 
 /// A program says last why it failed, and a crash handler says it first.
@@ -106,59 +192,12 @@ fn both_ends(text: &str) -> String {
         .into()
 }
 
-fn identities(index: &Index, plan: &Plan) -> String {
-    let python = |python: &Interpreter| format!("{}, {}: {}", python.label, python.kind(), python.banner);
-    let version = index.subject.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-    let rows = [
-        (if plan.case.scenario.is_command() { "Python" } else { "Target" }, Some(python(&plan.python))),
-        ("Packages", Some(index.packages.join(" ")).filter(|list| !list.is_empty())),
-        ("Subject", Some(format!("{}{version}", index.subject.name)).filter(|_| !plan.case.subject.is_nobody())),
-        ("Subject run by", index.subject.python.as_ref().map(python)),
-        ("Platform", Some(index.platform.clone())),
-        (
-            "First seen",
-            Some(format!("in launch {}, with seed {}, by latchrig {}", index.launches, index.seed, index.latchrig)),
-        ),
-    ];
-    rows.into_iter().filter_map(|(name, value)| Some(format!("- {name}: {}\n", code_span(&value?)))).collect()
-}
-
-fn exchanged(exchange: &Exchange, outcome: Outcome) -> String {
-    let finished = &exchange.finished;
-    let ending = finished.ending.map_or("was still running".into(), |ending| ending.to_string());
-    let printed = excerpt(&format!("{}{}", finished.stderr, finished.stdout), LINES);
-    let session = format!("$ {}\n{printed}\n[it {ending}]", shell_line(&exchange.command));
-    let mut text = format!("## What the subject did\n\n{}", fenced("text", &session));
-    if outcome == Outcome::Wrong {
-        let stack = |thread: &crate::model::TrueThread| {
-            let frames: String = thread.frames.iter().map(|frame| format!("    {frame}\n")).collect();
-            format!("{thread}\n{}", if frames.is_empty() { "    (see `possible` in truth.json)\n" } else { &frames })
-        };
-        let truth: String = exchange.truth.threads.iter().map(stack).collect();
-        text += &format!("\nThe target's own account, leaf first:\n\n{}", fenced("text", &excerpt(&truth, LINES)));
+fn changes(situation: Situation, [maps, offsets]: [&str; 2]) -> String {
+    let evidence = &situation.trial.evidence;
+    if evidence.last_good.is_none() && evidence.failing.is_none() {
+        return String::new();
     }
-    text
-}
-
-fn commands(index: &Index, plan: &Plan) -> String {
-    let plain = plan.python.plain();
-    let (version, flags) = (&plain.version, plain.flags());
-    let supply = match plain.origin {
-        _ if plan.python.build.is_some() => {
-            format!("# latchrig makes this build: latchrig list --pythons --python {}\n", plan.python.label)
-        }
-        Origin::Conda if flags.is_empty() => {
-            format!("# to get the interpreter: micromamba create -p ./env -c conda-forge python={version}\n")
-        }
-        Origin::Uv => format!("# to get the interpreter: uv python install {version}{flags}\n"),
-        _ => String::new(),
-    };
-    let packages = if index.packages.is_empty() {
-        String::new()
-    } else {
-        format!("# it needs: pip install {}\n", shell_line(&index.packages))
-    };
-    format!(
-        "{supply}{packages}python3 repro.py [--python PATH]    # without latchrig; exits 1 if the failure shows\nlatchrig replay ."
-    )
+    let maps = fenced("diff", &excerpt(maps, LINES));
+    let offsets = fenced("diff", &excerpt(offsets, LINES));
+    format!("## What changed in the target\n\n`maps.diff`:\n\n{maps}\n`offsets.diff`:\n\n{offsets}")
 }

@@ -1,7 +1,7 @@
 //! A target that runs under debugpy, and what the transcript of its sessions shows.
 //!
 //! The client is `fixtures/subjects/debugpy_client.py`: like every subject it is a process of its own, and in Python a
-//! bundle's `repro.py` can carry it.
+//! bundle's `repro.py` can run it.
 
 use crate::values::word;
 use schemars::JsonSchema;

@@ -39,6 +39,16 @@ impl FailingExit {
         let test = [&stdout, &stderr].into_iter().find_map(|text| of_pytest(text).or_else(|| of_unittest(text)));
         test.map(Self::Test).or_else(|| uncaught_exception(&stderr))
     }
+
+    /// The names by which the same fault can be told in the output of another launch.
+    pub fn printed_names(&self) -> Vec<String> {
+        match self {
+            Self::Test(name) => {
+                name.rsplit([':', '.']).find(|part| *part != "py").map(String::from).into_iter().collect()
+            }
+            Self::Exception { kind, function, .. } => vec![kind.clone(), format!("in {function}")],
+        }
+    }
 }
 
 impl fmt::Display for FailingExit {
@@ -67,7 +77,7 @@ fn of_unittest(output: &str) -> Option<String> {
 }
 
 /// Whether a file is part of Python or of an installed package, which many different faults pass through.
-fn is_library(file: &str) -> bool {
+pub fn is_library(file: &str) -> bool {
     ["/lib/python", "-packages/", "<frozen ", "latchrig_target/"].iter().any(|part| file.contains(part))
 }
 

@@ -13,6 +13,8 @@ mod target;
 mod tests;
 mod verdict;
 
+pub use failing_exit::{FailingExit, is_library};
+
 use crate::model::{
     CheckResult, CheckResults, CheckStatus, Failure, Outcome, Phase, ProfileFigures, Rates, generalize,
 };

@@ -28,7 +28,8 @@ pub fn files(steps: &[Step]) -> Vec<(String, String)> {
     files
 }
 
-fn statement(step: &Step, is_last: bool, next_file: &str) -> String {
+/// `next_file` is what a step that replaces the process goes on to run.
+pub fn statement(step: &Step, is_last: bool, next_file: &str) -> String {
     let name = step.kind().name;
     let checkpoint = if is_last { "park" } else { "attach" };
     match step {

@@ -6,7 +6,6 @@ use crate::support::{LATCHRIG, Ran, Sandbox, python, tests};
 
 tests! {
     a_moved_bundle_replays_and_shows_a_fix [],
-    a_reproducer_needs_no_proc [Program("ps")],
     replay_looks_past_another_failure [],
     a_bundle_holds_none_of_the_user_s_environment [],
     a_second_run_keeps_the_first_one_s_bundle [],
@@ -37,21 +36,9 @@ fn a_moved_bundle_replays_and_shows_a_fix() {
     drop(first);
     assert_eq!(second.run(&["replay", "a bug é", "--json"]).exits(1).json()["reproduced"], true);
     second.run(&["replay", "a bug é", "--subject", "latchrig"]).exits(0).says("did not come back");
-    Ran::of(&mut second.command(python(), &["a bug é/repro.py"])).exits(1).says("does not show thread");
+    Ran::of(&mut second.command(python(), &["a bug é/repro.py"])).exits(1).says("FAILURE");
     second.run(&["dump", "a bug é/target.snapshot"]).exits(0).says("attach (");
     second.run(&["replay", "tmp"]).exits(2).says("is not a bundle");
-}
-
-/// As on macOS.
-fn a_reproducer_needs_no_proc() {
-    let sandbox = Sandbox::new();
-    let ran = sandbox.stand_in("stops-target").run_on_python(&["run", "plain", "--subject", "tool/tool.yaml"]);
-    let program = sandbox.read(format!("{}/repro.py", bundle_of(ran)));
-    let (head, tail) = program.split_once("\nHAS_PROC = ").unwrap();
-    sandbox.write("repro.py", format!("{head}\nHAS_PROC = False and {tail}"));
-    Ran::of(&mut sandbox.command(python(), &["repro.py"])).exits(1).says("the target is left stopped");
-    sandbox.write("repro.py", sandbox.read("repro.py").replace(r#""stops-target""#, r#""honest""#));
-    Ran::of(&mut sandbox.command(python(), &["repro.py", "--launches", "1"])).exits(0).says("no failure");
 }
 
 fn replay_looks_past_another_failure() {
@@ -107,7 +94,7 @@ fn hostile_text_stays_text() {
             .iter()
             .all(|shown| !shown.contains('\x1b') && shown.contains("<b>"))
     );
-    assert!(readme.contains("````text\nerror (attach): ```") && !sandbox.path("owned").exists(), "{readme}");
+    assert!(readme.contains("````text\n```") && !sandbox.path("owned").exists(), "{readme}");
 }
 
 fn the_stray_page_breaks_cpython_up_to_3_14_3() {
@@ -132,6 +119,7 @@ fn the_stray_page_breaks_cpython_up_to_3_14_3() {
     assert!(offsets.contains("\n+fragment: ") && offsets.contains("\n live: "), "{offsets}");
 
     let repro = format!("{bundle}/repro.py");
+    assert!(sandbox.read(&repro).lines().count() <= 40, "{}", sandbox.read(&repro));
     Ran::of(sandbox.command(python(), &[&repro]).env("PATH", "/nonexistent")).exits(1).says("RuntimeError");
     let fixed = sandbox.run(&["list", "--pythons", "--python", "conda:3.14.4", "--json"]).exits(0).json();
     Ran::of(&mut sandbox.command(python(), &[&repro, "--python", fixed["pythons"][0]["path"].as_str().unwrap()]))

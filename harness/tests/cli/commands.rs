@@ -6,6 +6,7 @@ use serde_json::Value;
 use std::process::Stdio;
 
 tests! {
+    two_failing_tests_are_two_faults_with_a_rate_each [],
     an_abort_in_one_run_of_fifty_is_caught_and_comes_back [],
     failures_are_grouped_by_signature [],
     the_command_keeps_its_words_folder_and_environment [],
@@ -57,7 +58,7 @@ fn an_abort_in_one_run_of_fifty_is_caught_and_comes_back() {
     );
     assert_eq!(case["message"], "the target was killed by SIGABRT");
     sandbox.run(&["replay", bundle(&case)]).exits(1).says("the failure came back, in launch 50");
-    repro(&sandbox, bundle(&case)).exits(1).says("killed by signal 6");
+    repro(&sandbox, bundle(&case)).exits(1).says("killed by SIGABRT");
 }
 
 fn failures_are_grouped_by_signature() {
@@ -140,6 +141,21 @@ fn secrets_stay_out_of_a_bundle_that_still_replays() {
     Ran::of(&mut replay).exits(1).says("the failure came back");
 }
 
+fn two_failing_tests_are_two_faults_with_a_rate_each() {
+    let tests = "import os, unittest\n\
+                 open('turns', 'ab', buffering=0).write(b'.')\n\
+                 turn = os.path.getsize('turns')\n\
+                 class Case(unittest.TestCase):\n  \
+                   def test_a(self): assert turn not in (1, 2)\n  \
+                   def test_b(self): assert turn != 3\n";
+    let sandbox = Sandbox::new();
+    sandbox.write("test_turns.py", tests);
+    let case = stress(&sandbox, &["--launches", "4"], &[python(), "-m", "unittest", "test_turns"]).exits(1).case();
+    let failures = case["failures"].as_array().unwrap().iter();
+    let groups: Vec<_> = failures.map(|one| (one["place"].as_str(), one["count"].as_u64())).collect();
+    assert_eq!(groups, [(Some("Case.test_a fails"), Some(2)), (Some("Case.test_b fails"), Some(1))]);
+}
+
 fn a_bundle_replays_when_the_script_and_its_folder_are_gone() {
     let (first, second) = (Sandbox::new(), Sandbox::new());
     first
@@ -168,7 +184,7 @@ fn a_subject_attaches_to_every_python_in_the_tree() {
     assert!(case["attaches"].as_u64() >= Some(2), "{case}");
     let case = under_subject(&sandbox, "echo error: no >&2; exit 1", AWAITS_A_SUBJECT).exits(1).case();
     assert_eq!((&case["outcome"], &case["message"]), (&"error".into(), &"error: no".into()));
-    repro(&sandbox, bundle(&case)).exits(1).says("the tool exited with 1");
+    repro(&sandbox, bundle(&case)).exits(1).says("error: no");
 }
 
 fn a_subject_that_leaves_a_process_stopped_does_harm() {

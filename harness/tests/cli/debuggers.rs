@@ -25,7 +25,7 @@ fn an_ignored_child_is_named() {
     assert!(read("processes.txt").contains("--adapter-access-token [redacted]"));
     let tokens = regex::Regex::new(r"(?i)token\W{1,8}[0-9a-f]{16}").unwrap();
     assert_eq!(tokens.find(&contents(&sandbox, bundle(&case))).map(|found| found.as_str()), None);
-    repro(&sandbox, bundle(&case)).exits(1).says("nobody attached to child process");
+    repro(&sandbox, bundle(&case)).exits(1).says("waiting for a debugger");
 }
 
 fn a_pool_finishes_only_if_its_children_are_handled() {

@@ -70,7 +70,7 @@ fn a_lock_cycle_is_a_deadlock() {
     let frames = diagnosis["blamed"][1]["frames"].as_array().unwrap();
     assert!(frames[0]["native"] == true && frames.iter().any(|frame| frame["function"] == "take"), "{frames:?}");
     assert_eq!(sandbox.read(format!("{}/threads.txt", bundle(&case))).matches("census at").count(), 2);
-    repro(&sandbox, bundle(&case)).exits(1).says("the target hangs");
+    repro(&sandbox, bundle(&case)).exits(1).says("stopped making progress");
 }
 
 fn a_lock_awaited_with_the_gil_is_a_deadlock() {
@@ -135,7 +135,7 @@ fn a_jvm_crash_names_the_thief_and_minimizes_in_order() {
     let case = sandbox.run_on_python(&["run", "--install", "jvm-then-faulthandler"]).exits(0).case();
     let report = sandbox.read(format!("{}/README.md", bundle(&case)));
     assert_has(&report, &["SIGSEGV: libjvm.so -> faulthandler, after step 3"]);
-    repro(&sandbox, bundle(&case)).exits(1).says("the target died");
+    repro(&sandbox, bundle(&case)).exits(1).says("killed by SIG");
     let minimized = sandbox.run(&["minimize", "--json", bundle(&case)]).json();
     let script = sandbox.read(minimized["script"].as_str().unwrap());
     let places = ["startJVM", "faulthandler.enable", "null_check()"].map(|call| script.rfind(call));

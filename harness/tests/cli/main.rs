@@ -20,6 +20,7 @@ mod profiles;
 mod projects;
 mod reading;
 mod reports;
+mod repro;
 mod sampling;
 mod secrets;
 mod subjects;
@@ -50,6 +51,7 @@ fn main() -> std::process::ExitCode {
         projects::TESTS,
         reading::TESTS,
         reports::TESTS,
+        repro::TESTS,
         sampling::TESTS,
         secrets::TESTS,
         subjects::TESTS,

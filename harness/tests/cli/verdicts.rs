@@ -41,7 +41,7 @@ fn try_in(sandbox: &Sandbox, scenario: &str, fault: &str, command: &[&str]) -> R
     sandbox.run_on_python(&[command, &["s.yaml", "--subject", "tool/tool.yaml"]].concat())
 }
 
-/// `repro.py` has a judge of its own, which must agree.
+/// `repro.py` must show the same failure.
 #[track_caller]
 fn check(scenario: &str, fault: &str, outcome: &str, message: &str) -> Value {
     let sandbox = Sandbox::new();

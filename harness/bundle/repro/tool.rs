@@ -1,0 +1,201 @@
+//! How a reproducer starts the subject, and finds one field of each frame in what it prints.
+
+use super::process::Start;
+use super::python;
+use super::situation::{Paths, Situation, Unassertable};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// The manifest of `cpython` runs a program of ours. A report for CPython's maintainers is better off with just the call.
+const UNWINDER_PROGRAM: &str = "{here}/remote_unwinder.py";
+const UNWINDER_CALL: &str =
+    "import sys, _remote_debugging as r; print(r.RemoteUnwinder(int(sys.argv[1]), all_threads=True).get_stack_trace())";
+
+/// The part of a frame that is compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Field {
+    Function,
+    File,
+    Line,
+}
+
+impl Field {
+    /// An expression for its true value, in the target. Tools may qualify a name and shorten a path.
+    pub fn of_true_frame(self) -> &'static str {
+        match self {
+            Self::Function => "frame.f_code.co_name",
+            Self::File => "os.path.basename(frame.f_code.co_filename).encode(errors='backslashreplace').decode()",
+            Self::Line => "str(frame.f_lineno)",
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Function => "function",
+            Self::File => "file",
+            Self::Line => "line",
+        }
+    }
+
+    /// An expression for `value`, cut down as the true one is.
+    fn shortened(self, value: &str) -> String {
+        match self {
+            Self::Function => format!("{value}.rpartition(\".\")[2]"),
+            Self::File => format!("os.path.basename({value})"),
+            Self::Line => format!("str({value})"),
+        }
+    }
+}
+
+pub struct Tool<'a> {
+    situation: Situation<'a>,
+    command: &'a [String],
+    pub start: Start,
+}
+
+impl<'a> Tool<'a> {
+    /// `command` is one of the manifest's, and `pid` the expression for the process to attach to.
+    pub fn new(situation: Situation<'a>, command: &'a [String], rate: u64, pid: &str) -> Self {
+        let mut tool = Self { situation, command, start: Start::default() };
+        let python = if tool.has_own_python() { "args.subject_python" } else { "args.python" };
+        let rate_text = format!("'{rate}'");
+        let interval = format!("'{}'", 1_000_000 / rate.max(1));
+        let blanks = [
+            ("pid", pid),
+            ("python", python),
+            ("latchrig", "LATCHRIG"),
+            ("here", "TOOL_FOLDER"),
+            ("file", "answer"),
+            ("script", "script"),
+            ("rate", &rate_text),
+            ("interval", &interval),
+        ];
+        let mut words = tool.start.words(command, &blanks);
+        if tool.is_one_call_of_the_unwinder() {
+            tool.start.constants.push(format!("TOOL = {}", python::string(UNWINDER_CALL)));
+            words = vec![python.into(), "\"-Ic\"".into(), "TOOL".into(), pid.into()];
+        } else {
+            tool.locate_program(&mut words[0]);
+            tool.locate_folder();
+        }
+        tool.start.command = python::list(words);
+        tool.prepare_files();
+        tool.set_environment();
+        tool
+    }
+
+    fn has_blank(&self, blank: &str) -> bool {
+        self.command.iter().any(|word| word.contains(blank))
+    }
+
+    fn is_built_in(&self) -> bool {
+        self.situation.plan.case.subject.file.is_none()
+    }
+
+    fn is_one_call_of_the_unwinder(&self) -> bool {
+        self.is_built_in() && self.has_blank(UNWINDER_PROGRAM) && !self.writes_file()
+    }
+
+    /// Whether an interpreter other than the target's runs it.
+    pub fn has_own_python(&self) -> bool {
+        let Situation { index, plan, .. } = self.situation;
+        let is_another = index.subject.python.is_some() || plan.python.build.is_some();
+        self.has_blank("{python}") && (is_another || plan.case.scenario.is_command())
+    }
+
+    pub fn writes_file(&self) -> bool {
+        self.has_blank("{file}")
+    }
+
+    pub fn needs_folder(&self) -> bool {
+        self.writes_file() || self.has_blank("{script}")
+    }
+
+    fn locate_program(&mut self, first_word: &mut String) {
+        let situation = self.situation;
+        if self.has_blank("{latchrig}") {
+            let ours = situation.program(&std::env::current_exe().unwrap_or_default(), python::string("latchrig"));
+            self.start.constants.push(format!("LATCHRIG = {ours}"));
+        }
+        let installed = situation.plan.tool.template(&self.command[..1]).unwrap_or_default().concat();
+        let is_bare_name = !self.command[0].contains(['/', '{']);
+        if is_bare_name && installed.contains('/') && situation.paths == Paths::Local {
+            self.start
+                .constants
+                .push(format!("TOOL = {}", situation.program(Path::new(&installed), first_word.clone())));
+            *first_word = "TOOL".into();
+        }
+    }
+
+    /// A manifest's commands run in its folder. The original comes first, so that the script shows a fix.
+    fn locate_folder(&mut self) {
+        let folder = &self.situation.plan.tool.folder;
+        let names_a_file = self.command.iter().any(|word| Path::new(word).is_relative() && folder.join(word).exists());
+        if !self.has_blank("{here}") && !names_a_file {
+            return;
+        }
+        self.start.needs_bundle();
+        let copy = "f\"{HERE}/subject\"";
+        let place = match self.situation.local_path(folder).filter(|_| !self.is_built_in()) {
+            Some(original) => format!("next(filter(os.path.isdir, [{original}]), {copy})"),
+            None => copy.into(),
+        };
+        self.start.constants.push(format!("TOOL_FOLDER = {place}"));
+        self.start.options += ", cwd=TOOL_FOLDER";
+    }
+
+    fn prepare_files(&mut self) {
+        if self.writes_file() {
+            self.start.setup += "answer = f\"{folder}/answer\"\nopen(answer, \"w\").close()\n";
+        }
+        if self.has_blank("{script}") {
+            self.start.setup += "script = f\"{folder}/injected.py\"\n\
+                                 pathlib.Path(script).write_text(f\"open({folder + '/ran'!r}, 'w').close()\")\n";
+        }
+    }
+
+    fn set_environment(&mut self) {
+        let tool = &self.situation.plan.tool;
+        let mut environment = BTreeMap::new();
+        for (name, value) in &tool.manifest().env {
+            let value = self.start.words(std::slice::from_ref(value), &[]).remove(0);
+            environment.insert(name.clone(), value);
+        }
+        let packages = tool.packages.folder.as_deref().and_then(|folder| self.situation.local_path(folder));
+        environment.extend(packages.map(|folder| ("PYTHONPATH".to_owned(), folder)));
+        self.start.set_environment("tool_environment", environment);
+    }
+
+    /// An expression that gives `field` of each frame that `text` has. It is one search, and no decoder.
+    pub fn values_of(&self, field: Field, text: &str) -> Result<String, Unassertable> {
+        let rules = serde_json::json!(self.situation.plan.tool.manifest().output);
+        let name = field.name();
+        if self.is_one_call_of_the_unwinder() {
+            let pattern = match field {
+                Field::Function => "funcname='(.*?)'",
+                Field::File => "filename='(.*?)'",
+                Field::Line => r"\blineno=(-?\d+)",
+            };
+            let found = format!("re.findall({}, {text})", python::pattern(pattern));
+            return Ok(format!("{} for {name} in {found}", field.shortened(name)));
+        }
+        match (rules["format"].as_str(), &rules["frame"]) {
+            (Some("json"), _) => {
+                let key = rules["keys"][name].as_str().unwrap_or(name).rsplit('.').next().unwrap_or(name);
+                let value = if field == Field::Line { r"-?\d+" } else { r#""(?:\\.|[^"])*""# };
+                let pattern = python::pattern(&format!(r#""{}":\s*({value})"#, regex::escape(key)));
+                let value = field.shortened(&format!("json.loads({name})"));
+                Ok(format!("{value} for {name} in re.findall({pattern}, {text})"))
+            }
+            (Some("text"), Value::String(frame)) => {
+                let pattern = python::pattern(&frame.replace("(?<", "(?P<"));
+                let value = field.shortened(&format!("found[\"{name}\"]"));
+                let filter = rules["ignore"].as_str().map(python::pattern);
+                let filter = filter.map(|ignore| format!(" if not re.search({ignore}, found[\"function\"])"));
+                Ok(format!("{value} for found in re.finditer({pattern}, {text}, re.M){}", filter.unwrap_or_default()))
+            }
+            _ => Err("Only a decoder can find the frames in this tool's format.".into()),
+        }
+    }
+}
