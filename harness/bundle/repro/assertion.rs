@@ -255,7 +255,7 @@ fn shown_in_proc(aspect: Aspect, detail: &str) -> Option<(&'static [&'static str
         Aspect::Affinity => (STATUS, "Cpus_allowed_list.*"),
         Aspect::Limits => (&["limits", "oom_score_adj", "coredump_filter"], ".+"),
         Aspect::Credentials => (STATUS, "(?:Uid|Gid|Groups|Cap...|NoNewPrivs|Seccomp).*"),
-        Aspect::Priority | Aspect::Folders | Aspect::Namespaces | Aspect::Memory => return None,
+        _ => return None,
     })
 }
 
