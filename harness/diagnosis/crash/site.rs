@@ -55,7 +55,7 @@ impl<'a> Site<'a> {
             python,
             handler: native_frames(in_handler)
                 .into_iter()
-                .rfind(|frame| !frame.signal)
+                .rfind(|frame| !frame.signal && !is_system(frame))
                 .and_then(NativeFrame::library_name),
             test: threads.flat_map(MergedThread::python_frames).find(|frame| is_test(frame)),
             is_in_python_itself: native.is_some_and(|frame| is_python_itself(frame, stacks)),

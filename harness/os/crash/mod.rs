@@ -54,7 +54,7 @@ pub struct Crash {
     pub fatal_signal: i32,
     pub fault: Fault,
     pub overflowed_stack: bool,
-    /// As they were when a handler passed the fault on, or else at the fatal signal. The error says why there are none.
+    /// As they were when a handler began to pass the fault on, or else at the fatal signal. The error says why there are none.
     pub stacks: Result<MergedDump, String>,
     pub is_held: bool,
 }

@@ -2,7 +2,10 @@
 //!
 //! A JVM's handler returns, and all is well. faulthandler's raises the signal again, and UCX's has it delivered only
 //! after the handler has returned. So a thread is followed through its handler's system calls, and the stacks are read
-//! when it raises a signal, while the handler and the fault are both still on its stack.
+//! when it begins to pass the fault on, while the handler and the fault are both still on its stack.
+//!
+//! That is when it puts another handler in its own place, or else when it raises a signal. The raise alone would be too
+//! late for both of those handlers: it is their last call, and a tail call leaves no frame.
 
 use super::ptrace::{Position, Resume};
 use crate::os::crash::{Fault, is_fault};
@@ -14,8 +17,9 @@ const MAX_STOPS: u32 = 100_000;
 
 pub struct Episode {
     pub fault: Fault,
-    /// As they were when the handler first raised a signal.
+    /// As they were when the handler began to pass the fault on.
     pub stacks: Option<MergedDump>,
+    pub has_raised: bool,
     /// Whether a signal that a handler has raised is yet to be delivered.
     awaits_delivery: bool,
     /// How many handlers are running, one inside another.
@@ -26,14 +30,16 @@ pub struct Episode {
 /// What a system call of a handler means.
 pub enum Progress {
     Handling,
-    /// The fault is being passed on, for the first time.
+    /// The action of a fault signal is being changed, and there are no stacks yet.
+    SteppingAside,
+    /// A fault signal is being raised, and there are no stacks yet.
     Raising,
     Recovered,
 }
 
 impl Episode {
     pub fn new(fault: Fault) -> Self {
-        Self { fault, stacks: None, awaits_delivery: false, depth: 1, stops_left: MAX_STOPS }
+        Self { fault, stacks: None, has_raised: false, awaits_delivery: false, depth: 1, stops_left: MAX_STOPS }
     }
 
     pub fn resume(&self) -> Resume {
@@ -45,7 +51,7 @@ impl Episode {
         // Once the fault has been passed on, the next handler may fault in turn, as the JVM's does while it writes its log.
         self.awaits_delivery = false;
         self.depth += 1;
-        self.stacks.is_some()
+        self.has_raised
     }
 
     pub fn at_system_call(&mut self, position: &Position) -> Progress {
@@ -55,6 +61,11 @@ impl Episode {
                 self.depth = self.depth.saturating_sub(1);
                 return if self.depth > 0 || self.awaits_delivery { Progress::Handling } else { Progress::Recovered };
             }
+            Some((libc::SYS_rt_sigaction, [signal, action, ..]))
+                if is_fault(signal as i32) && action != 0 && self.stacks.is_none() =>
+            {
+                return Progress::SteppingAside;
+            }
             Some((libc::SYS_kill | libc::SYS_tkill | libc::SYS_rt_sigqueueinfo, arguments)) => arguments[1],
             Some((libc::SYS_tgkill | libc::SYS_rt_tgsigqueueinfo, arguments)) => arguments[2],
             _ => return Progress::Handling,
@@ -62,6 +73,7 @@ impl Episode {
         if !is_fault(raised as i32) {
             return Progress::Handling;
         }
+        self.has_raised = true;
         self.awaits_delivery = true;
         if self.stacks.is_none() { Progress::Raising } else { Progress::Handling }
     }

@@ -26,6 +26,8 @@ const WAKE_INTERVAL: Duration = Duration::from_micros(50);
 /// A tree that keeps making threads is never seen twice the same. What is born of a seized thread is seized anyway.
 const MAX_SEIZE_ROUNDS: u32 = 8;
 const MAX_LAST_EVENTS: u32 = 4096;
+/// A handler may install itself again at every fault, and the stacks must not be read each time.
+const MAX_EARLY_READS: u32 = 8;
 /// Later ones are seldom more than its consequences, and each takes a moment to read.
 const MAX_CRASHES: usize = 4;
 
@@ -50,7 +52,7 @@ impl TracerThread {
             let _ = SigSet::from(WAKE).thread_unblock();
             let tid = nix::unistd::gettid().as_raw() as u32;
             let _ = report.send(seize_all(members).map(|()| tid));
-            Tracer { findings, root, episodes: HashMap::new() }.run(&is_ending);
+            Tracer { findings, root, episodes: HashMap::new(), early_reads_left: MAX_EARLY_READS }.run(&is_ending);
         })?;
         let tid = seized.recv().map_err(std::io::Error::other)??;
         Ok(Self { tid, ending })
@@ -143,6 +145,7 @@ struct Tracer {
     root: u32,
     /// By thread.
     episodes: HashMap<u32, Episode>,
+    early_reads_left: u32,
 }
 
 impl Tracer {
@@ -204,7 +207,9 @@ impl Tracer {
         let goes_on = match episode.at_system_call(&position) {
             Progress::Handling => true,
             Progress::Recovered => false,
-            Progress::Raising => {
+            Progress::SteppingAside if self.early_reads_left == 0 => true,
+            Progress::SteppingAside | Progress::Raising => {
+                self.early_reads_left = self.early_reads_left.saturating_sub(1);
                 let stacks = status_of(tid).and_then(|status| stacks::read(status.tgid as u32).ok());
                 episode.stacks = stacks.filter(|stacks| episode.is_shown_by(stacks, tid));
                 episode.stacks.is_some()
@@ -244,7 +249,7 @@ impl Tracer {
     /// The fault that led to this fatal signal, and the stacks that show it.
     fn first_fault(&mut self, tid: u32, fatal: &Delivery) -> (Fault, Result<MergedDump, String>) {
         let Some(mut episode) = self.episodes.remove(&tid) else { return (fatal.fault, stacks::read(fatal.pid)) };
-        if let Some(stacks) = episode.stacks.take() {
+        if let Some(stacks) = episode.stacks.take().filter(|_| episode.has_raised) {
             return (episode.fault, Ok(stacks));
         }
         let stacks = stacks::read(fatal.pid);
