@@ -105,6 +105,6 @@ fn the_readme_s_own_script_shows_the_failure() {
         assert!(!readme.contains(unwanted), "{unwanted} is in {readme}");
     }
     let script = readme.split("```python\n").nth(1).unwrap().split("\n```").next().unwrap();
-    sandbox.write(format!("{bundle}/repro.py"), script);
+    sandbox.write(&format!("{bundle}/repro.py"), script);
     repro(&sandbox, &bundle, &["--python", python()], &[]).exits(1).says("FAILURE");
 }
