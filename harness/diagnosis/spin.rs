@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 const PAGE: usize = 4096;
 /// Of a larger process, the smallest mappings are read: stacks and the interpreter's own pools are among them.
 const MAX_BYTES: u64 = 128 << 20;
+/// Of a larger mapping, only the start is read. A free-threaded build keeps its objects there, in a huge arena.
+const MAX_MAPPING_BYTES: u64 = 40 << 20;
 const MAX_PAGES: usize = 512;
 /// A word that takes this many values is a counter.
 const DISTINCT: usize = 12;
@@ -109,11 +111,10 @@ fn changing_pages(process: &Process, tid: u32) -> Option<Vec<u64>> {
     let mut room = MAX_BYTES;
     let mut copies = Vec::new();
     for region in regions {
-        let Some(left) = room.checked_sub(region.end - region.start) else { break };
+        let length = MAX_MAPPING_BYTES.min(region.end - region.start);
+        let Some(left) = room.checked_sub(length) else { break };
         room = left;
-        copies.extend(
-            read(process, region.start, (region.end - region.start) as usize).map(|bytes| (region.start, bytes)),
-        );
+        copies.extend(read(process, region.start, length as usize).map(|bytes| (region.start, bytes)));
     }
     (!copies.is_empty()).then_some(())?;
     watch(process.pid(), tid, 5 * INTERVAL, || true)?;
