@@ -9,7 +9,7 @@ use super::steps::{self, End};
 use super::target::{Checkpoints, Target};
 use crate::bundle::title;
 use crate::judge::{FailingExit, is_library};
-use crate::model::{Outcome, Program};
+use crate::model::{Outcome, Program, Step};
 use crate::os::{Ending, Finished};
 use crate::recording::TargetEvent;
 use askama::Template;
@@ -48,7 +48,7 @@ pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
         }
         TargetEvent::Ended { ending: Ending::Status(status), .. } => same_exit(situation, *status),
         TargetEvent::Ended { ending, .. } => format!("status == {}", status_of(*ending)),
-        TargetEvent::Unmet { .. } => with("status == 1".into(), &phrases(&situation.failure().signature.message)),
+        TargetEvent::Unmet { .. } => with("status == 1".into(), &unmet_phrases(situation)?),
         TargetEvent::Hung { .. } if scenario.debugger.is_some() => {
             "status is None and \"subProcessId\" in pathlib.Path(folder, \"dap.jsonl\").read_text()".into()
         }
@@ -81,6 +81,17 @@ pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
         failure: announcement(situation),
     };
     Ok(Launch { body: body.render()?, target, tool: None })
+}
+
+/// What the script's target prints when the precondition fails. The short form of a step does not prove its effect, so
+/// it shows only the system's own error. A scenario's code gives its reason in full.
+fn unmet_phrases(situation: Situation) -> Result<Vec<String>, Unassertable> {
+    let message = &situation.failure().signature.message;
+    match (situation.failing_step(), message.split_once(": ")) {
+        (Some(Step::Exec { .. }), _) => Ok(phrases(message)),
+        (_, Some((_, cause))) => Ok(phrases(cause)),
+        _ => Err("Only the harness's own form of the step checks that it had its effect.".into()),
+    }
 }
 
 /// The condition that the target ends with `status` for the recorded reason: the same exception or test, or none.

@@ -178,7 +178,7 @@ fn check(
     }
     let output = Some(output).filter(|output| assertion.reads_output() && output != "tool.stdout");
     let text = if output.is_some() { "output" } else { "tool.stdout" };
-    let step = situation.failure().step.and_then(|number| situation.scenario().steps().get(number.checked_sub(1)?));
+    let step = situation.failing_step();
     let without_setup = Start { command: tool.start.command.clone(), ..Start::default() };
     let check = Check {
         assertion,

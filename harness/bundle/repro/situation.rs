@@ -2,7 +2,7 @@
 
 use super::python;
 use crate::bundle::Index;
-use crate::model::{Failure, Mismatch};
+use crate::model::{Failure, Mismatch, Step};
 use crate::project::Project;
 use crate::recording::{Attach, Event, TargetFailure};
 use crate::scenario::Scenario;
@@ -50,6 +50,10 @@ impl<'a> Situation<'a> {
 
     pub fn failure(&self) -> &'a Failure {
         &self.index.failure
+    }
+
+    pub fn failing_step(&self) -> Option<&'a Step> {
+        self.scenario().steps().get(self.failure().step?.checked_sub(1)?)
     }
 
     pub fn mismatch(&self) -> Option<&'a Mismatch> {

@@ -42,7 +42,7 @@ pub fn leading_to_failure(situation: Situation) -> Result<Vec<Step>, Unassertabl
 
 /// Whether the failure showed at a `rig.attach()` in a step's own code, and not at a step or at `rig.park()`.
 fn failed_at_a_call_of_attach(situation: Situation) -> bool {
-    let step = situation.failure().step.and_then(|number| situation.scenario().steps().get(number.checked_sub(1)?));
+    let step = situation.failing_step();
     let Some(attach) = situation.attaches().pop().filter(|attach| attach.sampling().is_none()) else { return false };
     let Some(thread) = attach.truths().next().and_then(|truth| truth.threads.first()) else { return false };
     let is_parked = thread.frames.iter().take(3).any(|frame| frame.function == "park");
