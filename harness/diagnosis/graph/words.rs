@@ -119,8 +119,8 @@ impl Graph<'_> {
     /// For a node that holds the very lock that it waits for.
     fn where_held(&self, id: NodeId) -> String {
         let node = &self.nodes[id];
-        let Some(taken) = own_hold(node) else { return String::new() };
         let frames = node.frames();
+        let Some(taken) = own_hold(node).filter(|&index| index < frames.len()) else { return String::new() };
         let caller = program_frame(node, taken).filter(|&caller| caller != &frames[taken]);
         let caller = caller.map(|caller| format!(", called from {}", short(caller))).unwrap_or_default();
         let in_finalizer = frames[..taken].iter().any(|frame| frame.function == "__del__");

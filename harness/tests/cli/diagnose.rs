@@ -45,7 +45,8 @@ impl Program {
         let source = std::fs::read_to_string(&path).unwrap();
         let mut lines = source.split("\"\"\"").nth(1).unwrap().lines();
         let (state, blamed) = lines.next().unwrap().split_once(':').unwrap();
-        let blamed = blamed.split_terminator(',').map(|name| name.trim().into()).collect();
+        let mut blamed: Vec<String> = blamed.split_terminator(',').map(|name| name.trim().into()).collect();
+        blamed.sort();
         Self { path, state: state.into(), blamed, phrases: lines.map(String::from).collect() }
     }
 
