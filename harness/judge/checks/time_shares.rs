@@ -29,6 +29,11 @@ fn judge(profile: &SampledProfile, tolerance: f64) -> Verdict {
     let (Some(distance), Some(least)) = (profile.distance(1.0), profile.distance(load.undisturbed())) else {
         return Verdict::not_judged(BUSY);
     };
+    // A sampler that waits for a core gets it when the target gives it up. However brief the waits, all of its samples
+    // may then fall on that one place.
+    if !load.is_idle() && profile.target_slept() {
+        return Verdict::not_judged(BUSY);
+    }
     if least.over_noise() > tolerance + FAILURE_DEVIATIONS * least.deviation {
         Verdict::Fail(misplaced(profile, distance, tolerance))
     } else if !load.is_idle() {

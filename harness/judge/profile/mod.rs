@@ -21,6 +21,8 @@ pub type Functions<'a> = Vec<&'a str>;
 const CUT: &str = "<cut>";
 /// How much of the cores that the target and the sampler need may go to other work, such as the harness's own.
 const CORES_FOR_OTHER_WORK: f64 = 0.5;
+/// A thread that only computes may still wait this often, as for the GIL while the target reports.
+const STRAY_WAITS: u64 = 10;
 
 pub struct SampledProfile<'a> {
     pub sampling: &'a Sampling,
@@ -101,6 +103,16 @@ impl<'a> SampledProfile<'a> {
         let busy_tids = self.truth.tids(ThreadKind::Busy);
         let threads = growth(&period.target_before, &period.target_after, counter);
         threads.filter(|(tid, _)| busy_tids.contains(tid)).map(|(_, seconds)| seconds).sum()
+    }
+
+    /// Whether the busy threads gave up their cores under the sampler: to sleep, to wait for the GIL, or to be paused.
+    pub fn target_slept(&self) -> bool {
+        let period = &self.sampling.period;
+        let busy_tids = self.truth.tids(ThreadKind::Busy);
+        let waits = |threads: &[Thread]| -> u64 {
+            threads.iter().filter(|thread| busy_tids.contains(&thread.tid)).map(|thread| thread.waits).sum()
+        };
+        waits(&period.target_after).saturating_sub(waits(&period.target_before)) > STRAY_WAITS
     }
 
     pub fn load(&self) -> Load {

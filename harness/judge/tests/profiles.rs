@@ -148,6 +148,16 @@ fn a_busy_machine_does_not_excuse_what_it_cannot_explain(#[case] samples: &str, 
 }
 
 #[test]
+fn samples_that_gather_where_the_target_sleeps_fail_only_on_an_idle_machine() {
+    let mut recording = measured();
+    recording.sampling().period.target_after[0].waits = 900;
+    sampled(&mut recording, "? a:10 loop:3 x1000");
+    assert_eq!(status(&recording, "time-shares"), Some(CheckStatus::Fail));
+    recording.sampling().period.idle[1] = Duration::ZERO;
+    assert_not_judged(&recording, "too busy");
+}
+
+#[test]
 fn a_sampler_that_got_no_core_is_not_blamed_for_few_samples() {
     let mut recording = measured();
     queue_the_sampler(&mut recording, 0.99);
