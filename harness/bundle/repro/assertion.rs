@@ -61,9 +61,11 @@ pub fn status_of(ending: Ending) -> i32 {
 
 /// The parts of a signature's message that the program printed word for word, whatever the launch.
 pub fn phrases(message: &str) -> Vec<String> {
-    // A message joins an error with its causes, and has placeholders for ids, addresses and folders.
+    // A message joins an error with its causes, and has placeholders for ids, addresses, folders and secrets.
+    // A long one may be cut in the middle of the last kind.
     static JOINTS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\.?: |\bN\b|\bADDRESS\b|\.\.\./|\[redacted\]|\\\S*|\u{fffd}").expect("the pattern is fixed")
+        Regex::new(r"\.?: |\bN\b|\bADDRESS\b|\.\.\./|\[redacted\]|\[[a-z]*$|\\\S*|\u{fffd}")
+            .expect("the pattern is fixed")
     });
     let mut phrases: Vec<String> = Vec::new();
     for part in JOINTS.split(message) {
@@ -305,6 +307,11 @@ fn unsampled_word(expected: &[Frame], reported: &[&Frame]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_redaction_that_was_cut_short_is_no_phrase() {
+        assert_eq!(phrases("no access with [redacted] or [redac"), ["no access with", "or"]);
+    }
 
     #[test]
     fn a_message_is_cut_at_its_placeholders_and_between_its_causes() {
