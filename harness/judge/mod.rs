@@ -87,7 +87,10 @@ impl Findings {
     }
 
     fn add_attach(&mut self, terms: &Terms, entry: &Entry, attach: &Attach) -> Impact {
-        self.lacks.extend(attach.stacks().into_iter().flat_map(|answer| answer.fields.lacking()));
+        // A tool's sampler has a format of its own, which often has fewer fields.
+        let format = if attach.sampling().is_some() { " in samples" } else { "" };
+        let lacking = attach.stacks().into_iter().flat_map(|answer| answer.fields.lacking());
+        self.lacks.extend(lacking.map(|field| field + format));
         self.profile = profile::figures(terms, attach).or(self.profile);
         let mut failures = Vec::new();
         let mut is_answer_judged = false;

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 impl Launch {
     /// Ends the trial with what has been seen of the target.
     pub fn stop_for(&self, event: TargetEvent) -> Stop {
-        Stop::Target(TargetFailure { phase: self.phase, event, crash: None, watch_notes: Vec::new() })
+        Stop::Target(Box::new(TargetFailure { phase: self.phase, event, crash: None, watch_notes: Vec::new() }))
     }
 
     /// For a wait that has already lasted its whole timeout.

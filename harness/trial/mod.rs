@@ -68,7 +68,7 @@ pub struct Trial {
 /// Why a trial ends early.
 enum Stop {
     /// The target failed, and that is yet to be recorded.
-    Target(TargetFailure),
+    Target(Box<TargetFailure>),
     /// The judge has found a failure in what was recorded.
     Judged,
     Error(Error),

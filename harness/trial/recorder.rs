@@ -97,7 +97,7 @@ impl<'a> Recorder<'a> {
     fn run(mut self) -> Result<(Trial, Timing)> {
         let ending = match self.follow() {
             Ok(()) => Some(Event::Completed),
-            Err(Stop::Target(failure)) => Some(Event::TargetFailure(self.launch.explain(failure))),
+            Err(Stop::Target(failure)) => Some(Event::TargetFailure(self.launch.explain(*failure))),
             Err(Stop::Judged) => None,
             Err(Stop::Error(error)) => return Err(error),
         };
