@@ -39,16 +39,6 @@ impl FailingExit {
         let test = [&stdout, &stderr].into_iter().find_map(|text| of_pytest(text).or_else(|| of_unittest(text)));
         test.map(Self::Test).or_else(|| uncaught_exception(&stderr))
     }
-
-    /// The names by which the same fault can be told in the output of another launch.
-    pub fn printed_names(&self) -> Vec<String> {
-        match self {
-            Self::Test(name) => {
-                name.rsplit([':', '.']).find(|part| *part != "py").map(String::from).into_iter().collect()
-            }
-            Self::Exception { kind, function, .. } => vec![kind.clone(), format!("in {function}")],
-        }
-    }
 }
 
 impl fmt::Display for FailingExit {

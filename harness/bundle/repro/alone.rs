@@ -101,8 +101,16 @@ fn same_exit(situation: Situation, status: i32) -> String {
     let message = &situation.failure().signature.message;
     let Finished { stdout, stderr, .. } = &situation.trial.evidence.target;
     let mut said = message.split_once(": ").map(|(_, exception)| phrases(exception)).unwrap_or_default();
-    let names = FailingExit::find(stdout, stderr).map(|fault| fault.printed_names()).unwrap_or_default();
-    said.extend(names.into_iter().filter(|name| !message.contains(name)));
+    match FailingExit::find(stdout, stderr) {
+        Some(FailingExit::Test(name)) => {
+            // A runner may also list the tests that pass, so the name must be on a line that reports a failure.
+            let name = name.rsplit([':', '.']).find(|part| *part != "py").unwrap_or_default();
+            let pattern = format!(r"(?m)^(FAIL|ERROR|SUBFAIL|_+ ).*\b{}\b", regex::escape(name));
+            return format!("status == {status} and re.search({}, output)", python::pattern(&pattern));
+        }
+        Some(FailingExit::Exception { function, .. }) => said.push(format!("in {function}")),
+        None => {}
+    }
     let condition = and_says(format!("status == {status}"), "output", &said);
     let unseen: Vec<_> =
         OTHER_CAUSES.into_iter().filter(|cause| !stdout.contains(cause) && !stderr.contains(cause)).collect();

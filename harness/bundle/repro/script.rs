@@ -62,6 +62,8 @@ struct Asserting<'a> {
     constants: Vec<&'a String>,
     launch: &'a str,
     has_folder: bool,
+    /// Whether `launch` returns that something else failed, and does not exit.
+    goes_on: bool,
     shared_folder: Option<&'a str>,
     /// Expressions for the defaults of the two options.
     python: Option<String>,
@@ -125,6 +127,7 @@ fn assemble(situation: Situation, launch: &Launch, title: String) -> Result<Stri
         constants: Vec::new(),
         launch: body,
         has_folder: target.has_folder,
+        goes_on: tool.is_none(),
         shared_folder: target.shared_folder.as_deref(),
         python: (target.python == PythonOption::Replaces).then(|| default_for(&plan.python)),
         subject_python: tool.as_ref().filter(|tool| tool.has_own_python()).map(|_| default_for(&plan.tool.python)),

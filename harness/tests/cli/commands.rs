@@ -154,6 +154,13 @@ fn two_failing_tests_are_two_faults_with_a_rate_each() {
     let failures = case["failures"].as_array().unwrap().iter();
     let groups: Vec<_> = failures.map(|one| (one["place"].as_str(), one["count"].as_u64())).collect();
     assert_eq!(groups, [(Some("Case.test_a fails"), Some(2)), (Some("Case.test_b fails"), Some(1))]);
+
+    // From the first turn, the reproducer of the second fault meets the first one twice before its own.
+    let second = case["failures"][1]["bundle"].as_str().unwrap();
+    let script = sandbox.read(format!("{second}/repro.py")).replace("'turns'", "'new-turns'");
+    sandbox.write("second.py", script);
+    Ran::of(&mut sandbox.command(python(), &["second.py", "--launches", "2"])).exits(2).says("in 2 of 2 launches");
+    Ran::of(&mut sandbox.command(python(), &["second.py", "--launches", "3"])).exits(1);
 }
 
 fn a_bundle_replays_when_the_script_and_its_folder_are_gone() {

@@ -59,7 +59,7 @@ fn assert_has(text: &str, parts: &[&str]) {
 fn a_lock_cycle_is_a_deadlock() {
     let sandbox = Sandbox::new();
     let (case, report) = hung(&sandbox, LOCK_CYCLE);
-    assert_has(report.lines().next().unwrap(), &["it is deadlocked"]);
+    assert_has(report.lines().next().unwrap(), &["app.py` hangs: `a deadlock: thread"]);
     assert_has(
         &report,
         &["thread \"other\" waits for the lock `two` in take (app.py:6), which thread \"MainThread\" holds"],
