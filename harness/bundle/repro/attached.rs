@@ -26,6 +26,7 @@ struct Check<'a> {
     seconds: u64,
     is_stopped: bool,
     is_killed: bool,
+    is_debugged: bool,
     /// Whether the tool is run to its end, with its output in `tool.stdout`.
     is_piped: bool,
     starts_tool: bool,
@@ -76,6 +77,8 @@ impl Check<'_> {
 
     fn fails_otherwise(&self) -> String {
         let also = match self.assertion {
+            // A debugger's own threads never stand still, so their frames always differ a little.
+            Assertion::Frames { .. } if self.is_debugged => None,
             Assertion::Frames { fails_otherwise, .. } => *fails_otherwise,
             Assertion::Complaint { .. } => Some("\"[]\" not in health"),
             Assertion::TargetEnds { .. } => Some("target.poll() is not None"),
@@ -187,6 +190,7 @@ fn check(
         seconds: run.timeout.as_secs().max(SLACK),
         is_stopped: step == Some(&Step::AttachStopped),
         is_killed: matches!(attach.manner, Manner::Killed { .. }),
+        is_debugged: situation.scenario().debugger.is_some(),
         is_piped,
         starts_tool,
         start_tool: &start_in_background(tool, dwell),
