@@ -16,7 +16,8 @@ fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is fixed")
 }
 
-static CALL: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:^|[^\w./])rig\.(\w+)"));
+/// A call may also start a line within a string of code.
+static CALL: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:^|[^\w./]|\\n)rig\.(\w+)"));
 static DEFINED_NAME: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:def (\w+)\(|(\w+)(?: =|:))"));
 static BRANCH: LazyLock<Regex> = LazyLock::new(|| regex(r#"^    if \w+ (?:== |in \()"(.*)"\)?:$"#));
 static ANNOTATION: LazyLock<Regex> =
@@ -88,6 +89,11 @@ mod tests {
         assert_eq!(functions, expected);
         assert!(module.starts_with("import os\n") && module.contains("os.rename("), "{module}");
         assert!(!module.contains("os.unlink(") && !module.contains("libpython"), "{module}");
+    }
+
+    #[test]
+    fn a_call_in_a_string_of_code_counts() {
+        assert!(module_for(r#"source = "import rig\nrig.maps()""#, "").unwrap().contains("def maps("));
     }
 
     #[test]
