@@ -46,6 +46,13 @@ impl<'a> Change<'a> {
         self.stayed(State::Waiting) && !self.has_run()
     }
 
+    /// A tracer that takes and releases a stopped thread wakes it inside the kernel, where it stops again at once.
+    pub fn has_stayed_stopped(&self) -> bool {
+        const MAX_WAKINGS: u64 = 8;
+        const MAX_COMPUTED: Duration = Duration::from_millis(5);
+        self.stayed(State::Stopped) && self.waits <= MAX_WAKINGS && self.computed < MAX_COMPUTED
+    }
+
     pub fn is_starved(&self) -> bool {
         self.thread.state == State::Running && !self.has_run()
     }

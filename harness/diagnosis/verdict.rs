@@ -225,7 +225,7 @@ impl Inquiry<'_> {
     }
 
     fn stopped(&self, has_progress: bool) -> Option<Conclusion> {
-        let mut stopped = self.threads(|change| change.stayed(State::Stopped) && !change.has_run());
+        let mut stopped = self.threads(|change| change.has_stayed_stopped());
         // A program may stop a child of its own, and get on with its work.
         if has_progress && !self.main_chain().iter().any(|id| stopped.contains(id)) {
             return None;
