@@ -4,7 +4,7 @@ use super::changes::{Change, changes};
 use super::graph::{Activity, Graph, KnotKind, NodeId};
 use super::look::Look;
 use super::signal_names;
-use crate::os::{Census, Death, State};
+use crate::os::{Census, Death};
 use latchrig_reader::Frame;
 use latchrig_reader::strands::Kind;
 use std::collections::BTreeSet;

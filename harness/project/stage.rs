@@ -33,7 +33,8 @@ impl Project {
         let edits = written.chain(removed.map(|path| (root.join(path), None))).collect();
 
         let mut scenario = scenario.clone();
-        scenario.origin.confinement = Arc::new(Confinement { project: Some(root.into()), edits });
+        scenario.origin.confinement =
+            Arc::new(Confinement { project: Some(root.into()), edits, ..Confinement::default() });
         self.use_script_below(root, &mut scenario);
         scenario
     }

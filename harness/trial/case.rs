@@ -1,7 +1,6 @@
 //! A case, and all that must be at hand before it can be tried.
 
 use super::controls::ControlResults;
-use crate::dap;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
 use crate::model::{Effect, Need, PYTHON, Step};
@@ -10,6 +9,7 @@ use crate::redaction::Secrets;
 use crate::scenario::Scenario;
 use crate::subject::{Shape, Subject, Tool};
 use crate::text::shell_line;
+use crate::{cache, dap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -110,7 +110,8 @@ impl Case {
             supplier.packages(python.plain(), &Vec::from_iter(requires.packages.iter().cloned().chain(debugpy)))?;
         let needs_other = scenario.has_need(Need::OtherLibpython);
         let other_libpython = needs_other.then(|| supplier.other_libpython(&python)).transpose()?;
-        let confinement = scenario.confined.then(|| scenario.origin.confinement.required()).transpose()?;
+        scenario.confined.then(Confinement::check_required).transpose()?;
+        let confinement = confinement_of(scenario, &python);
         Ok(Plan {
             case: self.clone(),
             python,
@@ -145,6 +146,13 @@ impl Case {
         };
         Err(Error::unable(format!("{} {lack}", manifest.name)))
     }
+}
+
+/// `None` unless the scenario is confined. The interpreter, and all that we installed, is mapped as it is without that.
+pub fn confinement_of(scenario: &Scenario, python: &Interpreter) -> Option<Arc<Confinement>> {
+    let installed = cache::root().into_iter().chain([python.path.clone()]).chain(python.libpython.clone());
+    let confinement = Confinement { without_overlay: installed.collect(), ..(*scenario.origin.confinement).clone() };
+    scenario.confined.then(|| Arc::new(confinement))
 }
 
 fn check_startable(scenario: &Scenario) -> Result<()> {

@@ -26,7 +26,7 @@ mod sampler;
 mod secrets;
 mod window;
 
-pub use case::{Case, Plan};
+pub use case::{Case, Plan, confinement_of};
 pub use evidence::{Evidence, Exchange};
 pub use held::Held;
 

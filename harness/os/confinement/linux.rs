@@ -60,6 +60,8 @@ struct Overlay {
     /// Relative to the file system of the upper layers.
     upper: CString,
     work: CString,
+    /// If not, the original is put back read-only, over its parent's overlay.
+    is_writable: bool,
     /// The folder, and a read-only copy of its mounts, opened before a parent's overlay hides them.
     opened: Option<(OwnedFd, OwnedFd)>,
 }
@@ -73,10 +75,20 @@ impl Mounts {
         let own_folder = own_folder.canonicalize().on("find", own_folder)?;
         let working_folder = working_folder.canonicalize().on("find", working_folder)?;
         let mut folders = folders_to_overlay(confinement.project.iter().cloned().chain([working_folder.clone()]))?;
+        let read_only: BTreeSet<_> =
+            confinement.without_overlay.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let read_only = &read_only - &folders;
+        folders.extend(read_only.iter().cloned());
         folders.retain(|folder| !folder.starts_with(&own_folder));
         let overlay = |(number, folder): (usize, &PathBuf)| {
             let (upper, work) = (c_string(format!("upper{number}"))?, c_string(format!("work{number}"))?);
-            Ok(Overlay { folder: c_string(folder)?, upper, work, opened: None })
+            Ok(Overlay {
+                folder: c_string(folder)?,
+                upper,
+                work,
+                is_writable: !read_only.contains(folder),
+                opened: None,
+            })
         };
         let edit = |(path, contents): (&PathBuf, &Option<Vec<u8>>)| Ok((c_string(path)?, contents.clone()));
         Ok(Self {
@@ -108,7 +120,7 @@ impl Mounts {
         for overlay in &self.overlays {
             let Some((lower, read_only)) = &overlay.opened else { continue };
             // A file or a file system that takes no overlay stays read-only.
-            if overlay.mount(lower).is_err() {
+            if !overlay.is_writable || overlay.mount(lower).is_err() {
                 let _ = attach_mounts(read_only, &overlay.folder);
             }
         }

@@ -13,7 +13,7 @@ use crate::error::{Cause, Context, Error, Result};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 /// The kind of the error that says that this system cannot confine a process.
@@ -24,16 +24,18 @@ const CANNOT_CONFINE: &str = "cannot-confine";
 pub struct Confinement {
     /// A folder that it must be able to write in, beside its working folder and the usual places.
     pub project: Option<PathBuf>,
+    /// Files and folders that it gets as they are, read-only. The kernel aligns a large mapping of a file differently
+    /// through an overlay, which moves the holes in the address space that a fault may depend on.
+    pub without_overlay: Vec<PathBuf>,
     /// Files that it finds with other contents, or with `None` does not find. The paths are absolute.
     pub edits: BTreeMap<PathBuf, Option<Vec<u8>>>,
 }
 
 impl Confinement {
-    /// Itself, for a scenario that asks to be confined, if this system allows that.
-    pub fn required(self: &Arc<Self>) -> Result<Arc<Self>> {
+    /// For a scenario that asks to be confined. Refuses if this system does not allow that.
+    pub fn check_required() -> Result<()> {
         let help = "to let it change your files, remove `confined: true` from the scenario";
-        Self::check_available().map_err(|error| error.help(help.to_owned()))?;
-        Ok(self.clone())
+        Self::check_available().map_err(|error| error.help(help.to_owned()))
     }
 
     /// Whether this system can confine a process, found by trying it once.

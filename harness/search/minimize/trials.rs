@@ -19,7 +19,7 @@ use crate::search::question::{Answer, Sought};
 use crate::search::runner::{Answered, TrialRunner};
 use crate::stats::Rate;
 use crate::text::count;
-use crate::trial::{Case, Plan, Settings};
+use crate::trial::{Case, Plan, Settings, confinement_of};
 use crate::values::Period;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
@@ -147,7 +147,7 @@ impl<'a> CandidateTrials<'a> {
     fn plan_for(&mut self, candidate: &Candidate, copy: &Path, anew: bool) -> Result<Option<Plan>> {
         let case = Case { scenario: Arc::new(stage(candidate, self.request, copy)?), ..self.plan.case.clone() };
         if !anew && case.scenario.requires == self.plan.case.scenario.requires {
-            self.plan.confinement = case.scenario.confined.then(|| case.scenario.origin.confinement.clone());
+            self.plan.confinement = confinement_of(&case.scenario, &self.plan.python);
             self.plan.case = case;
         } else {
             match case.prepare(self.request.supplier)? {
