@@ -1,6 +1,6 @@
 //! A tree of processes at one time: the kernel's census, and Python's threads, tasks and greenlets.
 
-use crate::os::{Census, Member, Wait};
+use crate::os::{self, Census, Member, State, Wait};
 use latchrig_reader::strands::{Kind, Request, Strand};
 use latchrig_reader::target::Process;
 use latchrig_reader::{Frame, MergedDump, MergedFrame, MergedThread, Reader};
@@ -77,9 +77,15 @@ impl Look {
     }
 
     pub(super) fn read_native(&mut self, pid: u32) {
-        self.native.entry(pid).or_insert_with(|| match Reader::attach(pid) {
-            Ok(mut reader) => reader.dump_native(),
-            Err(_) => native_stacks_alone(pid),
+        self.native.entry(pid).or_insert_with(|| {
+            // An exec waits like this for the threads that a tracer holds. Until it ends, `ptrace` blocks for good.
+            if let Some(thread) = os::threads(pid).iter().find(|thread| thread.state == State::Uninterruptible) {
+                return Err(latchrig_reader::Error::Unstoppable { pid, tid: thread.tid });
+            }
+            match Reader::attach(pid) {
+                Ok(mut reader) => reader.dump_native(),
+                Err(_) => native_stacks_alone(pid),
+            }
         });
     }
 

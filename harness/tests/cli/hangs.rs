@@ -10,6 +10,7 @@ tests! {
     a_lock_awaited_with_the_gil_is_a_deadlock [Linux],
     a_loop_that_changes_nothing_is_a_spin [],
     a_stopped_process_is_said_to_be [],
+    an_exec_that_a_tracer_holds_up_does_not_block_the_diagnosis [Linux],
     a_long_sleep_is_no_deadlock [],
     a_silent_computation_is_given_time_and_is_no_spin [],
     time_for_which_the_harness_was_stopped_is_not_counted [Linux],
@@ -88,6 +89,23 @@ fn a_loop_that_changes_nothing_is_a_spin() {
 fn a_stopped_process_is_said_to_be() {
     let (_, report) = hung(&Sandbox::new(), "import os, signal\nos.kill(os.getpid(), signal.SIGSTOP)");
     assert_has(&report, &["it is stopped", "app.py:2)"]);
+}
+
+fn an_exec_that_a_tracer_holds_up_does_not_block_the_diagnosis() {
+    // The exec waits for the other thread to be reaped, which its tracer never does.
+    let code = "import ctypes, os, threading, time\n\
+                (tids, tell), (go, let) = os.pipe(), os.pipe()\n\
+                if os.fork() == 0:\n    \
+                    thread = threading.Thread(target=time.sleep, args=(600,))\n    \
+                    thread.start(), os.write(tell, b'%d' % thread.native_id), os.read(go, 1)\n    \
+                    os.execvp('true', ['true'])\n\
+                assert ctypes.CDLL(None).ptrace(0x4206, int(os.read(tids, 16)), None, None) == 0\n\
+                os.write(let, b'!')\n\
+                time.sleep(600)";
+    let sandbox = Sandbox::new();
+    let (case, _) = hung(&sandbox, code);
+    let stacks = sandbox.read(format!("{}/native-stacks.txt", bundle(&case)));
+    assert_has(&stacks, &["is in an uninterruptible wait"]);
 }
 
 fn a_long_sleep_is_no_deadlock() {
