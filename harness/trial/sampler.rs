@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 const ENOUGH_WORK: Duration = Duration::from_millis(300);
 /// Without a `ready` line, a sampler counts as attached once it has slept this often.
 const WAITS_WHEN_READY: u64 = 10;
-/// A target that is found stopped more often than not is looked at this many times, so that the share can be judged.
+/// A target that is often found stopped is looked at this many times, so that the share can be judged.
 const LOOKS_AT_A_HELD_TARGET: u64 = 100;
 
 impl OpenAttach<'_> {
@@ -72,12 +72,12 @@ impl OpenAttach<'_> {
         Ok(())
     }
 
-    /// Goes on watching a target that has been stopped for most of the time so far.
+    /// Goes on watching a target that has been stopped for much of the time so far, or while the sampler slept.
     pub fn watch_a_held_target(&mut self) -> Result<()> {
         loop {
             let holds = self.open_windows().next().map(|(_, window)| window.holds).unwrap_or_default();
-            let is_mostly_stopped = holds.stopped * 2 > holds.looks;
-            if !is_mostly_stopped || holds.looks >= LOOKS_AT_A_HELD_TARGET || self.watch_briefly()? {
+            let is_suspect = holds.stopped_idly > 0 || holds.stopped * 4 > holds.looks;
+            if !is_suspect || holds.looks >= LOOKS_AT_A_HELD_TARGET || self.watch_briefly()? {
                 return Ok(());
             }
         }
