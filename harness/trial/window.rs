@@ -71,7 +71,8 @@ impl Observer {
 
     pub fn is_held(&self, window: &Window) -> bool {
         let is_newly_held = |thread: Thread| thread.state == State::Stopped || thread.tracer != window.own_tracer;
-        os::thread(window.pid, self.probe).is_some_and(is_newly_held)
+        // A tool that stops every thread begins with the main one, and is most exposed before it has the others.
+        [window.pid, self.probe].into_iter().filter_map(|tid| os::thread(window.pid, tid)).any(is_newly_held)
     }
 
     /// Takes one look at whether the subject keeps the process stopped.
