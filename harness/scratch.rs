@@ -34,8 +34,11 @@ impl Scratch {
     }
 
     pub fn inside(parent: &Path, prefix: &str) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(parent).on("write in", parent)?;
-        Ok(Self { _guard: FolderGuard::new(folder.path())?, folder })
+        // The guard comes first, or our death between the two would leave the folder behind.
+        let name: String = prefix.chars().chain(std::iter::repeat_with(fastrand::alphanumeric).take(8)).collect();
+        let guard = FolderGuard::new(&parent.join(&name))?;
+        let folder = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir_in(parent).on("write in", parent)?;
+        Ok(Self { folder, _guard: guard })
     }
 
     pub fn path(&self) -> &Path {

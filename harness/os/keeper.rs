@@ -7,7 +7,8 @@
 use super::confinement::Mounts;
 use super::{crash, system};
 use nix::libc::{self, c_int, pid_t};
-use std::ffi::CString;
+use std::cell::Cell;
+use std::ffi::{CStr, CString};
 use std::os::fd::RawFd;
 use std::ptr::{null, null_mut};
 
@@ -17,6 +18,10 @@ pub const STARTED: u8 = b's';
 pub const END: u8 = b'q';
 /// A process in an uninterruptible wait cannot be killed, and must not keep the harness waiting for ever.
 const SWEEPS: u32 = 10_000;
+/// Removes the folder `$0`. It tries again because processes that other keepers are still ending may add to the folder
+/// meanwhile, and because a part of it may be closed even to its owner, as an overlay's work folder is.
+const REMOVE_FOLDER: &CStr =
+    c"PATH=/bin:/usr/bin; for try in 1 2 3 4 5; do rm -rf -- \"$0\" && exit; sleep 1; chmod -R u+rwx \"$0\"; done";
 const IGNORED: [c_int; 5] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGPIPE];
 
 pub struct Orders {
@@ -59,7 +64,7 @@ pub fn split(orders: &mut Orders) -> std::io::Result<()> {
                     mounts.enter()?;
                 }
                 if let Some(line) = orders.watch {
-                    crash::admit_watch(line);
+                    crash::admit_watch(line, orders.harness);
                 }
                 system::prepare_child(orders.harness, orders.unprivileged);
                 libc::sigprocmask(libc::SIG_SETMASK, &none, null_mut());
@@ -83,11 +88,16 @@ fn keep(child: pid_t, orders: &Orders) -> ! {
         tell(child);
 
         let mut running = true;
+        let may_have_failed_to_exec = Cell::new(false);
         // Returns whether any child is left.
         let reap = |running: &mut bool| loop {
             let mut status = 0;
             match libc::waitpid(-1, &mut status, libc::WNOHANG) {
-                pid if pid == child => (*running, _) = (false, tell(status)),
+                pid if pid == child => {
+                    *running = false;
+                    may_have_failed_to_exec.set(status != 0);
+                    tell(status);
+                }
                 pid if pid <= 0 => return pid == 0,
                 _ => {}
             }
@@ -104,8 +114,9 @@ fn keep(child: pid_t, orders: &Orders) -> ! {
                 }
                 started = true;
             }
-            // If the exec failed, the standard library is waiting for us to exit.
-            if !reap(&mut running) && !started {
+            // If the exec failed, the standard library is waiting for us to exit. A process that merely ended before
+            // the harness could say that it had started still has a folder to be looked after.
+            if !reap(&mut running) && !started && may_have_failed_to_exec.get() {
                 libc::_exit(0);
             }
         }
@@ -125,8 +136,10 @@ fn keep(child: pid_t, orders: &Orders) -> ! {
             sweeps += 1;
         }
         if let Some(folder) = orders.folder.as_ref().filter(|_| order != END) {
-            let command = [c"rm".as_ptr(), c"-rf".as_ptr(), c"--".as_ptr(), folder.as_ptr(), null()];
-            libc::execv(c"/bin/rm".as_ptr(), command.as_ptr());
+            // A shell unblocks all signals, and our last word to the harness may have left a SIGPIPE pending.
+            IGNORED.iter().for_each(|&signal| _ = libc::signal(signal, libc::SIG_IGN));
+            let command = [c"sh".as_ptr(), c"-c".as_ptr(), REMOVE_FOLDER.as_ptr(), folder.as_ptr(), null()];
+            libc::execv(c"/bin/sh".as_ptr(), command.as_ptr());
         }
         libc::_exit(0)
     }

@@ -28,4 +28,4 @@ impl CrashWatch {
     }
 }
 
-pub fn admit_watch(_line: RawFd) {}
+pub fn admit_watch(_line: RawFd, _harness: nix::libc::pid_t) {}

@@ -47,7 +47,8 @@ static PROGRAM: [sock_filter; 10] = [
 ];
 
 /// For a new process, between `fork` and `exec`: installs the filter, reports on `line`, and waits until it is traced.
-pub fn admit_watch(line: RawFd) {
+pub fn admit_watch(line: RawFd, harness: libc::pid_t) {
+    const POLL_MILLISECONDS: c_int = 100;
     let listener = install();
     // SAFETY: these are async-signal-safe calls. The message points only to values on this stack, and `control` is
     // aligned for its header and has room for one descriptor.
@@ -68,6 +69,13 @@ pub fn admit_watch(line: RawFd) {
             libc::CMSG_DATA(header).cast::<c_int>().write_unaligned(listener);
         }
         if libc::sendmsg(line, &message, libc::MSG_NOSIGNAL) > 0 {
+            // Until the exec this process holds the harness's end of every line, so its death would close none.
+            let mut answer = libc::pollfd { fd: line, events: libc::POLLIN, revents: 0 };
+            while libc::poll(&raw mut answer, 1, POLL_MILLISECONDS) == 0 {
+                if Errno::result(libc::kill(harness, 0)) == Err(Errno::ESRCH) {
+                    libc::_exit(1);
+                }
+            }
             libc::read(line, control.as_mut_ptr().cast(), 1);
         }
     }
