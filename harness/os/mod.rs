@@ -21,7 +21,9 @@ pub use confinement::Confinement;
 pub use crash::{Caveat, Crash, Fault, Hold, Origin, disable_crash_watch, is_fault};
 pub use state::{Change, Changes, Memory, MemoryChange, ProcessState, shares_pid_namespace};
 pub use suspension::time_suspended;
-pub use system::{OS, Os, command_of, cpu_time, idle_times, may_trace_anything, peer, thread, threads, yama_scope};
+pub use system::{
+    CoreRotation, OS, Os, command_of, cpu_time, idle_times, may_trace_anything, peer, thread, threads, yama_scope,
+};
 pub use thread::{State, Thread};
 
 use crate::error::{Context, Result};

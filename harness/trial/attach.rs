@@ -8,7 +8,7 @@ use super::{Exchange, Flow, Stop};
 use crate::error::Result;
 use crate::judge;
 use crate::model::Answer;
-use crate::os::interrupt;
+use crate::os::{CoreRotation, interrupt};
 use crate::recording::{Attach, Doubt, Knowledge, Manner, Reply, Terms, Window};
 use crate::subject::RunningSubject;
 use nix::sys::signal::Signal;
@@ -18,6 +18,9 @@ use std::time::{Duration, Instant};
 const ENDING_TIME: Duration = Duration::from_millis(250);
 /// How long a script's exit handlers may take.
 const EXIT_HANDLERS_TIME: Duration = Duration::from_secs(5);
+/// How often the target is looked at before we give up on seeing it held, however long a busy machine takes over that.
+const LOOKS_FOR_A_HOLD: u32 = 2000;
+const LOOKS_FROM_A_CORE: u32 = 200;
 
 /// An attach that is being recorded. The fields drop in this order: a tracer must go before its target can.
 pub struct OpenAttach<'a> {
@@ -74,11 +77,18 @@ impl<'a> OpenAttach<'a> {
         else {
             return Ok(());
         };
+        // A sampler may hold a thread only while it has that thread's core, and then we can see it only from another.
+        let mut rotation = CoreRotation::new();
+        let mut looks = 0;
         let mut was_holding = observer.is_held(window);
-        while !was_holding && !subject.has_ended()? && Instant::now() < deadline {
-            std::thread::yield_now();
+        while !was_holding && !subject.has_ended()? && (Instant::now() < deadline || looks < LOOKS_FOR_A_HOLD) {
+            if looks % LOOKS_FROM_A_CORE == 0 {
+                rotation.move_to_next_core();
+            }
+            looks += 1;
             was_holding = observer.is_held(window);
         }
+        drop(rotation);
         // A one-shot command that has neither held the target nor ended has hung, which the judge must get to see.
         if was_holding || is_sampler {
             subject.send(Signal::SIGKILL)?;

@@ -11,7 +11,9 @@ pub(super) mod proc;
 #[cfg(any(target_os = "macos", test))]
 mod procargs;
 
-pub use native::{OS, command_of, cpu_time, idle_times, may_trace_anything, peer, thread, threads, yama_scope};
+pub use native::{
+    CoreRotation, OS, command_of, cpu_time, idle_times, may_trace_anything, peer, thread, threads, yama_scope,
+};
 pub(super) use native::{adopt_orphans, close_from, for_each_child, has_strays, prepare_child};
 
 use schemars::JsonSchema;
