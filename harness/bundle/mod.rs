@@ -141,7 +141,7 @@ pub fn write_with(
         files.extend([file("truth.json", json(&exchange.truth)?), file("reported.json", json(&exchange.reported)?)]);
     }
     files.extend(evidence.snapshot.clone().map(|bytes| file("target.snapshot", bytes)));
-    files.extend(evidence.scene.files.iter().map(|(name, text)| file(name, &**text)));
+    files.extend(evidence.failure_snapshot.files.iter().map(|(name, text)| file(name, &**text)));
     files
         .extend(Some(evidence.handlers.diff()).filter(|diff| !diff.is_empty()).map(|diff| file("handlers.diff", diff)));
     files.extend(script);

@@ -144,14 +144,14 @@ fn expected(situation: Situation) -> String {
 fn got(situation: Situation) -> String {
     let Situation { index, trial, .. } = situation;
     let evidence = &trial.evidence;
-    let scene = &evidence.scene;
+    let snapshot = &evidence.failure_snapshot;
     let account = format!("{}\n{}", title::exact_message(index, trial), excerpt(&index.failure.detail, LINES));
     let mut parts = vec![fenced("text", &account)];
     if let Some(Mismatch::Stack { got: Some(got), .. } | Mismatch::InventedStack { got }) = situation.mismatch() {
         parts.push(format!("The stack that it reports:\n\n{}", stack(got)));
     }
-    if !scene.suspects.is_empty() {
-        parts.push(format!("Where, leaf first:\n\n{}", fenced("text", &scene.suspects)));
+    if !snapshot.suspects.is_empty() {
+        parts.push(format!("Where, leaf first:\n\n{}", fenced("text", &snapshot.suspects)));
     }
     if evidence.handlers.takeovers().next().is_some() && index.failure.outcome() == Outcome::TargetCrash {
         parts.push("A handler of a fatal signal was replaced before the crash: see `handlers.diff`.\n".into());
@@ -161,11 +161,11 @@ fn got(situation: Situation) -> String {
     if let Some(printed) = [stderr, stdout].into_iter().find(|text| !text.trim().is_empty()) {
         parts.push(format!("What the target printed:\n\n{}", fenced("text", &both_ends(printed))));
     }
-    if !scene.tree.is_empty() {
-        parts.push(format!("Its processes:\n\n{}", fenced("text", &excerpt(&scene.tree, LINES))));
+    if !snapshot.tree.is_empty() {
+        parts.push(format!("Its processes:\n\n{}", fenced("text", &excerpt(&snapshot.tree, LINES))));
     }
-    if !scene.files.is_empty() {
-        let names: Vec<_> = scene.files.iter().map(|(name, _)| code_span(name)).collect();
+    if !snapshot.files.is_empty() {
+        let names: Vec<_> = snapshot.files.iter().map(|(name, _)| code_span(name)).collect();
         parts.push(format!("The bundle also has {}, taken before anything was ended.\n", names.join(", ")));
     }
     parts.join("\n")

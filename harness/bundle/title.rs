@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 
 /// The bundle's `diagnosis.json`, if it has one.
 pub fn diagnosis(trial: &Trial) -> Option<Value> {
-    let (_, text) = trial.evidence.scene.files.iter().find(|(name, _)| name == "diagnosis.json")?;
+    let (_, text) = trial.evidence.failure_snapshot.files.iter().find(|(name, _)| name == "diagnosis.json")?;
     serde_json::from_str(text).ok()
 }
 

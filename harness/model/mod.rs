@@ -14,6 +14,6 @@ pub use check::{CheckResult, CheckResults, CheckStatus, Rates};
 pub use outcome::{Failure, Mismatch, Outcome, Phase, Signature, generalize};
 pub use profile::{ProfileFigures, ProfileTerms, TimeShares, TrueProfile};
 pub use program::{CommandProgram, PYTHON, Program, Script, ScriptProgram};
-pub use stack::{Answer, Fields, Frame, Stack, Stacks, Unmatched, summary};
+pub use stack::{Answer, Fields, Frame, Stack, Stacks, Unmatched, count_samples, summary};
 pub use step::{Effect, Need, Step};
 pub use truth::{Possible, ThreadKind, TrueThread, Truth};

@@ -67,8 +67,13 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn samples(&self) -> u64 {
-        self.stacks.iter().fold(0, |sum, stack| sum.saturating_add(stack.count))
+        count_samples(&self.stacks)
     }
+}
+
+/// The counts come from a subject, so their sum may be anything.
+pub fn count_samples<'a>(stacks: impl IntoIterator<Item = &'a Stack>) -> u64 {
+    stacks.into_iter().fold(0, |sum, stack| sum.saturating_add(stack.count))
 }
 
 impl Fields {

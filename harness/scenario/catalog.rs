@@ -8,10 +8,10 @@ use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use walkdir::{DirEntry, WalkDir};
 
 /// Left out unless asked for by name or by this tag.
 const HEAVY: &str = "heavy";
-const MAX_FOLDER_DEPTH: u32 = 8;
 
 pub fn built_in() -> Result<Vec<Scenario>> {
     let mut scenarios = Vec::new();
@@ -70,7 +70,7 @@ fn resolve(
         let help = format!("write a scenario file with the lines `name: my-program` and `script: {name}`");
         return Err(Error::input(format!("{name} is a program, not a scenario")).help(help));
     }
-    let files = if path.is_dir() { yaml_files(path, 0)? } else { vec![path.into()] };
+    let files = if path.is_dir() { yaml_files(path)? } else { vec![path.into()] };
     if files.is_empty() {
         return Err(Error::input(format!("{name} holds no .yaml or .yml file")));
     }
@@ -81,20 +81,21 @@ fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"))
 }
 
-fn yaml_files(folder: &Path, depth: u32) -> Result<Vec<PathBuf>> {
-    if depth > MAX_FOLDER_DEPTH {
-        return Err(Error::input(format!("{} is more than {MAX_FOLDER_DEPTH} folders deep", folder.display())));
-    }
-    let listing =
-        folder.read_dir().map_err(|error| Error::input(format!("cannot read {}: {error}", folder.display())))?;
-    let visible = listing.flatten().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-    let mut files = Vec::new();
-    for path in visible.map(|entry| entry.path()).collect::<BTreeSet<_>>() {
+fn yaml_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_wanted = |entry: &DirEntry| {
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
         // A bundle holds a scenario too, and `--out` may well lie inside the folder.
-        if path.is_dir() && !path.join("bundle.json").exists() {
-            files.extend(yaml_files(&path, depth + 1)?);
-        } else if is_yaml(&path) {
-            files.push(path);
+        !is_hidden && !entry.path().join("bundle.json").exists()
+    };
+    let walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
+    let mut files = Vec::new();
+    for entry in walk.into_iter().filter_entry(is_wanted) {
+        match entry {
+            Ok(entry) if !entry.file_type().is_dir() && is_yaml(entry.path()) => files.push(entry.into_path()),
+            Ok(_) => {}
+            // A link that leads nowhere matters only if it was meant to be a scenario.
+            Err(error) if error.path().is_some_and(|path| path.is_symlink() && !path.exists() && !is_yaml(path)) => {}
+            Err(error) => return Err(Error::input(format!("cannot read {}: {error}", folder.display()))),
         }
     }
     Ok(files)

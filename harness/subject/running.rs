@@ -12,6 +12,7 @@ use crate::values::Pattern;
 use crate::version::Version;
 use latchrig_reader::target::Process;
 use nix::sys::signal::Signal;
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -63,11 +64,19 @@ struct Contract<'a> {
 }
 
 /// How far a subject has got, by the kernel's counters.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Progress {
-    /// How often its busiest thread has gone to sleep.
-    pub waits: u64,
+    /// How often each thread has gone to sleep.
+    waits: BTreeMap<u32, u64>,
     pub computed: Duration,
+}
+
+impl Progress {
+    /// The most times that any one thread has slept since. A sampler may hand its work from one thread to another.
+    pub fn waits_since(&self, earlier: &Self) -> u64 {
+        let growth = |(tid, waits): (&u32, &u64)| waits.saturating_sub(earlier.waits.get(tid).copied().unwrap_or(0));
+        self.waits.iter().map(growth).max().unwrap_or(0)
+    }
 }
 
 impl<'a> Contract<'a> {
@@ -145,8 +154,9 @@ impl RunningSubject<'_> {
 
     pub fn progress(&self) -> Progress {
         let processes = self.processes();
-        let waits = processes.iter().flat_map(|&pid| os::threads(pid)).map(|thread| thread.waits).max();
-        Progress { waits: waits.unwrap_or(0), computed: processes.into_iter().map(os::cpu_time).sum() }
+        let waits =
+            processes.iter().flat_map(|&pid| os::threads(pid)).map(|thread| (thread.tid, thread.waits)).collect();
+        Progress { waits, computed: processes.into_iter().map(os::cpu_time).sum() }
     }
 
     /// Whether none of its threads is running, or waiting for a processor or a disk.

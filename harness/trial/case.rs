@@ -78,7 +78,9 @@ impl Case {
         if let Some(os) = requires.os.or(scenario.unprivileged.then_some(Os::Linux)).filter(|&os| os != OS) {
             return Err(Error::unable(format!("needs {os}")));
         }
-        if scenario.expect.as_ref().is_some_and(|expect| expect.message == "deadlocked") && !crate::os::shows_waits() {
+        // Without that, a deadlock can be diagnosed only as a wait.
+        let expects_deadlock = scenario.expect.as_ref().is_some_and(|expect| expect.message == "deadlocked");
+        if expects_deadlock && !crate::os::shows_waits() {
             return Err(Error::unable("needs a kernel that shows what a thread waits for"));
         }
         if requires.root && !(nix::unistd::geteuid().is_root() && crate::os::may_trace_anything()) {

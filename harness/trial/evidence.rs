@@ -17,7 +17,7 @@ pub struct Evidence {
     /// The run of the subject that failed, or during which the target did.
     pub exchange: Option<Exchange>,
     pub target: Finished,
-    pub scene: FailureSnapshot,
+    pub failure_snapshot: FailureSnapshot,
     pub handlers: Handlers,
     /// What was taken out of all this, in words that give nothing away.
     pub redacted: Vec<String>,
@@ -57,11 +57,11 @@ impl Evidence {
         }
         // The stacks of a parked target say nothing about a subject's false answer, and the truth is kept anyway.
         if launch.settings.hold || failure.outcome().is_of_the_target() {
-            self.scene = launch.take_snapshot();
+            self.failure_snapshot = launch.take_snapshot();
         }
         let transcript = dap::transcript(launch.folder());
         if !transcript.is_empty() {
-            self.scene.files.push((dap::TRANSCRIPT.into(), launch.secrets.hide(&transcript)));
+            self.failure_snapshot.files.push((dap::TRANSCRIPT.into(), launch.secrets.hide(&transcript)));
         }
         self.target = launch.settle_output();
         self.handlers = launch.handlers.clone();

@@ -70,7 +70,7 @@ impl Launch {
 
     /// Takes the evidence that needs live processes, unless it has been taken.
     pub fn secure_snapshot(&mut self) {
-        if self.scene.is_some() {
+        if self.failure_snapshot.is_some() {
             return;
         }
         self.child.suspend_watch();
@@ -79,31 +79,33 @@ impl Launch {
         if self.settings.hold && self.diagnosis.is_none() {
             Process::descendants(root).into_iter().for_each(|pid| signal(pid, Signal::SIGSTOP));
         }
-        self.scene = Some(FailureSnapshot::take(root, self.diagnosis.take(), self.settings.thorough, &self.secrets));
+        self.failure_snapshot =
+            Some(FailureSnapshot::take(root, self.diagnosis.take(), self.settings.thorough, &self.secrets));
     }
 
     pub fn take_snapshot(&mut self) -> FailureSnapshot {
         self.secure_snapshot();
-        let mut scene = self.scene.replace(FailureSnapshot::default()).unwrap_or_default();
+        let mut snapshot = self.failure_snapshot.replace(FailureSnapshot::default()).unwrap_or_default();
         if let Some((crash, summary)) = &self.crash {
-            scene.add_crash(crash, summary, &self.secrets);
+            snapshot.add_crash(crash, summary, &self.secrets);
         }
         let peers = self.peers.iter().map(|peer| peer.pid);
         let pids: Vec<_> = self.deaths.iter().map(|death| death.pid).chain(peers).chain([self.child.pid()]).collect();
         // A JVM falls back on /tmp, whatever TMPDIR says.
-        scene.add_crash_logs(
+        snapshot.add_crash_logs(
             &[&self.working_folder, self.folder(), "/tmp".as_ref()],
             &pids,
             self.started,
             &self.secrets,
         );
-        scene
+        snapshot
     }
 
     /// The output, without secrets. It ends every process, unless they are to be held.
     pub fn settle_output(&mut self) -> Finished {
-        let is_held =
-            self.settings.hold && self.scene.is_some() && !Process::descendants(self.child.keeper()).is_empty();
+        let is_held = self.settings.hold
+            && self.failure_snapshot.is_some()
+            && !Process::descendants(self.child.keeper()).is_empty();
         let finished = if is_held { self.child.so_far() } else { self.child.end() };
         self.without_secrets(finished)
     }

@@ -87,7 +87,7 @@ impl Plan {
             && program.named_script().as_ref() != Some(script)
         {
             words[index] = script.path.clone().into();
-            // A copy may have lost its leave to be run.
+            // A copied file may have lost its executable bit.
             if index == 0 && which::which(&script.path).is_err() {
                 words.splice(..0, script.interpreter().unwrap_or(vec![self.python.path.clone().into()]));
             }

@@ -44,9 +44,9 @@ pub struct Launch {
     pub is_watched_throughout: bool,
     /// The crash that explains its failure.
     pub crash: Option<(Arc<Crash>, CrashSummary)>,
-    /// Of a hang, until it becomes part of the scene.
+    /// Of a hang, until it becomes part of the snapshot.
     pub diagnosis: Option<Diagnosis>,
-    pub scene: Option<FailureSnapshot>,
+    pub failure_snapshot: Option<FailureSnapshot>,
     listener: UnixListener,
     folder: TempDir,
 }
@@ -95,7 +95,7 @@ impl Launch {
             is_watched_throughout: true,
             crash: None,
             diagnosis: None,
-            scene: None,
+            failure_snapshot: None,
             listener,
             folder,
         })

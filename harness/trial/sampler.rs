@@ -65,7 +65,7 @@ impl OpenAttach<'_> {
             else {
                 continue;
             };
-            if now.waits >= first.waits + waits || now.computed >= first.computed + ENOUGH_WORK.max(at_least) {
+            if now.waits_since(&first) >= waits || now.computed >= first.computed + ENOUGH_WORK.max(at_least) {
                 break;
             }
         }

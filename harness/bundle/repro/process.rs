@@ -36,9 +36,9 @@ impl Start {
     }
 
     /// An expression for each word.
-    pub fn words(&mut self, words: &[String], blanks: &[(&str, &str)]) -> Vec<String> {
+    pub fn words(&mut self, words: &[String], placeholders: &[(&str, &str)]) -> Vec<String> {
         self.secrets.extend(python::redacted_names(words));
-        words.iter().map(|word| python::word(word, blanks)).collect()
+        words.iter().map(|word| python::word(word, placeholders)).collect()
     }
 
     /// Adds variables to the environment. Each value is an expression.

@@ -1,11 +1,11 @@
-//! Writing Python source: literals, words with blanks in them, and import lines.
+//! Writing Python source: literals, words with placeholders in them, and import lines.
 
 use regex::Regex;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-/// A blank of a manifest's command, such as `{pid}`, or a redacted value, such as `{env:TOKEN}`.
-static BLANK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{(env:)?(\w+)\}").expect("the pattern is fixed"));
+/// A placeholder of a manifest's command, such as `{pid}`, or a redacted value, such as `{env:TOKEN}`.
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{(env:)?(\w+)\}").expect("the pattern is fixed"));
 /// A name that is not an attribute of something else.
 static NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?:^|[^\w.])([A-Za-z_]\w*)").expect("the pattern is fixed"));
@@ -45,16 +45,16 @@ pub fn in_docstring(text: &str) -> String {
     crate::text::one_line(text).replace('\\', "\\\\").replace("\"\"\"", "\\\"\\\"\\\"")
 }
 
-/// An expression for a word. `blanks` has the expression that each name in braces stands for, and other braces are text.
-pub fn word(text: &str, blanks: &[(&str, &str)]) -> String {
+/// An expression for a word. `placeholders` has the expression that each name in braces stands for, and other braces are text.
+pub fn word(text: &str, placeholders: &[(&str, &str)]) -> String {
     let escaped = |text: &str| {
         let quoted = string(text);
         quoted[1..quoted.len() - 1].replace('{', "{{").replace('}', "}}")
     };
     let mut formatted = String::new();
     let mut end = 0;
-    for found in BLANK.captures_iter(text) {
-        let expression = match blanks.iter().find(|(name, _)| *name == &found[2]) {
+    for found in PLACEHOLDER.captures_iter(text) {
+        let expression = match placeholders.iter().find(|(name, _)| *name == &found[2]) {
             _ if found.get(1).is_some() => format!("os.environ['{}']", &found[2]),
             Some((_, expression)) => (*expression).to_owned(),
             None => continue,
@@ -71,8 +71,8 @@ pub fn word(text: &str, blanks: &[(&str, &str)]) -> String {
 
 /// The variables that supply the redacted values in `words`.
 pub fn redacted_names<'a>(words: impl IntoIterator<Item = &'a String>) -> BTreeSet<String> {
-    let blanks = words.into_iter().flat_map(|word| BLANK.captures_iter(word));
-    blanks.filter(|found| found.get(1).is_some()).map(|found| found[2].to_owned()).collect()
+    let placeholders = words.into_iter().flat_map(|word| PLACEHOLDER.captures_iter(word));
+    placeholders.filter(|found| found.get(1).is_some()).map(|found| found[2].to_owned()).collect()
 }
 
 /// The names that some code may use. Those in strings and comments count too.
@@ -98,7 +98,7 @@ mod tests {
     #[case("--pid={pid}", r#"f"--pid={pid}""#)]
     #[case("${HOME} {other}", r#""${HOME} {other}""#)]
     #[case("{\"a\": {env:KEY}}", r#"f"{{\"a\": {os.environ['KEY']}}}""#)]
-    fn only_blanks_become_code(#[case] text: &str, #[case] expression: &str) {
+    fn only_placeholders_become_code(#[case] text: &str, #[case] expression: &str) {
         assert_eq!(word(text, &[("pid", "pid")]), expression);
     }
 

@@ -61,7 +61,7 @@ impl<'a> Tool<'a> {
         let python = if tool.has_own_python() { "args.subject_python" } else { "args.python" };
         let rate_text = format!("'{rate}'");
         let interval = format!("'{}'", 1_000_000 / rate.max(1));
-        let blanks = [
+        let placeholders = [
             ("pid", pid),
             ("python", python),
             ("latchrig", "LATCHRIG"),
@@ -71,7 +71,7 @@ impl<'a> Tool<'a> {
             ("rate", &rate_text),
             ("interval", &interval),
         ];
-        let mut words = tool.start.words(command, &blanks);
+        let mut words = tool.start.words(command, &placeholders);
         if tool.is_one_call_of_the_unwinder() {
             tool.start.constants.push(format!("TOOL = {}", python::string(UNWINDER_CALL)));
             words = vec![python.into(), "\"-Ic\"".into(), "TOOL".into(), pid.into()];
@@ -85,8 +85,8 @@ impl<'a> Tool<'a> {
         tool
     }
 
-    fn has_blank(&self, blank: &str) -> bool {
-        self.command.iter().any(|word| word.contains(blank))
+    fn has_placeholder(&self, placeholder: &str) -> bool {
+        self.command.iter().any(|word| word.contains(placeholder))
     }
 
     fn is_built_in(&self) -> bool {
@@ -94,27 +94,27 @@ impl<'a> Tool<'a> {
     }
 
     fn is_one_call_of_the_unwinder(&self) -> bool {
-        self.is_built_in() && self.has_blank(UNWINDER_PROGRAM) && !self.writes_file()
+        self.is_built_in() && self.has_placeholder(UNWINDER_PROGRAM) && !self.writes_file()
     }
 
     /// Whether an interpreter other than the target's runs it.
     pub fn has_own_python(&self) -> bool {
         let Situation { index, plan, .. } = self.situation;
         let is_another = index.subject.python.is_some() || plan.python.build.is_some();
-        self.has_blank("{python}") && (is_another || plan.case.scenario.is_command())
+        self.has_placeholder("{python}") && (is_another || plan.case.scenario.is_command())
     }
 
     pub fn writes_file(&self) -> bool {
-        self.has_blank("{file}")
+        self.has_placeholder("{file}")
     }
 
     pub fn needs_folder(&self) -> bool {
-        self.writes_file() || self.has_blank("{script}")
+        self.writes_file() || self.has_placeholder("{script}")
     }
 
     fn locate_program(&mut self, first_word: &mut String) {
         let situation = self.situation;
-        if self.has_blank("{latchrig}") {
+        if self.has_placeholder("{latchrig}") {
             let ours = situation.program(&std::env::current_exe().unwrap_or_default(), python::string("latchrig"));
             self.start.constants.push(format!("LATCHRIG = {ours}"));
         }
@@ -132,7 +132,7 @@ impl<'a> Tool<'a> {
     fn locate_folder(&mut self) {
         let folder = &self.situation.plan.tool.folder;
         let names_a_file = self.command.iter().any(|word| Path::new(word).is_relative() && folder.join(word).exists());
-        if !self.has_blank("{here}") && !names_a_file {
+        if !self.has_placeholder("{here}") && !names_a_file {
             return;
         }
         self.start.needs_bundle();
@@ -149,7 +149,7 @@ impl<'a> Tool<'a> {
         if self.writes_file() {
             self.start.setup += "answer = f\"{folder}/answer\"\nopen(answer, \"w\").close()\n";
         }
-        if self.has_blank("{script}") {
+        if self.has_placeholder("{script}") {
             self.start.setup += "script = f\"{folder}/injected.py\"\n\
                                  pathlib.Path(script).write_text(f\"open({folder + '/ran'!r}, 'w').close()\")\n";
         }

@@ -3,7 +3,7 @@
 
 use crate::judge::compare::{Comparer, line_of};
 use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Stack, Stacks, ThreadKind, summary};
+use crate::model::{Stack, Stacks, ThreadKind, count_samples, summary};
 use crate::recording::{Attach, Motion, Terms};
 
 /// A few instructions have no line, but a sampler does not hit them this often in a row.
@@ -58,7 +58,7 @@ fn without_lines<'a>(attach: &Attach, answer: &'a Stacks) -> Option<&'a Stack> {
     }
     let is_busy = |stack: &&Stack| attach.truths().any(|truth| comparer.is_possible(truth, &stack.frames));
     let busy: Vec<_> = answer.stacks.iter().filter(is_busy).collect();
-    let samples = busy.iter().fold(0, |sum: u64, stack| sum.saturating_add(stack.count));
+    let samples = count_samples(busy.iter().copied());
     let has_a_leaf_line = busy.iter().any(|stack| stack.frames.first().and_then(line_of).is_some());
     busy.first().copied().filter(|_| samples >= LEAVES_WITHOUT_A_LINE && !has_a_leaf_line)
 }

@@ -1,15 +1,14 @@
 //! A sampler does not lose too many samples. Tools exit 0 with most of them lost, and say so only in a line of text.
 
 use crate::judge::verdict::{Fault, Verdict, too_many_errors};
-use crate::model::{Outcome, Rates};
+use crate::model::{Outcome, Rates, count_samples};
 use crate::recording::{Attach, LostSamples, Terms};
 use crate::stats::Rate;
 
 pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
     let (sampling, answer) = (attach.sampling()?, attach.stacks()?);
     // A stack that the subject marks as incomplete is a lost sample too.
-    let cut =
-        answer.stacks.iter().filter(|stack| stack.is_cut).fold(0, |sum: u64, stack| sum.saturating_add(stack.count));
+    let cut = count_samples(answer.stacks.iter().filter(|stack| stack.is_cut));
     let error = match &attach.run.as_ref()?.lost_samples {
         LostSamples::NotFound { pattern } => {
             let fault =

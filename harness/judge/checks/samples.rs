@@ -5,7 +5,7 @@
 
 use crate::judge::compare::{Comparer, has_id_of, may_belong_to};
 use crate::judge::verdict::{Verdict, too_many_false};
-use crate::model::{Fields, Frame, Mismatch, Rates, Stack, ThreadKind, Truth, summary};
+use crate::model::{Fields, Frame, Mismatch, Rates, Stack, ThreadKind, Truth, count_samples, summary};
 use crate::recording::{Attach, Doubt, Sampling, Terms, Window};
 use crate::stats::Rate;
 
@@ -38,8 +38,7 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
             None => {}
         }
     }
-    let samples = |stacks: &[&Stack]| stacks.iter().fold(0, |sum: u64, stack| sum.saturating_add(stack.count));
-    let wrong = Rate { count: samples(&invented), of: samples(&whole) };
+    let wrong = Rate { count: count_samples(invented.iter().copied()), of: count_samples(whole) };
     let fault = too_many_false(wrong, terms.ceilings.unwrap_or_default().wrong).and_then(|mut fault| {
         let commonest = invented.iter().max_by_key(|stack| stack.count)?;
         fault.doubt = doubt;

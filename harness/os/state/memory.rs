@@ -1,5 +1,6 @@
 //! A copy of the private memory of a process that stands still.
 
+use super::buffer::Buffer;
 use super::native::PageMap;
 use latchrig_reader::target::{Process, Region, Target};
 use nix::unistd::{SysconfVar, sysconf};
@@ -20,7 +21,7 @@ pub struct Memory {
     /// In ascending order.
     pages: Vec<u64>,
     /// The contents of those pages, one after another.
-    bytes: Vec<u8>,
+    bytes: Buffer,
 }
 
 /// The bytes from the first to the last that differ in one page.
@@ -51,7 +52,7 @@ impl Memory {
                 return None;
             }
         }
-        let mut bytes = vec![0; pages.len() * page_size as usize];
+        let mut bytes = Buffer::new(pages.len() * page_size as usize)?;
         let mut unfilled = &mut bytes[..];
         for run in pages.chunk_by(|one, next| one + page_size == *next) {
             let (buffer, rest) = unfilled.split_at_mut(run.len() * page_size as usize);
@@ -62,7 +63,7 @@ impl Memory {
     }
 
     pub fn changes_until(&self, later: &Self) -> Vec<MemoryChange> {
-        if self.pages == later.pages && self.bytes == later.bytes {
+        if self.pages == later.pages && *self.bytes == *later.bytes {
             return Vec::new();
         }
         let change = |&page: &u64| {

@@ -4,6 +4,7 @@
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
 
+mod buffer;
 mod memory;
 
 pub use memory::{Memory, MemoryChange};

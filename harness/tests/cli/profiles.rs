@@ -87,7 +87,9 @@ fn a_sampler_that_gives_all_the_time_to_callers_does_not_pass() {
 fn without_a_compiler_shares_of_time_are_not_judged() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command(LATCHRIG, &["run", "brief-calls", "--python", python()]);
-    let ran = Ran::of(command.env("PATH", sandbox.path("tmp"))).exits(3);
+    // The usual cache may hold a timer that was compiled before.
+    command.env("PATH", sandbox.path("tmp")).env("LATCHRIG_CACHE", sandbox.path("cache"));
+    let ran = Ran::of(&mut command).exits(3);
     ran.says("not judged: the target cannot measure its shares of time").says("samples/s");
 }
 
