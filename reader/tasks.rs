@@ -68,6 +68,12 @@ impl Reader {
         Ok(self.read_strands(request)?.0)
     }
 
+    /// Where the bytecode of the functions that this reader has seen lies. The interpreter keeps counters in it.
+    #[doc(hidden)]
+    pub fn bytecode_ranges(&self) -> Vec<std::ops::Range<u64>> {
+        self.sampler.runtimes.walkers.iter().flat_map(|walker| walker.bytecode_ranges()).collect()
+    }
+
     fn read_strands(&mut self, request: &Request) -> Result<(Vec<Strand>, Vec<String>)> {
         let dump = self.dump()?;
         let target = self.target();

@@ -8,6 +8,7 @@ use crate::os::{self, State};
 use latchrig_reader::Reader;
 use latchrig_reader::target::{Process, Target};
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 const PAGE: usize = 4096;
@@ -26,15 +27,13 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Whether a thread that never rests is getting anywhere. `hot` are all such threads.
 pub fn is_computing(pid: u32, tid: u32, hot: &[u32]) -> bool {
-    has_counter(pid, tid, hot).unwrap_or_else(|| {
-        let stacks = sample_functions(pid, tid);
-        stacks.windows(2).any(|pair| pair[0] != pair[1])
-    })
+    let Samples { stacks, bytecode } = sample_functions(pid, tid);
+    has_counter(pid, tid, hot, &bytecode).unwrap_or_else(|| stacks.windows(2).any(|pair| pair[0] != pair[1]))
 }
 
 /// How many of a spinning thread's outermost Python frames stay the same.
 pub fn stable_depth(pid: u32, tid: u32) -> Option<usize> {
-    let stacks = sample_functions(pid, tid);
+    let stacks = sample_functions(pid, tid).stacks;
     let first = stacks.first()?;
     stacks.iter().map(|stack| stack.iter().zip(first).take_while(|(one, other)| one == other).count()).min()
 }
@@ -54,9 +53,17 @@ fn watch(pid: u32, tid: u32, duration: Duration, mut sample: impl FnMut() -> boo
     }
 }
 
-/// The names of the thread's functions, root first, at many moments.
-fn sample_functions(pid: u32, tid: u32) -> Vec<Vec<String>> {
-    let Ok(mut reader) = Reader::attach(pid) else { return Vec::new() };
+/// A thread at many moments.
+#[derive(Default)]
+struct Samples {
+    /// The names of its functions, root first.
+    stacks: Vec<Vec<String>>,
+    /// Where the instructions of those functions lie.
+    bytecode: Vec<Range<u64>>,
+}
+
+fn sample_functions(pid: u32, tid: u32) -> Samples {
+    let Ok(mut reader) = Reader::attach(pid) else { return Samples::default() };
     let mut stacks = Vec::new();
     watch(pid, tid, WATCHED, || {
         let threads = reader.dump().into_iter().flat_map(|dump| dump.threads);
@@ -64,11 +71,14 @@ fn sample_functions(pid: u32, tid: u32) -> Vec<Vec<String>> {
         stacks.extend(own.take(1).map(|thread| thread.frames.into_iter().rev().map(|frame| frame.function).collect()));
         true
     });
-    stacks
+    Samples { stacks, bytecode: reader.bytecode_ranges() }
 }
 
 /// Whether some word keeps taking new values while only hot threads run. `None` if that cannot be seen.
-fn has_counter(pid: u32, tid: u32, hot: &[u32]) -> Option<bool> {
+///
+/// Words in `bytecode` do not count: there the interpreter counts down to its next attempt at optimizing an instruction.
+/// Nor does a pointer into it, which only says where in its loop the thread is.
+fn has_counter(pid: u32, tid: u32, hot: &[u32], bytecode: &[Range<u64>]) -> Option<bool> {
     let process = Process::open(pid).ok()?;
     let pages = changing_pages(&process, tid)?;
     if pages.is_empty() || pages.len() > MAX_PAGES {
@@ -80,8 +90,10 @@ fn has_counter(pid: u32, tid: u32, hot: &[u32]) -> Option<bool> {
         let is_calm = threads.iter().all(|thread| thread.state != State::Running || hot.contains(&thread.tid));
         is_calm.then(|| threads.iter().map(|thread| thread.waits).sum::<u64>())
     };
+    let is_in_bytecode =
+        |address: u64| bytecode.iter().any(|range| range.start < address.saturating_add(8) && address < range.end);
     let copy = || Vec::from_iter(pages.iter().map(|&page| read(&process, page, PAGE).unwrap_or_default()));
-    let mut values: HashMap<(usize, usize), HashSet<[u8; 8]>> = HashMap::new();
+    let mut values: HashMap<u64, HashSet<[u8; 8]>> = HashMap::new();
     let (mut calm_intervals, mut is_found) = (0, false);
     let mut earlier = (sleeps(), copy());
     watch(pid, tid, WATCHED, || {
@@ -91,7 +103,11 @@ fn has_counter(pid: u32, tid: u32, hot: &[u32]) -> Option<bool> {
             for (page, (old, new)) in earlier.1.iter().zip(&now.1).enumerate().filter(|(_, (old, new))| old != new) {
                 let words = old.as_chunks().0.iter().zip(new.as_chunks().0).enumerate();
                 for (word, (_, &value)) in words.filter(|(_, (old, new))| old != new) {
-                    let seen = values.entry((page, word)).or_default();
+                    let address = pages[page] + (word * value.len()) as u64;
+                    if is_in_bytecode(address) || is_in_bytecode(u64::from_ne_bytes(value)) {
+                        continue;
+                    }
+                    let seen = values.entry(address).or_default();
                     seen.insert(value);
                     is_found |= seen.len() >= DISTINCT;
                 }

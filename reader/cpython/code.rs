@@ -9,6 +9,7 @@ use crate::target::Span;
 use crate::target::memory::Memory;
 use crate::{Error, Frame, Result};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 const MAX_CACHED_BYTES: usize = 64 << 20;
@@ -142,6 +143,15 @@ pub(super) struct Codes {
 }
 
 impl Codes {
+    /// Where the instructions of each cached code object lie. Before 3.11 they never change, and the ranges are empty.
+    pub fn bytecode_ranges(&self, layout: &Layout) -> Vec<Range<u64>> {
+        let ranges = self.entries.iter().flat_map(|code| {
+            let starts = code.copies.values().copied().chain([code.address + layout.code.len]);
+            starts.map(|start| start..start.saturating_add(code.units.saturating_mul(2)))
+        });
+        ranges.collect()
+    }
+
     /// From 3.14 an interpreter counts the code objects that it frees. Before that, any may be gone by the next pass.
     pub fn begin(&mut self, generation: Option<u64>) {
         if generation.is_none() || generation != self.generation {

@@ -60,6 +60,10 @@ impl Walker {
         Self { address, layout, path, codes: Codes::default(), interpreters: Vec::new(), main_gil: (0, 0) }
     }
 
+    pub fn bytecode_ranges(&self) -> Vec<std::ops::Range<u64>> {
+        self.codes.bytecode_ranges(&self.layout)
+    }
+
     pub fn is_same_runtime(&self, other: &Self) -> bool {
         (self.address, self.layout.version) == (other.address, other.layout.version)
     }
