@@ -23,6 +23,12 @@ pub struct CrashSummary {
     pub lines: Vec<String>,
     /// For a signature.
     pub place: Option<String>,
+    /// The program's own innermost Python function, where faulthandler could show it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub python_function: Option<String>,
+    /// Whether a signal handler of the process saw the fault first.
+    #[serde(default)]
+    pub was_handled: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

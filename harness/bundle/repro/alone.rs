@@ -17,11 +17,15 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+/// A literal for how faulthandler begins its report.
+const FATAL: &str = "\"Fatal Python error: \"";
+
 #[derive(Template)]
 #[template(path = "run.j2", escape = "none")]
 struct Alone<'a> {
     start: &'a Start,
     seconds: u64,
+    is_confined: bool,
     dumps_stacks: bool,
     strips_colours: bool,
     shows: String,
@@ -47,7 +51,9 @@ pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
             return Err("The target ends too early, which without checkpoints looks like success.".into());
         }
         TargetEvent::Ended { ending: Ending::Status(status), .. } => same_exit(situation, *status),
-        TargetEvent::Ended { ending, .. } => format!("status == {}", status_of(*ending)),
+        TargetEvent::Ended { ending, .. } => {
+            format!("status == {}{}", status_of(*ending), in_same_function(situation, &mut target))
+        }
         TargetEvent::Unmet { .. } => with("status == 1".into(), &unmet_phrases(situation)?),
         TargetEvent::Hung { .. } if scenario.debugger.is_some() => {
             "status is None and \"subProcessId\" in pathlib.Path(folder, \"dap.jsonl\").read_text()".into()
@@ -56,7 +62,7 @@ pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
         TargetEvent::OutputMatched { pattern, .. } => format!("re.search({}, output, re.M)", python::pattern(pattern)),
         TargetEvent::WorkerCrashed { command, .. } if command.contains("python") => {
             target.enable_faulthandler();
-            "\"Fatal Python error: \" in output".into()
+            format!("{FATAL} in output{}", in_same_function(situation, &mut target))
         }
         TargetEvent::PrintedWithoutEnd { .. } => return Err("It prints without end, and would fill the disk.".into()),
         _ => return Err("Only a watch on each of the target's processes can see it.".into()),
@@ -73,6 +79,7 @@ pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
             situation,
             if is_hang { Duration::from_secs(SLACK) } else { timeout.unwrap_or(Duration::from_secs(60)) },
         ),
+        is_confined: target.is_confined,
         dumps_stacks: !hung_in.is_empty(),
         strips_colours: printed.stdout.contains('\x1b') || printed.stderr.contains('\x1b'),
         shows,
@@ -81,6 +88,22 @@ pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
         failure: announcement(situation),
     };
     Ok(Launch { body: body.render()?, target, tool: None })
+}
+
+/// A further condition, or nothing: if faulthandler reports the crash, it shows the recorded Python function.
+fn in_same_function(situation: Situation, target: &mut Target) -> String {
+    let crash = situation.target_failure().and_then(|failure| failure.crash.as_ref());
+    // The functions of a scenario's steps have other names in the script.
+    let crash = crash.filter(|_| !matches!(situation.scenario().program, Program::Steps(_)));
+    // faulthandler writes other characters as escapes.
+    let Some(function) = crash.and_then(|crash| crash.python_function.as_ref()).filter(|name| name.is_ascii()) else {
+        return String::new();
+    };
+    // Where handlers are involved, one more may be just what hides the crash.
+    if crash.is_some_and(|crash| !crash.was_handled) {
+        target.enable_faulthandler();
+    }
+    format!(" and ({} in output or {FATAL} not in output)", python::string(&format!(" in {function}\n")))
 }
 
 /// What the script's target prints when the precondition fails. The short form of a step does not prove its effect, so

@@ -9,10 +9,11 @@ use super::{alone, attached};
 use crate::bundle::title;
 use crate::interpreter::Interpreter;
 use crate::model::Outcome;
+use crate::os::{OS, Os};
 use askama::Template;
 use std::collections::BTreeSet;
 
-const MODULES: [&str; 16] = [
+const MODULES: [&str; 17] = [
     "argparse",
     "ast",
     "collections",
@@ -25,6 +26,7 @@ const MODULES: [&str; 16] = [
     "resource",
     "shutil",
     "signal",
+    "struct",
     "subprocess",
     "sys",
     "tempfile",
@@ -71,6 +73,9 @@ struct Asserting<'a> {
     refuses_python: bool,
     secrets: BTreeSet<&'a String>,
     is_unprivileged: bool,
+    is_confined: bool,
+    /// Whether processes may be left that are in no group of the script's.
+    leaves_orphans: bool,
     launches: u64,
 }
 
@@ -134,6 +139,9 @@ fn assemble(situation: Situation, launch: &Launch, title: String) -> Result<Stri
         refuses_python: target.python == PythonOption::Refused,
         secrets: starts.iter().flat_map(|start| &start.secrets).collect(),
         is_unprivileged: situation.scenario().unprivileged,
+        is_confined: target.is_confined,
+        leaves_orphans: OS == Os::Linux
+            && (situation.scenario().debugger.is_some() || plan.tool.manifest().injects.is_some()),
         launches: index.patience(situation.scenario()).min(MAX_LAUNCHES),
     };
     // The files that the script holds have imports of their own.

@@ -81,6 +81,8 @@ pub struct Target {
     /// The statements that fill a folder that all launches share, as the user's own runs shared theirs.
     pub shared_folder: Option<String>,
     pub python: PythonOption,
+    /// Whether it is a reduced program, which may write only in its folder.
+    pub is_confined: bool,
     environment: BTreeMap<String, String>,
 }
 
@@ -150,6 +152,12 @@ impl Target {
             self.start.setup += &statement;
         }
         self.has_folder = true;
+        if situation.scenario().confined && steps.iter().any(|step| matches!(step, Step::Exec { .. })) {
+            // Landlock allows no mounts.
+            self.is_confined = !rig.contains("def enter_namespace(");
+            let warning = "Its code was reduced, and runs unconfined: read it before you run it.";
+            self.start.notes.extend((!self.is_confined).then(|| warning.into()));
+        }
         if checkpoints.has_workers {
             self.environment.insert("REPRO_PID".into(), "str(os.getpid())".into());
         }
@@ -174,7 +182,7 @@ impl Target {
 
     /// A script or a command, in a copy of the files that the bundle has of its project.
     pub fn of_project(situation: Situation) -> Result<Self, Unassertable> {
-        let mut target = Self { has_folder: true, ..Self::default() };
+        let mut target = Self { has_folder: true, is_confined: situation.scenario().confined, ..Self::default() };
         let (scenario, project) = (situation.scenario(), situation.project);
         let script = project.script.as_ref().map(|path| format!("{{folder}}/{}", path.display()));
         let (words, working_folder) = match &scenario.program {
@@ -264,6 +272,10 @@ impl Target {
 
     fn started_by(mut self, situation: Situation, command: String) -> Self {
         self.start.command = command;
+        if self.is_confined {
+            self.start.setup += "confine = confinement(folder, cleanup)\n";
+            self.environment.insert("TMPDIR".into(), "folder".into());
+        }
         if let Some(debugger) = situation.scenario().debugger {
             self.start.needs_bundle();
             let options = debugger.options().map(|option| python::string(&option)).join(", ");

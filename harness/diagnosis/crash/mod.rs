@@ -30,7 +30,13 @@ pub fn summarize_crash(crash: &Crash, who: &str) -> CrashSummary {
         lines.push(format!("its stacks could not be read: {error}"));
     }
     let lines = lines.iter().map(|line| one_line(line)).collect();
-    CrashSummary { lines, place: site.and_then(|site| site.place()) }
+    let python = site.as_ref().and_then(|site| site.python).filter(|_| !crash.overflowed_stack);
+    CrashSummary {
+        lines,
+        place: site.as_ref().and_then(Site::place),
+        python_function: python.map(|frame| frame.function.clone()),
+        was_handled: site.is_some_and(|site| site.handler.is_some()),
+    }
 }
 
 /// A command in a few words: the folders of the program and of its script would only hide the rest.

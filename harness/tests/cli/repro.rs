@@ -1,7 +1,7 @@
 //! A bundle's `repro.py` and its README.
 
 use crate::commands::{bundle, stress};
-use crate::support::needs::Need::Linux;
+use crate::support::needs::Need::{Landlock, Linux, Mounts};
 use crate::support::{Ran, Sandbox, python, tests};
 
 tests! {
@@ -9,6 +9,8 @@ tests! {
     a_target_that_cannot_run_exits_with_2 [],
     each_step_has_a_short_form_that_runs [Linux],
     the_interpreter_of_a_command_can_be_chosen [],
+    another_crash_by_the_same_signal_is_not_the_failure [Linux],
+    a_reduced_program_cannot_change_files_outside_its_folder [Landlock, Mounts],
     a_redacted_value_must_be_supplied [],
     a_failure_without_a_short_form_is_declined [],
     the_readme_s_own_script_shows_the_failure [],
@@ -107,4 +109,30 @@ fn the_readme_s_own_script_shows_the_failure() {
     let script = readme.split("```python\n").nth(1).unwrap().split("\n```").next().unwrap();
     sandbox.write(&format!("{bundle}/repro.py"), script);
     repro(&sandbox, &bundle, &["--python", python()], &[]).exits(1).says("FAILURE");
+}
+
+fn another_crash_by_the_same_signal_is_not_the_failure() {
+    let sandbox = Sandbox::new();
+    let code =
+        "import os\ndef parse(): os.abort()\ndef render(): os.abort()\nglobals()[os.getenv('MODE', 'parse')]()\n";
+    sandbox.write("app.py", code);
+    let case = stress(&sandbox, &["--launches", "1"], &[python(), "app.py"]).exits(1).case();
+    repro(&sandbox, bundle(&case), &[], &[]).exits(1);
+    repro(&sandbox, bundle(&case), &[], &[("MODE", "render")]).exits(2);
+}
+
+fn a_reduced_program_cannot_change_files_outside_its_folder() {
+    let (sandbox, outside) = (Sandbox::new(), Sandbox::new());
+    outside.write("precious", "kept");
+    // Nothing of it can be removed. The variable stands for a path that a missing line would have changed.
+    let code = "import os\nos.abort(*[] if os.system('rm -f $DOOMED; echo > own') == 0 else [1])\n";
+    sandbox.write("app.py", code);
+    let case = stress(&sandbox, &["--launches", "1"], &[python(), "app.py"]).exits(1).case();
+    let report = sandbox.run(&["minimize", bundle(&case), "--json"]).exits(0).json();
+    let (reduced, precious) = (report["bundle"].as_str().unwrap(), outside.path("precious"));
+    let doomed = [("DOOMED", precious.to_str().unwrap())];
+    repro(&sandbox, reduced, &[], &doomed).exits(1).says("Permission denied");
+    assert_eq!(outside.read("precious"), "kept");
+    repro(&sandbox, reduced, &["--unconfined"], &doomed).exits(1);
+    assert!(!precious.exists());
 }

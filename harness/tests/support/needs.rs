@@ -10,6 +10,8 @@ pub enum Need {
     Tracing,
     /// It mounts something, in a mount namespace of its own.
     Mounts,
+    /// It runs the `repro.py` of a reduced program.
+    Landlock,
 }
 
 pub const CONDA: Need = Need::Program("micromamba");
@@ -26,6 +28,12 @@ impl Need {
             Self::Mounts => {
                 let probe = duct::cmd!("unshare", "--map-root-user", "--mount", "true").stderr_null().run();
                 probe.is_err().then(|| "needs `unshare`, and the right to make a mount namespace".into())
+            }
+            Self::Landlock => {
+                let ask = "import ctypes, sys; sys.exit(ctypes.CDLL(None).syscall(444, None, None, 1) < 1)";
+                Self::Linux
+                    .lack()
+                    .or_else(|| duct::cmd!("python3", "-c", ask).run().err().map(|_| "needs Landlock".into()))
             }
             Self::Tracing => {
                 let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or("0".into());
