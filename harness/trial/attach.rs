@@ -77,18 +77,7 @@ impl<'a> OpenAttach<'a> {
         else {
             return Ok(());
         };
-        // A sampler may hold a thread only while it has that thread's core, and then we can see it only from another.
-        let mut rotation = CoreRotation::new();
-        let mut looks = 0;
-        let mut was_holding = observer.is_held(window);
-        while !was_holding && !subject.has_ended()? && (Instant::now() < deadline || looks < LOOKS_FOR_A_HOLD) {
-            if looks % LOOKS_FROM_A_CORE == 0 {
-                rotation.move_to_next_core();
-            }
-            looks += 1;
-            was_holding = observer.is_held(window);
-        }
-        drop(rotation);
+        let was_holding = await_hold(subject, observer, window, deadline)?;
         // A one-shot command that has neither held the target nor ended has hung, which the judge must get to see.
         if was_holding || is_sampler {
             subject.send(Signal::SIGKILL)?;
@@ -198,4 +187,21 @@ impl<'a> OpenAttach<'a> {
         }
         Ok(())
     }
+}
+
+/// Returns whether the subject was seen to hold the target, before it ended or the deadline passed.
+fn await_hold(subject: &mut RunningSubject, observer: &Observer, window: &Window, deadline: Instant) -> Result<bool> {
+    // A sampler may hold a thread only while it has that thread's core, and then we can see it only from another.
+    let mut rotation = CoreRotation::new();
+    let mut looks = 0;
+    while !observer.is_held(window) {
+        if subject.has_ended()? || (Instant::now() >= deadline && looks >= LOOKS_FOR_A_HOLD) {
+            return Ok(false);
+        }
+        if looks % LOOKS_FROM_A_CORE == 0 {
+            rotation.move_to_next_core();
+        }
+        looks += 1;
+    }
+    Ok(true)
 }
