@@ -89,6 +89,7 @@ pub fn untried(case: &Case, prepared: &std::result::Result<Plan, Error>) -> Case
         failed: Default::default(),
         rates: Default::default(),
         profile: None,
+        slow: None,
         racy: case.scenario.racy.is_some(),
         checks: Default::default(),
         lacks: Default::default(),
@@ -98,6 +99,7 @@ pub fn untried(case: &Case, prepared: &std::result::Result<Plan, Error>) -> Case
         interpreter: plan.map_or(&*case.python, |plan| &plan.python).clone(),
         subject_name: case.subject.manifest.name.to_string(),
         subject_version: plan.and_then(|plan| plan.tool.version.clone()),
+        access: case.subject.manifest.access(),
         arguments: case.arguments(),
         seconds: 0.0,
     }
@@ -246,6 +248,7 @@ fn tally(result: &mut CaseResult, trial: &Trial, is_sought: bool) -> Option<usiz
     result.failed.record(trial.failure.is_some());
     result.rates.add(findings.rates);
     result.profile = result.profile.into_iter().chain(findings.profile).reduce(ProfileFigures::worse);
+    result.slow = findings.slow.map(|time| time.as_secs_f64()).into_iter().chain(result.slow).reduce(f64::max);
     result.lacks.extend(findings.lacks.iter().cloned());
     findings.checks.0.iter().for_each(|check| result.checks.add(check.clone()));
     let failure = trial.failure.as_ref()?;

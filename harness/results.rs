@@ -1,7 +1,7 @@
 //! What a run found. This is the JSON of `run` and `stress`, and what every report is made from.
 
 use crate::interpreter::Interpreter;
-use crate::model::{CheckResults, Failure, Outcome, ProfileFigures, Rates};
+use crate::model::{Access, CheckResults, Failure, Outcome, ProfileFigures, Rates};
 use crate::stats::Rate;
 use crate::trial::Held;
 use crate::values::Format;
@@ -54,6 +54,9 @@ pub struct CaseResult {
     /// In a scenario that measures its profile, of the launch with the greatest distance.
     #[serde(default)]
     pub profile: Option<ProfileFigures>,
+    /// The most seconds that the subject took to finish, if that was more than its timeout. It was slow, not stuck.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slow: Option<f64>,
     /// What each check said, over all the launches.
     #[serde(default)]
     pub checks: CheckResults,
@@ -68,6 +71,9 @@ pub struct CaseResult {
     pub interpreter: Interpreter,
     pub subject_name: String,
     pub subject_version: Option<Version>,
+    /// How the subject gets at the target, if its manifest says. Scores are comparable only within one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
     /// What to give `run` or `stress` for this case alone.
     pub arguments: Vec<String>,
     pub seconds: f64,
@@ -81,6 +87,14 @@ pub struct Finding {
     pub count: u64,
     pub expected: bool,
     pub bundle: Option<PathBuf>,
+}
+
+impl CaseResult {
+    /// The limit of the subject's design that the scenario lies beyond, if that explains each failure.
+    pub fn limit(&self) -> Option<&str> {
+        let limits: Option<Vec<_>> = self.failures.iter().map(|finding| finding.failure.limit.as_deref()).collect();
+        limits?.first().copied()
+    }
 }
 
 impl Results {

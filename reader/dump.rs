@@ -18,6 +18,9 @@ pub struct Dump {
     /// The threads that Python does not know, such as those of a C library's pool.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub native_threads: Vec<NativeThread>,
+    /// Whether the garbage collector is at work in some interpreter.
+    #[serde(skip_serializing_if = "is_false")]
+    pub collecting: bool,
     /// What is missing from this dump, and why.
     pub warnings: Vec<String>,
 }
@@ -53,6 +56,9 @@ pub struct Thread {
     pub interpreter: i64,
     /// Whether it holds its interpreter's GIL.
     pub gil: bool,
+    /// Whether it was on a core, or waiting for one. Cores and snapshots do not keep this.
+    #[serde(skip_serializing_if = "is_false")]
+    pub running: bool,
     /// Leaf first.
     pub frames: Vec<Frame>,
     /// The address of its `PyThreadState`.
@@ -97,6 +103,10 @@ pub struct Local {
     pub argument: bool,
     /// Much as `repr` would give it, but shortened. An object that is not of a simple type shows its type and address.
     pub value: String,
+}
+
+pub(crate) fn is_false(flag: &bool) -> bool {
+    !flag
 }
 
 impl Frame {

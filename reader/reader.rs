@@ -46,6 +46,11 @@ impl Reader {
         self
     }
 
+    /// What is in doubt about every read of this target, such as a version of Python that is not known.
+    pub fn warnings(&self) -> &[String] {
+        &self.sampler.runtimes.warnings
+    }
+
     /// The stack of every thread, with names and ids.
     pub fn dump(&mut self) -> Result<Dump> {
         if !self.sampler.pause {
@@ -53,7 +58,17 @@ impl Reader {
         }
         self.start_afresh();
         let is_whole = |reader: &Self, dump: &Dump| dump.warnings.len() == reader.sampler.runtimes.warnings.len();
-        while_paused(self, is_whole, Self::dump_still)
+        let runnable = self.runnable_threads();
+        let mut dump = while_paused(self, is_whole, Self::dump_still)?;
+        for thread in &mut dump.threads {
+            thread.running = thread.tid.is_some_and(|tid| runnable.contains(&tid));
+        }
+        Ok(dump)
+    }
+
+    /// The threads that are on a core or wait for one. A pause hides that, so it is asked before.
+    pub(crate) fn runnable_threads(&self) -> FxHashSet<u32> {
+        self.target().as_process().into_iter().flat_map(Process::runnable_threads).collect()
     }
 
     /// `still` says whether the target is known to stand still, as it does while the caller has paused it.
@@ -100,7 +115,9 @@ impl Reader {
 
     fn dump_still(&mut self) -> Result<Dump> {
         self.sampler.read_still()?;
-        self.finish_dump(false)
+        let mut dump = self.finish_dump(false)?;
+        dump.threads.iter_mut().for_each(|thread| thread.running = false);
+        Ok(dump)
     }
 
     fn finish_dump(&mut self, patient: bool) -> Result<Dump> {
@@ -138,10 +155,12 @@ fn describe(sampler: &mut Sampler, os_threads: &[OsThread], patient: bool) -> Re
     let outer_by_inner: FxHashMap<_, _> = os_threads.iter().map(|thread| (thread.inner_tid, thread.tid)).collect();
 
     let mut threads = Vec::new();
+    let mut collecting = false;
     let mut warnings = warnings.clone();
     for group in sampled.chunk_by(|one, next| one.state.interpreter == next.state.interpreter) {
         let (walker, address) = (&walkers[group[0].state.runtime], group[0].state.interpreter);
         let interpreter = walker.interpreter_id(memory, address)?;
+        collecting |= walker.is_collecting(memory, address)?;
         let names = match walker.thread_names(memory, address) {
             Err(error) if !patient && (error.is_torn() || matches!(error, Error::Limit { .. })) => {
                 warnings.push(format!("no thread names for interpreter {interpreter}: {error}"));
@@ -167,13 +186,14 @@ fn describe(sampler: &mut Sampler, os_threads: &[OsThread], patient: bool) -> Re
                 runtime: state.runtime,
                 interpreter,
                 gil: state.gil,
+                running: thread.is_active,
                 frames,
                 state: state.address,
             });
         }
     }
     let python = runtimes.first().map(|runtime| runtime.python.clone()).unwrap_or_default();
-    Ok(Dump { pid: target.pid(), python, runtimes, threads, native_threads: Vec::new(), warnings })
+    Ok(Dump { pid: target.pid(), python, runtimes, threads, native_threads: Vec::new(), collecting, warnings })
 }
 
 /// The warning for a stack that is not whole.

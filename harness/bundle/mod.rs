@@ -10,6 +10,7 @@ mod title;
 
 pub use diagnosed::write_diagnosis;
 pub use open::Bundle;
+pub use repro::CANNOT_ASSERT;
 
 use crate::error::{Context, Error, Result};
 use crate::evidence::{maps_diff, offsets_diff};

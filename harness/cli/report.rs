@@ -1,8 +1,9 @@
 //! `latchrig report`
 
-use super::report_files::Files;
+use super::report_files::{Context, Files};
 use super::{Exit, Output, campaign};
 use crate::error::Result;
+use crate::report::causes::Labels;
 use crate::report::comparison::Comparison;
 use crate::report::{shards, terminal};
 use crate::results::Results;
@@ -18,6 +19,9 @@ pub struct Args {
     /// The results of an earlier run; then only a regression since that run exits 1. Repeat it for shards
     #[arg(long, value_name = "FILE")]
     baseline: Vec<PathBuf>,
+    /// A YAML file that says which failures have one cause. The reports then count each cause once
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    causes: Option<PathBuf>,
     #[command(flatten)]
     files: Files,
 }
@@ -35,8 +39,9 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let baseline = (!args.baseline.is_empty()).then(|| shards::merge(&args.baseline)).transpose()?;
     let comparison = baseline.map(|baseline| Comparison::of(&baseline, &results));
     let comparison = comparison.as_ref();
+    let labels = args.causes.as_deref().map(Labels::read).transpose()?;
     args.files.check()?;
-    let unwritten = args.files.write(&results, None, comparison, output);
+    let unwritten = args.files.write(&results, None, Context { comparison, labels: labels.as_ref() }, output);
     let text = || comparison.map_or_else(|| terminal::render(&results), Comparison::text);
     output.answer(&Answer { results: &results, comparison }, text)?;
     Ok(campaign::unless_unwritten(&unwritten, || exit(&results, comparison, output), output))

@@ -1,8 +1,9 @@
 //! The options for report files, which `run`, `stress` and `report` share.
 
 use super::Output;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context as _, Error, Result};
 use crate::files::{PendingFile, write_atomically};
+use crate::report::causes::Labels;
 use crate::report::comparison::Comparison;
 use crate::report::shards::{Shard, Stored};
 use crate::report::{github, html, junit, markdown};
@@ -25,6 +26,13 @@ pub struct Files {
     html: Option<PathBuf>,
 }
 
+/// What only `report` knows of a run, besides its results.
+#[derive(Clone, Copy, Default)]
+pub struct Context<'a> {
+    pub comparison: Option<&'a Comparison>,
+    pub labels: Option<&'a Labels>,
+}
+
 impl Files {
     /// Finds a bad path before the work, not after it.
     pub fn check(&self) -> Result<()> {
@@ -39,23 +47,21 @@ impl Files {
     }
 
     /// Tries every file, so that one failure does not cost the others. Returns an error for each that is not written.
-    pub fn write(
-        &self,
-        results: &Results,
-        shard: Option<&Shard>,
-        comparison: Option<&Comparison>,
-        output: Output,
-    ) -> Vec<Error> {
+    pub fn write(&self, results: &Results, shard: Option<&Shard>, context: Context, output: Output) -> Vec<Error> {
         if github::is_running_there() {
             github::annotations(results).iter().for_each(|line| output.instruct_runner(line));
         }
         let stored =
             || serde_json::to_string(&Stored { results: results.clone(), shard: shard.cloned() }).doing("write JSON");
+        let summary = || match context.labels {
+            Some(labels) => markdown::render_causes(results, labels),
+            None => markdown::render(results, context.comparison),
+        };
         let forms: [(_, &dyn Fn() -> Result<String>); 4] = [
             (&self.results, &stored),
             (&self.junit, &|| junit::render(results)),
-            (&self.markdown, &|| markdown::render(results, comparison)),
-            (&self.html, &|| html::render(results)),
+            (&self.markdown, &summary),
+            (&self.html, &|| html::render(results, context.labels.unwrap_or(&Labels::default()))),
         ];
         let mut unwritten = Vec::new();
         for (path, render) in forms {

@@ -21,7 +21,7 @@ pub fn execute(Args { common, shard }: &Args, output: Output) -> Result<Exit> {
     let request = Request { shard: shard.as_mut(), launches: Some(common.launches.unwrap_or(1)), ..Request::default() };
     let Finished { results, mut unwritten } =
         common.campaign(request, |supplier| common.selection.cases(supplier), output)?;
-    unwritten.extend(common.files.write(&results, shard.as_ref(), None, output));
+    unwritten.extend(common.files.write(&results, shard.as_ref(), Default::default(), output));
     // A shard may well have nothing to try. Whether the whole run had is for `report` to say.
     let is_idle_shard =
         shard.is_some() && !results.interrupted && results.is_as_expected() && results.tried().next().is_none();

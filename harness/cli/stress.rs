@@ -64,7 +64,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let request = Request { shard: None, launches, duration: *duration, until_fail, jobs, settings };
     let Finished { results, mut unwritten } =
         common.campaign(request, |supplier| cases(args, supplier, output), output)?;
-    unwritten.extend(common.files.write(&results, None, None, output));
+    unwritten.extend(common.files.write(&results, None, Default::default(), output));
     let mut text =
         terminal::render(&results) + &terminal::launch_summary(&results, until_fail && !results.is_as_expected());
     let bundle = results.cases.iter().filter(|case| !case.expected).find_map(|case| case.bundle.as_deref());

@@ -19,9 +19,13 @@ const MAX_MAPPING_BYTES: u64 = 40 << 20;
 const MAX_PAGES: usize = 512;
 /// A word that takes this many values is a counter.
 const DISTINCT: usize = 12;
+/// A counter would have shown among this many states.
+const ENOUGH_STATES: usize = 2 * DISTINCT;
 /// How much of the thread's own running time is watched, and the pause between two samples of it.
 const WATCHED: Duration = Duration::from_millis(100);
 const INTERVAL: Duration = Duration::from_millis(1);
+/// On a busy machine the thread runs in a few long turns, and we see few of its states. It is then watched for longer.
+const MOST_WATCHED: Duration = Duration::from_secs(2);
 /// For a thread that the machine does not let run.
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -74,7 +78,17 @@ fn sample_functions(pid: u32, tid: u32) -> Samples {
     Samples { stacks, bytecode: reader.bytecode_ranges() }
 }
 
-/// Whether some word keeps taking new values while only hot threads run. `None` if that cannot be seen.
+/// The process at one moment.
+struct Glimpse {
+    /// How often its threads have gone to sleep. `None` if one that is not hot is running.
+    sleeps: Option<u64>,
+    /// The watched thread's running time.
+    computed: Duration,
+    pages: Vec<Vec<u8>>,
+}
+
+/// Whether some word keeps taking new values while only hot threads run. `None` if its memory cannot be read. Where
+/// too few of its states were seen, it gets the benefit of the doubt.
 ///
 /// Words in `bytecode` do not count: there the interpreter counts down to its next attempt at optimizing an instruction.
 /// Nor does a pointer into it, which only says where in its loop the thread is.
@@ -94,13 +108,18 @@ fn has_counter(pid: u32, tid: u32, hot: &[u32], bytecode: &[Range<u64>]) -> Opti
         |address: u64| bytecode.iter().any(|range| range.start < address.saturating_add(8) && address < range.end);
     let copy = || Vec::from_iter(pages.iter().map(|&page| read(&process, page, PAGE).unwrap_or_default()));
     let mut values: HashMap<u64, HashSet<[u8; 8]>> = HashMap::new();
-    let (mut calm_intervals, mut is_found) = (0, false);
-    let mut earlier = (sleeps(), copy());
-    watch(pid, tid, WATCHED, || {
-        let now = (sleeps(), copy());
-        if earlier.0.is_some() && earlier.0 == sleeps() {
-            calm_intervals += 1;
-            for (page, (old, new)) in earlier.1.iter().zip(&now.1).enumerate().filter(|(_, (old, new))| old != new) {
+    let (mut states_seen, mut is_found) = (0, false);
+    let computed = || os::thread(pid, tid).map(|thread| thread.computed).unwrap_or_default();
+    let start = computed();
+    let mut earlier = Glimpse { sleeps: sleeps(), computed: start, pages: copy() };
+    watch(pid, tid, MOST_WATCHED, || {
+        let now = Glimpse { sleeps: sleeps(), computed: computed(), pages: copy() };
+        if earlier.sleeps.is_some() && earlier.sleeps == sleeps() {
+            // While the thread waits for a core, each look shows the same state again.
+            states_seen += usize::from(now.computed > earlier.computed);
+            for (page, (old, new)) in
+                earlier.pages.iter().zip(&now.pages).enumerate().filter(|(_, (old, new))| old != new)
+            {
                 let words = old.as_chunks().0.iter().zip(new.as_chunks().0).enumerate();
                 for (word, (_, &value)) in words.filter(|(_, (old, new))| old != new) {
                     let address = pages[page] + (word * value.len()) as u64;
@@ -113,10 +132,11 @@ fn has_counter(pid: u32, tid: u32, hot: &[u32], bytecode: &[Range<u64>]) -> Opti
                 }
             }
         }
+        let has_seen_enough = states_seen >= ENOUGH_STATES && now.computed >= start + WATCHED;
         earlier = now;
-        !is_found
-    })?;
-    (is_found || calm_intervals >= 2 * DISTINCT).then_some(is_found)
+        !is_found && !has_seen_enough
+    });
+    Some(is_found || states_seen < ENOUGH_STATES)
 }
 
 /// The private pages that change while the thread runs for a moment.

@@ -24,7 +24,8 @@ impl Expectations {
         for finding in &mut case.failures {
             let signature = &finding.failure.signature;
             finding.expected = entries.iter().any(|entry| entry.describes(signature))
-                || own.is_some_and(|own| own.is_met_by(signature));
+                || own.is_some_and(|own| own.is_met_by(signature))
+                || finding.failure.limit.is_some();
         }
         let known: Vec<_> = entries.into_iter().filter(|entry| entry.outcome.is_failure()).collect();
         case.surprise = surprise(case, &known, own);

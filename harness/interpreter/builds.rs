@@ -21,7 +21,7 @@ impl Build {
             _ if python.build == Some(self) => return Ok(python.clone()),
             Self::Shared if plain.has(Trait::Shared) => return Ok(plain.clone()),
             Self::Uv if plain.origin == Origin::Uv => return Ok(plain.clone()),
-            Self::FullyStatic | Self::Libffi if OS != Os::Linux => {
+            Self::FullyStatic | Self::Libffi | Self::Lld if OS != Os::Linux => {
                 return Err(Error::unable(format!("the {self} build needs Linux")));
             }
             _ => {}
@@ -79,6 +79,10 @@ impl Build {
                 Vec::from_iter(supplier.packages(python, &["pyinstaller".parse().map_err(Error::unable)?])?.folder)
             }
             Self::Libffi => vec![static_libpython(python, supplier)?, static_libffi(python, supplier)?],
+            Self::Lld => {
+                supplier.program("ld.lld")?;
+                vec![static_libpython(python, supplier)?]
+            }
         };
         Ok(paths.into_iter().map(PathBuf::into_os_string).collect())
     }
@@ -94,7 +98,7 @@ fn follow(recipe: &str, python: &Interpreter, folder: &Path, inputs: &[OsString]
 fn static_libpython(python: &Interpreter, supplier: &Supplier) -> Result<PathBuf> {
     if python.origin != Origin::Conda {
         let help = format!("use `--python conda:{}`", python.version);
-        return Err(Error::unable("the libffi build is made from conda-forge's libpython-static").help(help));
+        return Err(Error::unable("this kind of build is made from conda-forge's libpython-static").help(help));
     }
     let name = format!("libpython-static {}{}", python.version, python.flags());
     let pin = conda_pin("libpython-static", &python.version, &python.flags());

@@ -130,13 +130,22 @@ impl Supplier {
 
     /// The folder of programs of a tool from PyPI.
     pub fn pypi_tool(&self, package: &str, version: Option<&Version>) -> Result<PathBuf> {
+        self.pip_installed_tool(package, version, &["--only-binary", ":all:"])
+    }
+
+    /// The same, for a tool that has no wheels.
+    pub fn pypi_tool_from_source(&self, package: &str, version: Option<&Version>) -> Result<PathBuf> {
+        self.pip_installed_tool(package, version, &[])
+    }
+
+    fn pip_installed_tool(&self, package: &str, version: Option<&Version>, options: &[&str]) -> Result<PathBuf> {
         /// A tool may have no wheel for the newest interpreters.
         const HOSTS: usize = 4;
         let wanted = version.map_or(package.into(), |version| format!("{package}=={version}"));
         let install = |folder: &Path, host: &Interpreter| {
             let (mut create, mut add) = (self.uv()?, self.uv()?);
             create.args(["venv", "--no-project", "--clear", "--python"]).arg(&host.path).arg(folder);
-            add.args(["pip", "install", "--only-binary", ":all:", "--python"]).arg(folder).args(["--", &wanted]);
+            add.args(["pip", "install"]).args(options).arg("--python").arg(folder).args(["--", &wanted]);
             [create, add]
                 .into_iter()
                 .try_for_each(|command| run(command, folder, &format!("install {wanted}")).map(drop))

@@ -30,6 +30,10 @@ pub enum Trait {
     Jit,
     /// It is an application made by PyInstaller.
     Frozen,
+    /// Its interpreter goes from one instruction to the next by a tail call.
+    TailCall,
+    /// Its C library is musl.
+    Musl,
 }
 
 impl fmt::Display for Trait {
@@ -51,6 +55,8 @@ pub enum Build {
     Pyinstaller,
     /// A libpython with libffi linked into it, as uv's builds have.
     Libffi,
+    /// A libpython that lld has linked.
+    Lld,
     /// Installed by uv, from an archive of the interpreter.
     Uv,
 }

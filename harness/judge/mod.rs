@@ -3,9 +3,11 @@
 //! Each check is a file under `checks/`, and says pass, fail or not judged. This module only adds up what they say.
 
 mod checks;
+mod claims;
 mod compare;
 mod excuses;
 mod failing_exit;
+mod limits;
 mod pairing;
 mod profile;
 mod target;
@@ -21,6 +23,7 @@ use crate::model::{
 use crate::recording::{Attach, Doubt, Entry, Event, Manner, Recording, Terms};
 use checks::{CHECKS, Check, Concern};
 use std::collections::BTreeSet;
+use std::time::Duration;
 use verdict::{Fault, Verdict};
 
 /// What the judge has found in the entries so far. A trial feeds it as it goes, so that it can stop at the first
@@ -36,6 +39,8 @@ pub struct Findings {
     pub profile: Option<ProfileFigures>,
     /// The fields that the subject's formats have no place for.
     pub lacks: BTreeSet<String>,
+    /// The longest that the subject took to finish, if that was more than its timeout. It was slow, and did not hang.
+    pub slow: Option<Duration>,
     /// Why a trial without a failure is no pass, once it is over.
     pub not_judged: Option<String>,
     /// One of the failures that a rate counts.
@@ -92,6 +97,8 @@ impl Findings {
         let lacking = attach.stacks().into_iter().flat_map(|answer| answer.fields.lacking());
         self.lacks.extend(lacking.map(|field| field + format));
         self.profile = profile::figures(terms, attach).or(self.profile);
+        let finished_late = attach.run.iter().filter(|run| run.ending.is_some() && run.effort.total() > run.timeout);
+        self.slow = finished_late.map(|run| run.effort.total()).chain(self.slow).max();
         let mut failures = Vec::new();
         let mut is_answer_judged = false;
         for (check, verdict) in verdicts(terms, attach) {
@@ -99,12 +106,15 @@ impl Findings {
             if let Verdict::NotJudged(reason) = verdict {
                 self.note(check.name, CheckStatus::NotJudged, Some(reason));
             } else if let Some(fault) = verdict.into_fault() {
-                failures.push(failure(check.name, fault, attach.phase(), entry));
+                let limit = limits::explaining(terms, attach, check.name, &fault);
+                failures.push(Failure { limit, ..failure(check.name, fault, attach.phase(), entry) });
             } else {
                 self.note(check.name, CheckStatus::Pass, None);
                 is_answer_judged |= check.concern == Concern::Answer;
             }
         }
+        // A limit of design must not hide a fault.
+        failures.sort_by_key(|failure| failure.limit.is_some());
         let mut impact = Impact::None;
         if terms.ceilings.is_some() && !matches!(attach.manner, Manner::Sampler(_)) {
             let is_counted = |failure: &mut Failure| matches!(failure.outcome(), Outcome::Wrong | Outcome::Error);
@@ -175,6 +185,9 @@ impl Findings {
             results(Concern::Profile).find(|result| needs_profile && result.status == CheckStatus::NotJudged)
         {
             return shares.reason.clone();
+        }
+        if let Some(claim) = results(Concern::Claim).find(|result| result.status == CheckStatus::NotJudged) {
+            return claim.reason.clone();
         }
         if results(Concern::Answer).any(|result| result.status == CheckStatus::Pass) {
             return None;

@@ -2,6 +2,7 @@
 
 mod aspect;
 mod check;
+mod claim;
 mod outcome;
 mod profile;
 mod program;
@@ -11,9 +12,12 @@ mod truth;
 
 pub use aspect::Aspect;
 pub use check::{CheckResult, CheckResults, CheckStatus, Rates};
+pub use claim::{Access, Claim, Limits, ThreadLimit};
 pub use outcome::{Failure, Mismatch, Outcome, Phase, Signature, generalize};
 pub use profile::{ProfileFigures, ProfileTerms, TimeShares, TrueProfile};
 pub use program::{CommandProgram, PYTHON, Program, Script, ScriptProgram};
-pub use stack::{Answer, Fields, Frame, Stack, Stacks, Unmatched, count_samples, summary};
+pub use stack::{
+    Answer, Fields, Frame, Local, NativeFrame, Stack, Stacks, Task, ThreadDetails, Unmatched, count_samples, summary,
+};
 pub use step::{Effect, Need, Step};
 pub use truth::{Possible, ThreadKind, TrueThread, Truth};

@@ -121,6 +121,10 @@ pub enum Mismatch {
     MissingTask {
         name: String,
     },
+    /// The answer should have this word, such as the name of a native function.
+    MissingWord {
+        word: String,
+    },
     /// This part of the output fits no rule of the manifest.
     UnmatchedText {
         text: String,
@@ -143,6 +147,9 @@ pub struct Failure {
     /// The name of the check that found it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
+    /// The limit of the subject's design that explains it. Such a failure is no bug.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<String>,
     /// It is not stored, since a stack may have thousands of frames.
     #[serde(skip)]
     pub mismatch: Option<Box<Mismatch>>,
@@ -151,7 +158,7 @@ pub struct Failure {
 impl Failure {
     pub fn new(outcome: Outcome, phase: Phase, message: impl Into<String>) -> Self {
         let signature = Signature { outcome, phase, message: message.into(), place: None };
-        Self { signature, detail: String::new(), step: None, check: None, mismatch: None }
+        Self { signature, detail: String::new(), step: None, check: None, limit: None, mismatch: None }
     }
 
     #[must_use]

@@ -26,10 +26,54 @@ pub struct Stack {
     /// Whether the subject itself marks it as incomplete.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_cut: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details: ThreadDetails,
+}
+
+/// What there is to say of a thread besides its Python frames, by a subject or by the target itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct ThreadDetails {
+    pub holds_gil: bool,
+    /// Whether it is on a core or waits for one.
+    pub is_running: bool,
+    /// Whether it runs the garbage collector.
+    pub is_collecting: bool,
+    /// Leaf first. The target knows only those of a scenario's own C code.
+    pub native: Vec<NativeFrame>,
+    pub locals: Vec<Local>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct NativeFrame {
+    pub function: String,
+    /// How many Python frames lie between it and the root.
+    pub height: usize,
+}
+
+/// An argument or a local variable.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Local {
+    /// How many Python frames lie between its frame and the root.
+    pub height: usize,
+    pub name: String,
+    /// As `repr` gives it, or as the subject shows it.
+    pub value: String,
+}
+
+/// An asyncio task.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Task {
+    pub name: String,
+    /// Its coroutines, leaf first.
+    pub frames: Vec<Frame>,
+    /// The names of the tasks that wait for it.
+    pub awaited_by: Vec<String>,
 }
 
 /// The fields that an output format has a place for, besides the function's name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Fields {
     pub tid: bool,
     pub file: bool,
@@ -50,19 +94,24 @@ pub struct Unmatched {
 #[serde(rename_all = "kebab-case")]
 pub enum Answer {
     Stacks(Stacks),
-    /// The names of asyncio tasks.
-    Tasks(Vec<String>),
+    /// Their frames have only functions.
+    Tasks(Vec<Task>),
     /// What the injected script wrote: the identifier of the thread that ran it.
     Script(String),
     /// Why the output is not in the manifest's format.
     Unreadable(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Stacks {
     pub stacks: Vec<Stack>,
     pub fields: Fields,
     pub unmatched: Option<Unmatched>,
+    /// Whether it says of the process as a whole that the garbage collector is at work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_collecting: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tasks: Vec<Task>,
 }
 
 impl Stacks {

@@ -1,6 +1,7 @@
 //! What the target says of its own threads. It never comes from our reader.
 
-use super::{Frame, TrueProfile};
+use super::{Frame, Task, ThreadDetails, TrueProfile};
+use crate::values::is_default;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -15,7 +16,14 @@ pub struct Truth {
     pub transient: bool,
     /// Whether the scenario sends the target signals, so that handlers run even in a parked thread.
     pub signalled: bool,
+    /// The names of the tasks that the step `tasks` made.
     pub tasks: Vec<String>,
+    /// Every task of a loop that the scenario holds still, after `rig.describe_tasks`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub task_stacks: Vec<Task>,
+    /// Every function of the scenario's own C code, whether or not a thread is in it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub native_functions: Vec<String>,
     /// What code that is injected could leave changed in the interpreter, by name.
     pub settings: BTreeMap<String, String>,
     /// The complaint of one of the scenario's own health checks.
@@ -49,6 +57,8 @@ pub struct TrueThread {
     pub tids: Vec<u32>,
     /// Leaf first.
     pub frames: Vec<Frame>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details: ThreadDetails,
 }
 
 /// A stack whose leaf may be at any of `lines`.

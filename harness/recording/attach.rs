@@ -105,12 +105,33 @@ pub struct SubjectRun {
     /// The signal that we sent it while it was running, if any.
     pub signal_sent: Option<i32>,
     pub timeout: Duration,
+    #[serde(default)]
+    pub effort: Effort,
+    /// The line of its output that the manifest's `failure` matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub admitted_failure: Option<String>,
+    /// The line of its output that the manifest's `unable` matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inability: Option<String>,
     /// The line of its output that most likely says what went wrong.
     pub complaint: Option<String>,
     /// Whether it printed more than we keep.
     pub overflowed: bool,
     pub answer: Answer,
     pub lost_samples: LostSamples,
+}
+
+/// How a subject spent the time that it was waited for. The time in which it waited for a core is in neither part.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct Effort {
+    pub asleep: Duration,
+    pub computed: Duration,
+}
+
+impl Effort {
+    pub fn total(self) -> Duration {
+        self.asleep.saturating_add(self.computed)
+    }
 }
 
 /// A sampler's own count of the samples that it failed to take.
@@ -176,7 +197,7 @@ impl SubjectRun {
     /// To die of the signal that we sent is a proper end: a sampler may pass SIGINT on once its work is saved.
     pub fn claims_success(&self) -> bool {
         match self.ending {
-            _ if self.overflowed => false,
+            _ if self.overflowed || self.admitted_failure.is_some() || self.inability.is_some() => false,
             Some(Ending::Status(status)) => self.success.contains(&status),
             Some(Ending::Signal(signal)) => self.signal_sent == Some(signal),
             None => false,

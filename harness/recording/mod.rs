@@ -6,11 +6,11 @@ mod attach;
 mod target;
 mod window;
 
-pub use attach::{Attach, Doubt, Knowledge, LostSamples, Manner, Sampling, SamplingPeriod, SubjectRun};
+pub use attach::{Attach, Doubt, Effort, Knowledge, LostSamples, Manner, Sampling, SamplingPeriod, SubjectRun};
 pub use target::{CrashSummary, TargetEvent, TargetFailure};
 pub use window::{Holds, Motion, Reply, Window};
 
-use crate::model::{Aspect, ProfileTerms};
+use crate::model::{Aspect, Claim, Limits, ProfileTerms};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, VecDeque};
 
@@ -33,6 +33,11 @@ pub struct Terms {
     /// The subject's name. `None` if nothing is to attach, as in a control.
     pub subject: Option<String>,
     pub required_names: RequiredNames,
+    /// What the scenario checks beyond stacks.
+    pub claims: Vec<Claim>,
+    pub limits: Limits,
+    /// Whether no tool can meet the scenario that stops the target, however briefly.
+    pub forbids_pausing: bool,
     /// Only a racy scenario has them.
     pub ceilings: Option<Ceilings>,
     /// Only a scenario that measures its profile has them.

@@ -43,7 +43,7 @@ pub struct Window {
 pub enum Reply {
     #[default]
     NotAsked,
-    Report(Truth),
+    Report(Box<Truth>),
     /// It gave no report, because a thread of it stayed stopped.
     StayedStopped,
 }

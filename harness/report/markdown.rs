@@ -1,13 +1,15 @@
 //! A summary in Markdown: the scoreboard of subjects against families, and each surprise.
 
+use super::causes::{Cause, Labels};
 use super::checks::{self, SubjectChecks};
 use super::comparison::Comparison;
 use super::grouping::{column, grouped};
 use super::score::Score;
+use super::standings::{self, League, versioned_subject};
 use super::wording::{surprise_account, tally, title};
 use crate::error::{Context, Result};
 use crate::results::{CaseResult, Results};
-use crate::text::{code_span, count, excerpt, fenced};
+use crate::text::{code_span, count, excerpt, fenced, one_line};
 use askama::Template;
 use std::collections::HashMap;
 
@@ -28,6 +30,13 @@ struct Summary<'a> {
     comparison: Option<String>,
 }
 
+#[derive(Template)]
+#[template(path = "causes.md")]
+struct CausePage<'a> {
+    method: &'a str,
+    leagues: Vec<League<'a>>,
+}
+
 /// One subject on one interpreter.
 struct Row<'a> {
     subject: String,
@@ -39,11 +48,10 @@ struct Row<'a> {
 impl<'a> Row<'a> {
     fn of(cases: Vec<&'a CaseResult>, families: &[&str]) -> Self {
         let first = cases[0];
-        let version = first.subject_version.as_ref().filter(|_| !first.subject.contains('@'));
         let in_families = grouped(cases.iter().copied(), |case| case.family.as_str());
         let scores: HashMap<_, _> = in_families.into_iter().map(|(family, cases)| (family, Score::of(cases))).collect();
         Self {
-            subject: version.map_or(first.subject.clone(), |version| format!("{} {version}", first.subject)),
+            subject: versioned_subject(first),
             python: &first.python,
             by_family: families.iter().map(|family| scores.get(family).cloned().unwrap_or_default()).collect(),
             all: Score::of(cases),
@@ -61,6 +69,24 @@ fn score_cell(score: &Score) -> String {
     score
         .to_string()
         .replace(|character: char| !character.is_ascii_alphanumeric() && !" /(),-".contains(character), "?")
+}
+
+fn scenarios(cause: &Cause) -> String {
+    table_cell(&cause.scenarios().join(", "))
+}
+
+/// Any text as a cell of a table, in the ordinary font.
+fn prose_cell(text: &str) -> String {
+    let escaped = |character: char| match character {
+        _ if "\\`*_[]<>|&!#~$".contains(character) => format!("\\{character}"),
+        _ => character.into(),
+    };
+    one_line(text).chars().map(escaped).collect()
+}
+
+/// In place of [`render`], where the failures have been labelled with their causes.
+pub fn render_causes(results: &Results, labels: &Labels) -> Result<String> {
+    CausePage { method: &labels.method, leagues: standings::leagues(results, labels) }.render().doing("write Markdown")
 }
 
 pub fn render(results: &Results, comparison: Option<&Comparison>) -> Result<String> {

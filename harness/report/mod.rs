@@ -1,5 +1,6 @@
 //! Results, for people and for other programs. Each form is made from `Results` alone, and the bundles that it names.
 
+pub mod causes;
 mod checks;
 pub mod comparison;
 pub mod github;
@@ -11,6 +12,7 @@ mod profiles;
 mod progress;
 mod score;
 pub mod shards;
+mod standings;
 pub mod terminal;
 mod wording;
 

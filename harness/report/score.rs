@@ -42,10 +42,10 @@ pub fn lacking(fields: &BTreeSet<String>) -> Option<String> {
 }
 
 /// Whether the subject met the case. `None` if the case says nothing about the subject.
-fn point(case: &CaseResult) -> Option<bool> {
+pub fn point(case: &CaseResult) -> Option<bool> {
     match case.outcome {
         Outcome::Skip => None,
-        _ if case.subject == NOBODY => None,
+        _ if case.subject == NOBODY || case.limit().is_some() => None,
         // The target was meant to fail by itself, whatever the subject.
         Outcome::TargetCrash | Outcome::TargetHang | Outcome::Unmet if case.intended => None,
         Outcome::Pass if case.attaches == 0 => None,

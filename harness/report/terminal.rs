@@ -4,7 +4,7 @@ use super::checks;
 use super::grouping::{Column, column, columns, grouped};
 use super::profiles;
 use super::score::Score;
-use super::wording::{account, cell, tally, title};
+use super::wording::{account, cell, remark, tally, title};
 use crate::model::Outcome;
 use crate::results::{CaseResult, Results};
 use crate::stats::Rate;
@@ -21,10 +21,11 @@ const FULL_ROWS: usize = 25;
 pub fn render(results: &Results) -> String {
     let surprises = results.cases.iter().filter(|case| !case.expected && case.outcome != Outcome::Skip).map(surprise);
     let summary = format!("{} ({:.1} s, seed {})\n", tally(results), results.seconds, results.seed);
-    let sections = [grid(results), scores(results), rates(results), profiles::table_of(results), skips(results)]
-        .into_iter()
-        .chain(surprises)
-        .chain([unexpected_skips(results), summary]);
+    let sections =
+        [grid(results), scores(results), rates(results), profiles::table_of(results), remarks(results), skips(results)]
+            .into_iter()
+            .chain(surprises)
+            .chain([unexpected_skips(results), summary]);
     sections.filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -98,6 +99,11 @@ fn rates(results: &Results) -> String {
         );
     }
     text
+}
+
+fn remarks(results: &Results) -> String {
+    let line = |case: &CaseResult| Some(one_line(&format!("{}: {}", title(case), remark(case)?)) + "\n");
+    results.cases.iter().filter_map(line).collect()
 }
 
 fn surprise(case: &CaseResult) -> String {

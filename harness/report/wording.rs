@@ -13,7 +13,9 @@ pub fn cell(case: &CaseResult) -> String {
     match case.outcome {
         outcome if !case.expected => outcome.to_string().to_uppercase(),
         Outcome::Skip => "-".into(),
+        Outcome::Pass if case.slow.is_some() => "slow".into(),
         Outcome::Pass => "pass".into(),
+        _ if case.limit().is_some() => "(limit)".into(),
         outcome => format!("({outcome})"),
     }
 }
@@ -38,6 +40,12 @@ fn what_happened(signature: &Signature) -> Option<&'static str> {
     } else {
         Some("The program exited by itself. No signal killed it.")
     }
+}
+
+/// What there is to say of a case that is no bug, and no plain pass either.
+pub fn remark(case: &CaseResult) -> Option<String> {
+    let limit = case.limit().map(|limit| format!("beyond a limit of its design: {limit}"));
+    limit.or(case.slow.map(|seconds| format!("slow, but not stuck: it took {seconds:.0} s, which is over its timeout")))
 }
 
 /// Each failure of a case, with the next command to type.
@@ -79,7 +87,8 @@ pub fn tally(results: &Results) -> String {
     let number = |holds: fn(&CaseResult) -> bool| results.cases.iter().filter(|case| holds(case)).count();
     let parts = [
         (number(|case| case.expected && case.outcome == Outcome::Pass), "passed"),
-        (number(|case| case.expected && case.outcome.is_failure()), "failed as expected"),
+        (number(|case| case.expected && case.outcome.is_failure() && case.limit().is_none()), "failed as expected"),
+        (number(|case| case.expected && case.limit().is_some()), "beyond a stated limit"),
         (number(|case| !case.expected), "unexpected"),
         (number(|case| case.expected && case.outcome == Outcome::Skip), "skipped"),
     ];

@@ -2,10 +2,9 @@
 
 use crate::dap::Debugger;
 use crate::interpreter::{Build, Requirement, Trait};
+use crate::model::{Claim, Outcome, Signature};
 use crate::model::{CommandProgram, Effect, Need, ProfileTerms, Program, Script, Step};
-use crate::model::{Outcome, Signature};
 use crate::os::Os;
-use crate::subject::Claim;
 use crate::values::{Name, Period, Share, is_default};
 use crate::version::Range;
 use schemars::JsonSchema;
@@ -124,6 +123,11 @@ impl Scenario {
             }
             _ => None,
         })
+    }
+
+    /// Whether no tool can meet it that stops the target, however briefly.
+    pub fn forbids_pausing(&self) -> bool {
+        self.has_tag("no-pause")
     }
 
     /// A built-in scenario's family counts as a tag.

@@ -2,9 +2,7 @@
 
 use super::definition::Scenario;
 use super::file::ScenarioFile;
-use crate::model::Outcome;
-use crate::model::{CommandProgram, Effect, Need, PYTHON, Step};
-use crate::subject::Claim;
+use crate::model::{Claim, CommandProgram, Effect, Need, Outcome, PYTHON, Step};
 
 /// The key to point at, and the problem.
 type Mistake = (&'static str, String);

@@ -3,34 +3,17 @@
 use super::{Decoder, Shape};
 use crate::error::Result;
 use crate::interpreter::Trait;
-use crate::model::Aspect;
+use crate::model::{Access, Aspect, Claim, Limits};
 use crate::text::suggestion;
-use crate::values::{Format, Name, Pattern, Period, is_default, word};
+use crate::values::{Format, Name, Pattern, Period, is_default};
 use crate::version::Range;
 use crate::yaml::Document;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
-const PLACEHOLDERS: [&str; 8] =
-    ["{pid}", "{python}", "{latchrig}", "{here}", "{file}", "{script}", "{rate}", "{interval}"];
-
-/// Something that a subject may do beyond reporting stacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Claim {
-    /// It gives each thread the name that `threading` has for it.
-    ThreadNames,
-    /// Its sampler follows the processes that the target starts.
-    Subprocesses,
-}
-
-impl fmt::Display for Claim {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(&word(self))
-    }
-}
+const PLACEHOLDERS: [&str; 9] =
+    ["{pid}", "{python}", "{latchrig}", "{here}", "{file}", "{script}", "{core}", "{rate}", "{interval}"];
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -66,6 +49,8 @@ pub struct Manifest {
     /// it holds the target.
     #[serde(skip_serializing_if = "is_default")]
     pub pauses: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limits>,
     /// What it may leave changed in the target. Any other lasting change is harm.
     #[serde(default, skip_serializing_if = "is_default")]
     pub leaves: BTreeSet<Aspect>,
@@ -76,19 +61,45 @@ pub struct Manifest {
     #[serde(skip_serializing_if = "is_default")]
     pub thread_ids_on_macos: Option<Range>,
     pub command: Vec<String>,
+    /// The command to use in place of `command` in a scenario that checks one of these claims.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command_for: BTreeMap<Claim, Vec<String>>,
+    /// Runs after the command, and prints what that wrote to `{file}` in the format of `output`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub convert: Vec<String>,
     #[serde(default)]
     pub output: Decoder,
     /// The exit statuses that mean success.
     #[serde(default = "only_zero")]
     pub success: Vec<i32>,
+    /// A line that it prints when it has failed, whatever its exit status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Pattern>,
+    /// A line that it prints when it could not be tried, as for want of debug information. The case is then a skip.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unable: Option<Pattern>,
     #[serde(skip_serializing_if = "is_default")]
     pub timeout: Option<Period>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target: TargetNeeds,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sample: Option<Sampling>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub injects: Option<Injection>,
+}
+
+/// What every target must be started with, for the tool to work on it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct TargetNeeds {
+    /// A scenario's own value of a variable comes first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    /// What it must be able to import.
+    #[serde(skip_serializing_if = "is_default")]
+    pub packages: Vec<crate::interpreter::Requirement>,
 }
 
 /// For a tool that runs code of its own in the target, as a debugger does. The target then waits in a loop that can be
@@ -107,6 +118,8 @@ pub struct Injection {
 #[serde(rename_all = "kebab-case")]
 pub enum Install {
     Pypi(crate::interpreter::Requirement),
+    /// From PyPI, and built here if it has no wheel.
+    PypiSource(crate::interpreter::Requirement),
     Conda(crate::interpreter::Requirement),
 }
 
@@ -115,6 +128,9 @@ pub enum Install {
 #[serde(deny_unknown_fields)]
 pub struct Sampling {
     pub command: Vec<String>,
+    /// Runs after the command, and prints what that wrote to `{file}` in the format of `output`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub convert: Vec<String>,
     #[serde(default = "Decoder::collapsed")]
     pub output: Decoder,
     /// What it prints once it is attached.
@@ -130,6 +146,11 @@ pub struct Sampling {
     pub success: Vec<i32>,
 }
 
+/// Whether a command has this placeholder.
+pub fn uses(command: &[String], placeholder: &str) -> bool {
+    command.iter().any(|word| word.contains(placeholder))
+}
+
 fn only_zero() -> Vec<i32> {
     vec![0]
 }
@@ -142,7 +163,28 @@ impl Manifest {
     }
 
     pub fn runs_on_python(&self) -> bool {
-        self.command.iter().any(|word| word.contains("{python}"))
+        uses(&self.command, "{python}")
+    }
+
+    pub fn reads_a_core(&self) -> bool {
+        uses(&self.command, "{core}")
+    }
+
+    pub fn access(&self) -> Option<Access> {
+        match self.pauses {
+            _ if self.runs_code_in_the_target() => Some(Access::Injecting),
+            _ if self.reads_a_core() => Some(Access::CoreFile),
+            pauses => pauses.map(|pauses| if pauses { Access::Pausing } else { Access::NonPausing }),
+        }
+    }
+
+    fn runs_code_in_the_target(&self) -> bool {
+        self.injects.is_some() || self.output.shape() == Shape::Script
+    }
+
+    /// The command for one attach, in a scenario that checks these claims.
+    pub fn command_checking(&self, claims: &[Claim]) -> &[String] {
+        claims.iter().find_map(|claim| self.command_for.get(claim)).unwrap_or(&self.command)
     }
 
     pub fn has_claim(&self, claim: Claim) -> bool {
@@ -152,15 +194,59 @@ impl Manifest {
 
     /// What it may leave changed in the target. To run code there always changes the memory.
     pub fn declared_changes(&self) -> BTreeSet<Aspect> {
-        let runs_code = self.injects.is_some() || self.output.shape() == Shape::Script;
-        self.leaves.iter().copied().chain(runs_code.then_some(Aspect::Memory)).collect()
+        self.leaves.iter().copied().chain(self.runs_code_in_the_target().then_some(Aspect::Memory)).collect()
     }
 
     /// Every command, with the key that it is under.
     pub fn commands(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
-        let sampling =
-            self.sample.iter().flat_map(|sample| [("sample", &sample.command), ("sample", &sample.subprocesses)]);
-        [("command", &self.command), ("version_command", &self.version_command)].into_iter().chain(sampling)
+        let sampling = self.sample.iter().flat_map(|sample| [&sample.command, &sample.subprocesses, &sample.convert]);
+        [("command", &self.command), ("version_command", &self.version_command), ("convert", &self.convert)]
+            .into_iter()
+            .chain(self.command_for.values().map(|command| ("command_for", command)))
+            .chain(sampling.map(|command| ("sample", command)))
+    }
+
+    /// The same commands in the same order, each with a name that can be a part of a variable's.
+    pub fn commands_mut(&mut self) -> Vec<(String, &mut Vec<String>)> {
+        let mut commands = vec![
+            ("COMMAND".to_owned(), &mut self.command),
+            ("VERSION".to_owned(), &mut self.version_command),
+            ("CONVERT".to_owned(), &mut self.convert),
+        ];
+        let name = |claim: &Claim| claim.to_string().to_uppercase().replace('-', "_");
+        commands.extend(self.command_for.iter_mut().map(|(claim, command)| (name(claim), command)));
+        if let Some(sample) = &mut self.sample {
+            commands.push(("SAMPLE".to_owned(), &mut sample.command));
+            commands.push(("SUBPROCESSES".to_owned(), &mut sample.subprocesses));
+            commands.push(("SAMPLE_CONVERT".to_owned(), &mut sample.convert));
+        }
+        commands
+    }
+
+    /// That the answer gets from each command to the rules that read it, and has a place for each claim.
+    fn check_answers(&self) -> std::result::Result<(), (&'static str, String)> {
+        let sampling = self.sample.iter().map(|sample| ("sample", &sample.command, &sample.convert, &sample.output));
+        for (key, command, convert, output) in sampling.chain([("command", &self.command, &self.convert, &self.output)])
+        {
+            let is_converted_from_a_file = convert.is_empty() || (uses(command, "{file}") && uses(convert, "{file}"));
+            if !is_converted_from_a_file {
+                return Err((key, "`convert` reads what the command wrote; help: give both \"{file}\"".into()));
+            }
+            if output.is_binary() && (!uses(command, "{file}") || !convert.is_empty()) {
+                return Err((key, "a binary format must be written by the command itself to \"{file}\"".into()));
+            }
+        }
+        if let Some((claim, rule)) =
+            self.claims.iter().find_map(|&claim| Some((claim, self.output.lacks_rule_for(claim)?)))
+        {
+            return Err(("claims", format!("`output` has no place for the claim `{claim}`; help: give it {rule}")));
+        }
+        match self.command_for.iter().find(|(claim, command)| !self.claims.contains(claim) || command.is_empty()) {
+            Some((claim, _)) => {
+                Err(("command_for", format!("`{claim}` needs a command here, and a place in `claims`")))
+            }
+            None => Ok(()),
+        }
     }
 
     fn check(&self) -> std::result::Result<(), (&'static str, String)> {
@@ -182,7 +268,7 @@ impl Manifest {
         let counts = |errors: &Pattern| groups(errors, ["failed", "percent"]) && groups(errors, ["good", "total"]);
         let (key, problem) = match () {
             () if self.command.is_empty() => ("command", "the command is empty; help: write it like [tool, \"{pid}\"]"),
-            () if !self.packages.is_empty() && !self.runs_on_python() => {
+            () if !self.packages.is_empty() && !self.commands().any(|(_, command)| uses(command, "{python}")) => {
                 ("packages", "`packages` is for a command that has \"{python}\"; help: use `install`")
             }
             () if sample.is_some_and(|sample| sample.command.is_empty()) => {
@@ -194,15 +280,20 @@ impl Manifest {
             () if sample.and_then(|sample| sample.errors.as_ref()).is_some_and(|errors| !counts(errors)) => {
                 ("sample", "`errors` lacks a group; help: name one `failed` or `percent`, and one `good` or `total`")
             }
-            () if self.output.shape() == Shape::Script
-                && !self.command.iter().any(|word| word.contains("{script}")) =>
-            {
+            () if self.output.shape() == Shape::Script && !uses(&self.command, "{script}") => {
                 ("command", "the command is not told which script to run; help: add \"{script}\"")
             }
             () if self.claims.contains(&Claim::Subprocesses) && !self.has_claim(Claim::Subprocesses) => {
                 ("claims", "it does not say how it follows subprocesses; help: add `subprocesses` under `sample`")
             }
-            () => return Ok(()),
+            () if self
+                .limits
+                .as_ref()
+                .is_some_and(|limits| limits.says.is_some() && limits.depth.or(limits.length).is_none()) =>
+            {
+                ("limits", "`says` is for a limit of `depth` or `length`; help: give one")
+            }
+            () => return self.check_answers(),
         };
         Err((key, problem.into()))
     }
@@ -220,6 +311,8 @@ mod tests {
     #[case("command: [t]\noutput: latchrig-jsn", "m.yaml:3: `latchrig-jsn` is not a known output", "`latchrig-json`")]
     #[case("command: [t]\noutput: {format: text}", "m.yaml:3: `frame` is missing", "(?P<function>")]
     #[case("command: [t]\ntimeout: soon", "m.yaml:3: `soon` is not a duration", "10s")]
+    #[case("command: [t]\nconvert: [c, '{file}']", "m.yaml:2: `convert` reads what the command wrote", "{file}")]
+    #[case("command: [t]\nclaims: [gil]\noutput: collapsed", "m.yaml:3: `output` has no place for", "`gil`")]
     fn a_mistake_is_shown_with_its_line_and_fix(#[case] rest: &str, #[case] problem: &str, #[case] fix: &str) {
         let error =
             Manifest::parse(&Document { label: "m.yaml".into(), text: format!("name: t\n{rest}") }).unwrap_err();

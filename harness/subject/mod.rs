@@ -1,12 +1,15 @@
 //! Subjects: the tools under test. Each is a manifest and a separate process, our own reader too.
 
+mod core_file;
 mod decoder;
 mod manifest;
+mod patience;
 mod running;
 mod tool;
 
+pub use core_file::{FILTER as CORE_FILTER, GDB_OPTIONS};
 pub use decoder::{Decoder, Rules, Shape};
-pub use manifest::{Claim, Install, Manifest};
+pub use manifest::{Install, Manifest};
 pub use running::{Assignment, Mode, RunningSubject};
 pub use tool::Tool;
 

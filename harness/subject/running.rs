@@ -1,9 +1,11 @@
 //! A subject from its start to its end: start it, observe it, and finish it.
 
+use super::manifest::uses;
+use super::patience::Patience;
 use super::tool::Placeholders;
-use super::{Decoder, Manifest, Shape, Tool};
+use super::{Decoder, Manifest, Shape, Tool, core_file};
 use crate::error::{Context, Error, Result};
-use crate::model::Answer;
+use crate::model::{Answer, Claim};
 use crate::os::{self, Child, Finished, Launcher, State, signal};
 use crate::recording::{LostSamples, SubjectRun};
 use crate::stats::Rate;
@@ -15,9 +17,12 @@ use nix::sys::signal::Signal;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 const MAX_ANSWER: usize = 64 << 20;
+/// Far more than is ever shown of a line, so that no secret in what is shown is cut before it is redacted.
+const MAX_LINE: usize = 1 << 16;
 
 /// Which of a manifest's commands to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +34,8 @@ pub enum Mode {
 /// What one run of a subject is to do.
 pub struct Assignment<'a> {
     pub mode: Mode,
+    /// What the scenario checks beyond stacks.
+    pub claims: &'a [Claim],
     pub pid: u32,
     /// The version of the target's Python, if it is known.
     pub python: Option<&'a Version>,
@@ -45,7 +52,13 @@ pub struct RunningSubject<'a> {
     /// Its command, with the placeholders filled in.
     pub words: Vec<String>,
     pub timeout: Duration,
+    patience: Patience,
+    manifest: &'a Manifest,
     contract: Contract<'a>,
+    /// The samples a second that it was asked for, or 0.
+    rate: u64,
+    /// The manifest's `convert`, ready to run.
+    converter: Option<Command>,
     /// Where it writes its answer, if not to standard output.
     answer_file: Option<PathBuf>,
     knows_thread_ids: bool,
@@ -57,6 +70,7 @@ pub struct RunningSubject<'a> {
 /// What a manifest says of one of its commands.
 struct Contract<'a> {
     command: &'a [String],
+    convert: &'a [String],
     output: &'a Decoder,
     success: &'a [i32],
     ready: Option<&'a Pattern>,
@@ -80,15 +94,17 @@ impl Progress {
 }
 
 impl<'a> Contract<'a> {
-    fn of(manifest: &'a Manifest, mode: Mode) -> Result<Self> {
-        let Mode::Sampler { follows_subprocesses, .. } = mode else {
-            let Manifest { command, output, success, .. } = manifest;
-            return Ok(Self { command, output, success, ready: None, errors: None });
+    fn of(manifest: &'a Manifest, assignment: &Assignment) -> Result<Self> {
+        let Mode::Sampler { follows_subprocesses, .. } = assignment.mode else {
+            let Manifest { convert, output, success, .. } = manifest;
+            let command = manifest.command_checking(assignment.claims);
+            return Ok(Self { command, convert, output, success, ready: None, errors: None });
         };
         let sample =
             manifest.sample.as_ref().ok_or_else(|| Error::input(format!("{} has no sampler", manifest.name)))?;
         Ok(Self {
             command: if follows_subprocesses { &sample.subprocesses } else { &sample.command },
+            convert: &sample.convert,
             output: &sample.output,
             success: &sample.success,
             ready: sample.ready.as_ref(),
@@ -100,7 +116,7 @@ impl<'a> Contract<'a> {
 impl Tool {
     pub fn start(&self, assignment: &Assignment) -> Result<RunningSubject<'_>> {
         let manifest = self.manifest();
-        let contract = Contract::of(manifest, assignment.mode)?;
+        let contract = Contract::of(manifest, assignment)?;
         let file = assignment.folder.join("answer");
         let script = assignment.folder.join("injected.py");
         let _ = std::fs::remove_file(&file);
@@ -114,16 +130,25 @@ impl Tool {
             Mode::Once => 0,
             Mode::Sampler { rate, .. } => rate,
         };
-        let words =
-            self.words(contract.command, Placeholders { pid: assignment.pid, rate, file: &file, script: &script })?;
+        let core = assignment.folder.join(core_file::NAME);
+        if uses(contract.command, "{core}") {
+            core_file::write(assignment.pid, assignment.folder)?;
+        }
+        let placeholders = Placeholders { pid: assignment.pid, rate, file: &file, script: &script, core: &core };
+        let words = self.words(contract.command, placeholders)?;
+        let conversion = self.words(contract.convert, placeholders)?;
         let launcher =
             Launcher { stdout_limit: Some(MAX_ANSWER), unprivileged: assignment.unprivileged, ..Launcher::default() };
-        let writes_file = contract.command.iter().any(|word| word.contains("{file}") || word.contains("{script}"));
+        let writes_file = uses(contract.command, "{file}") || uses(contract.command, "{script}");
         Ok(RunningSubject {
             child: launcher.spawn(self.command(&words))?,
             words,
             timeout: assignment.timeout,
+            patience: Patience::new(assignment.timeout, Duration::ZERO),
+            manifest,
             contract,
+            rate,
+            converter: (!conversion.is_empty()).then(|| self.command(&conversion)),
             answer_file: writes_file.then_some(file),
             knows_thread_ids: (manifest.thread_ids.as_ref())
                 .is_none_or(|range| assignment.python.is_some_and(|version| range.contains(version))),
@@ -141,6 +166,20 @@ impl RunningSubject<'_> {
 
     pub fn has_ended(&mut self) -> Result<bool> {
         self.child.has_ended()
+    }
+
+    /// Gives it its whole timeout again, from now. A sampler is waited for once as it starts, and once as it ends.
+    pub fn renew_patience(&mut self) {
+        self.patience = Patience::new(self.timeout, self.progress().computed);
+    }
+
+    /// Whether it has used up its time. It must be asked often, since each call sees what the subject does just then.
+    pub fn is_out_of_time(&mut self) -> bool {
+        if self.patience.is_due_for_a_look() {
+            let is_working = self.threads().iter().any(|thread| thread.state == State::Running);
+            self.patience.note(is_working, self.processes().into_iter().map(os::cpu_time).sum());
+        }
+        self.patience.is_exhausted()
     }
 
     pub fn has_overflowed(&self) -> bool {
@@ -184,16 +223,9 @@ impl RunningSubject<'_> {
     /// Ends what is left of it. Gives what to record, and its whole output with the answer at the end.
     pub fn finish(mut self) -> (SubjectRun, Finished) {
         let mut finished = self.child.end();
-        let mut answer = match &self.answer_file {
-            None => self.contract.output.decode(&finished.stdout),
-            Some(path) => {
-                let bytes = read_answer(path);
-                let text = String::from_utf8_lossy(&bytes);
-                finished.overflowed |= bytes.len() > MAX_ANSWER;
-                finished.stdout += &text;
-                self.contract.output.decode(&text)
-            }
-        };
+        let admitted_failure = matching_line(self.manifest.failure.as_ref(), &finished);
+        let inability = matching_line(self.manifest.unable.as_ref(), &finished);
+        let mut answer = self.answer(&mut finished);
         if let Answer::Stacks(stacks) = &mut answer {
             stacks.fields.tid &= self.knows_thread_ids && !self.gives_other_ids;
             if self.gives_other_ids {
@@ -205,6 +237,9 @@ impl RunningSubject<'_> {
             success: self.contract.success.to_vec(),
             signal_sent: self.signal_sent.map(|signal| signal as i32),
             timeout: self.timeout,
+            effort: self.patience.effort(),
+            admitted_failure,
+            inability,
             complaint: None,
             overflowed: finished.overflowed,
             answer,
@@ -218,6 +253,42 @@ impl RunningSubject<'_> {
         }
         (run, finished)
     }
+
+    /// An answer that comes from elsewhere is added to the standard output in `finished`.
+    fn answer(&mut self, finished: &mut Finished) -> Answer {
+        let output = self.contract.output;
+        let Some(path) = &self.answer_file else { return output.decode(finished.stdout.as_bytes(), self.rate) };
+        let bytes = match self.converter.take().filter(|_| finished.ending.is_some()) {
+            None => read_answer(path),
+            Some(converter) => match convert(converter, self.timeout) {
+                Ok(text) => text.into_bytes(),
+                Err(problem) => return Answer::Unreadable(format!("the manifest's `convert` failed: {problem}")),
+            },
+        };
+        finished.overflowed |= bytes.len() > MAX_ANSWER;
+        if !output.is_binary() {
+            finished.stdout += &String::from_utf8_lossy(&bytes);
+        }
+        output.decode(&bytes, self.rate)
+    }
+}
+
+/// What a converter prints, or why it failed.
+fn convert(converter: Command, timeout: Duration) -> std::result::Result<String, String> {
+    let launcher = Launcher { stdout_limit: Some(MAX_ANSWER), ..Launcher::default() };
+    let finished = launcher.run(converter, timeout).map_err(|error| error.message)?;
+    match finished.ending {
+        _ if finished.overflowed => Err("it printed more than 64 MiB".into()),
+        _ if finished.succeeded() => Ok(finished.stdout),
+        Some(ending) => Err(complaint(&finished.stderr).unwrap_or(format!("it {ending}"))),
+        None => Err("it did not finish".into()),
+    }
+}
+
+fn matching_line(pattern: Option<&Pattern>, finished: &Finished) -> Option<String> {
+    let pattern = pattern?;
+    let output = without_colours(&format!("{}\n{}", finished.stderr, finished.stdout));
+    output.lines().find(|line| pattern.0.is_match(line)).map(|line| line.chars().take(MAX_LINE).collect())
 }
 
 fn gives_other_ids(manifest: &Manifest, system: os::Os, python: Option<&Version>) -> bool {
@@ -262,7 +333,8 @@ mod tests {
         #[case] is_port: bool,
     ) {
         let manifests = crate::subject::built_in().unwrap();
-        let py_spy = manifests.iter().filter(|manifest| manifest.name.0.starts_with("py-spy"));
+        let py_spy =
+            manifests.iter().filter(|manifest| manifest.name.0.starts_with("py-spy") && !manifest.reads_a_core());
         assert_eq!(
             Vec::from_iter(py_spy.map(|manifest| gives_other_ids(manifest, system, Some(&python)))),
             [is_port; 2]

@@ -40,6 +40,7 @@ pub struct Placeholders<'a> {
     pub rate: u64,
     pub file: &'a Path,
     pub script: &'a Path,
+    pub core: &'a Path,
 }
 
 impl Subject {
@@ -135,6 +136,7 @@ impl Tool {
         };
         let programs = match install {
             Install::Pypi(package) => supplier.pypi_tool(&package.to_string(), pin),
+            Install::PypiSource(package) => supplier.pypi_tool_from_source(&package.to_string(), pin),
             Install::Conda(package) => supplier.conda_tool(&package.to_string(), pin),
         };
         match (programs, on_path) {
@@ -147,7 +149,8 @@ impl Tool {
 
     fn located_in(&self, programs: Option<PathBuf>) -> Result<Located> {
         let (tool, manifest) = (Self { programs, ..self.clone() }, self.manifest());
-        let placeholders = Placeholders { pid: 0, rate: 0, file: Path::new(""), script: Path::new("") };
+        let placeholders =
+            Placeholders { pid: 0, rate: 0, file: Path::new(""), script: Path::new(""), core: Path::new("") };
         let program = &tool.words(&manifest.command, placeholders)?[0];
         if which::which(program).is_err() {
             let place = if program.contains('/') { "is not an executable file" } else { "is not on the PATH" };
@@ -181,10 +184,18 @@ impl Tool {
     pub fn words(&self, command: &[String], placeholders: Placeholders) -> Result<Vec<String>> {
         let (pid, rate) = (placeholders.pid.to_string(), placeholders.rate.to_string());
         let (file, script) = (placeholders.file.to_string_lossy(), placeholders.script.to_string_lossy());
+        let core = placeholders.core.to_string_lossy();
         let micros = (1_000_000 / placeholders.rate.max(1)).to_string();
         self.fill(
             command,
-            &[("{pid}", &pid), ("{rate}", &rate), ("{interval}", &micros), ("{file}", &file), ("{script}", &script)],
+            &[
+                ("{pid}", &pid),
+                ("{rate}", &rate),
+                ("{interval}", &micros),
+                ("{file}", &file),
+                ("{script}", &script),
+                ("{core}", &core),
+            ],
         )
     }
 

@@ -62,9 +62,8 @@ impl<'a> OpenAttach<'a> {
 
     /// Returns whether the subject ended by itself, before its time was up or it had printed too much.
     pub fn await_subject(&mut self) -> Result<bool> {
-        let deadline = Instant::now() + self.subject.as_ref().map_or(Duration::ZERO, |subject| subject.timeout);
         while !self.watch_briefly()? {
-            if Instant::now() >= deadline || self.subject.as_ref().is_some_and(RunningSubject::has_overflowed) {
+            if self.subject.as_mut().is_some_and(|subject| subject.is_out_of_time() || subject.has_overflowed()) {
                 return Ok(false);
             }
         }

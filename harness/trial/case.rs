@@ -3,12 +3,13 @@
 use super::controls::ControlResults;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
-use crate::model::{Effect, Need, PYTHON, Step};
+use crate::model::{Claim, Effect, Need, PYTHON, Step};
 use crate::os::{Confinement, Launcher, OS, Os};
 use crate::redaction::Secrets;
 use crate::scenario::Scenario;
 use crate::subject::{Shape, Subject, Tool};
 use crate::text::shell_line;
+use crate::values::is_default;
 use crate::{cache, dap};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -59,7 +60,7 @@ impl Case {
 
     /// The plan, or why the case is a skip.
     pub fn prepare(&self, supplier: &Supplier) -> Result<std::result::Result<Plan, Error>> {
-        match self.plan(supplier) {
+        match self.with_target_needs().plan(supplier) {
             Err(lack)
                 if lack.kind == NOT_INSTALLED && lack.help.is_some() && !self.scenario.origin.base_name.is_empty() =>
             {
@@ -69,6 +70,19 @@ impl Case {
             Err(lack) if lack.cause == Cause::Unable => Ok(Err(lack)),
             plan => plan.map(Ok),
         }
+    }
+
+    /// The case with what the manifest asks for in the target. Controls and bundles then have that too.
+    fn with_target_needs(&self) -> Self {
+        let needs = &self.subject.manifest.target;
+        let mut case = self.clone();
+        if !is_default(needs) {
+            let scenario = Arc::make_mut(&mut case.scenario);
+            scenario.env = needs.env.clone().into_iter().chain(self.scenario.env.clone()).collect();
+            let lacking = needs.packages.iter().filter(|&package| !self.scenario.requires.packages.contains(package));
+            scenario.requires.packages.extend(lacking.cloned());
+        }
+        case
     }
 
     /// What costs nothing to check comes before what takes a download.
@@ -98,6 +112,9 @@ impl Case {
             self.subject.manifest.injects.iter().filter(|_| scenario.debugger.is_none()).flat_map(|one| &one.programs);
         for (name, _) in means.filter(|(_, targets)| targets.contains(&self.python.version)) {
             supplier.program(name)?;
+        }
+        if self.subject.manifest.reads_a_core() {
+            supplier.program("gdb")?;
         }
         let python =
             scenario.build.map_or_else(|| Ok(self.python.clone()), |build| build.make(&self.python, supplier))?;
@@ -129,19 +146,22 @@ impl Case {
 
     fn check_subject_applies(&self) -> Result<()> {
         let (scenario, manifest) = (&self.scenario, &self.subject.manifest);
+        let has_tasks = scenario.has_effect(Effect::StartsTasks) || scenario.checks.contains(&Claim::TaskStacks);
         let lack = if let Some(claim) = scenario.checks.iter().find(|&&claim| !manifest.has_claim(claim)) {
             format!("does not claim {claim}")
         } else if scenario.has_need(Need::Sampler) && manifest.sample.is_none() {
             "has no sampler to keep attached".into()
         } else if scenario.steps().contains(&Step::AttachAndKill) && manifest.pauses == Some(false) {
             "never holds the target, so it cannot be killed in the act".into()
+        } else if manifest.reads_a_core() && scenario.forbids_pausing() {
+            "reads a core file, and to write one stops the target".into()
         } else if self.subject.is_nobody() && !scenario.is_command() {
             "attaches to nothing, so it is only for a command".into()
         } else if scenario.is_command() && manifest.output.shape() != Shape::Stacks {
             "can be judged only at a checkpoint, and a command has none".into()
         } else if manifest.output.shape() == Shape::Script && scenario.is_script() {
             "injects a script, which only a checkpoint in a scenario's steps can confirm".into()
-        } else if manifest.output.shape() == Shape::Tasks && !scenario.has_effect(Effect::StartsTasks) {
+        } else if manifest.output.shape() == Shape::Tasks && !has_tasks {
             "lists asyncio tasks, and the scenario has none".into()
         } else {
             return Ok(());
@@ -200,6 +220,10 @@ fn check_traits(scenario: &Scenario, python: &Interpreter) -> Result<()> {
         Trait::Frozen => "conda:3.14+pyinstaller",
         Trait::Shared => "conda:3.14+shared",
         Trait::Static | Trait::Libpython | Trait::Jit => "conda:3.14",
+        Trait::TailCall | Trait::Musl => {
+            let help = "neither conda-forge nor Debian has one for Linux: give the path of your own with `--python`";
+            return Err(Error::unable(format!("needs a {missing} build")).help(help.to_owned()));
+        }
     };
     let on_debian = if example.starts_with("conda") { "" } else { " on Debian" };
     let what = if missing == Trait::Libpython {

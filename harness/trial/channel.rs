@@ -60,7 +60,7 @@ pub enum Message {
     Checkpoint {
         mode: Mode,
         r#final: bool,
-        truth: Truth,
+        truth: Box<Truth>,
     },
 }
 

@@ -38,7 +38,7 @@ impl Launch {
                 return Err(self.hang());
             }
         }
-        Ok(Reply::Report(self.peers[index].truth.clone()))
+        Ok(Reply::Report(self.peers[index].truth.clone().into()))
     }
 
     /// Returns once SIGSTOP has taken hold of every thread.

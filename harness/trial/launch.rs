@@ -220,7 +220,7 @@ impl Launch {
     pub fn poll_report(&mut self, index: usize, deadline: Instant) -> Flow<bool> {
         while let Some(message) = self.poll(index, deadline)? {
             if let Message::Checkpoint { truth, .. } = message {
-                self.peers[index].truth = truth;
+                self.peers[index].truth = *truth;
                 return Ok(true);
             }
         }

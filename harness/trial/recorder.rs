@@ -6,17 +6,17 @@ use super::command::CommandFollower;
 use super::follower::{Follower, Opportunity};
 use super::launch::Launch;
 use super::rigged::RiggedFollower;
-use super::window::Observer;
+use super::window::{Observer, await_parked_threads};
 use super::{Flow, Plan, Settings, Stop, Trial, secrets};
 use crate::error::{Cause, Result};
 use crate::judge::Impact;
-use crate::model::{Aspect, Phase, Program};
+use crate::model::{Aspect, Claim, Phase, Program};
 use crate::os::interrupt;
 use crate::recording::{
     Ceilings, Doubt, Entry, Event, Knowledge, Manner, Recording, Reply, RequiredNames, Sampling, TargetEvent, Terms,
     Window,
 };
-use crate::subject::{self, Assignment, Claim, Shape};
+use crate::subject::{self, Assignment, Shape};
 use nix::sys::signal::Signal;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -68,6 +68,9 @@ fn terms(plan: &Plan, role: Role, own_changes: BTreeSet<Aspect>) -> Terms {
         } else {
             RequiredNames::None
         },
+        claims: scenario.checks.clone(),
+        limits: manifest.limits.clone().unwrap_or_default(),
+        forbids_pausing: scenario.forbids_pausing(),
         ceilings: scenario.racy.map(|racy| Ceilings { wrong: racy.wrong.0, error: racy.error.0 }),
         profile: scenario.profile_terms(),
         declares_pausing: manifest.pauses == Some(true),
@@ -204,6 +207,9 @@ impl<'a> Recorder<'a> {
         let terms = &self.trial.recording.terms;
         let is_excused =
             terms.declared_changes.contains(&Aspect::Memory) || terms.own_changes.contains(&Aspect::Memory);
+        if !terms.claims.is_empty() {
+            await_parked_threads(&self.launch.peers[index])?;
+        }
         Observer::at_checkpoint(&self.launch, index, !is_excused)
     }
 
@@ -335,6 +341,7 @@ impl<'a> Recorder<'a> {
             return Ok(());
         }
         if let (Some(subject), Manner::Sampler(sampling)) = (&mut open.subject, &mut open.attach.manner) {
+            subject.renew_patience();
             subject.send(Signal::SIGINT)?;
             sampling.is_complete = true;
         }
@@ -367,6 +374,7 @@ impl<'a> Recorder<'a> {
         let plan = self.plan;
         let assignment = Assignment {
             mode,
+            claims: &plan.case.scenario.checks,
             pid,
             python: (!plan.case.scenario.is_command()).then_some(&plan.python.version),
             folder: self.launch.folder(),

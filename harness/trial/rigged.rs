@@ -52,7 +52,7 @@ impl RiggedFollower {
     fn take_in(&mut self, launch: &mut Launch, message: Message, after: AfterCheckpoint) -> Option<Opportunity> {
         match message {
             Message::Checkpoint { mode, r#final, truth } => {
-                launch.peers[0].truth = truth;
+                launch.peers[0].truth = *truth;
                 self.stage = if r#final { Stage::Over } else { Stage::AtCheckpoint(after) };
                 return Some(Opportunity::Checkpoint { mode, is_final: r#final });
             }

@@ -18,7 +18,6 @@ impl OpenAttach<'_> {
     /// Returns whether the sampler attached, or ended, before its time was up.
     pub fn await_sampler(&mut self) -> Result<bool> {
         let Some(subject) = &self.subject else { return Ok(true) };
-        let deadline = Instant::now() + subject.timeout;
         let mut is_ready = true;
         if subject.says_it_is_ready().is_none() {
             self.let_sample(WAITS_WHEN_READY, Duration::ZERO)?;
@@ -27,7 +26,7 @@ impl OpenAttach<'_> {
             && self.subject.as_ref().and_then(RunningSubject::says_it_is_ready) == Some(false)
             && !self.watch_briefly()?
         {
-            is_ready = Instant::now() < deadline;
+            is_ready = !self.subject.as_mut().is_some_and(RunningSubject::is_out_of_time);
         }
         if let Manner::Sampler(sampling) = &mut self.attach.manner {
             sampling.became_ready = is_ready;

@@ -12,6 +12,7 @@ impl Case {
         let manifest = &self.subject.manifest;
         let secrets = Secrets::of(self.scenario.command_words()).with_command(self.scenario.script_args());
         let secrets = secrets.with_variables(&self.scenario.env).with_variables(&manifest.env);
+        let secrets = secrets.with_variables(&manifest.target.env);
         manifest.commands().fold(secrets, |secrets, (_, command)| secrets.with_command(command))
     }
 }
@@ -29,11 +30,8 @@ impl Plan {
         }
         let manifest = &mut Arc::make_mut(&mut plan.tool.subject).manifest;
         manifest.env = secrets.hide_in_variables(&manifest.env);
-        let mut commands = vec![("COMMAND", &mut manifest.command), ("VERSION", &mut manifest.version_command)];
-        if let Some(sample) = &mut manifest.sample {
-            commands.extend([("SAMPLE", &mut sample.command), ("SUBPROCESSES", &mut sample.subprocesses)]);
-        }
-        for (name, command) in commands {
+        manifest.target.env = secrets.hide_in_variables(&manifest.target.env);
+        for (name, command) in manifest.commands_mut() {
             *command = secrets.hide_in_words(command, &format!("SECRET_IN_{name}"));
         }
         plan.case.subject = plan.tool.subject.clone();
@@ -47,7 +45,9 @@ pub(super) fn redact(event: &mut Event, secrets: &Secrets) {
         Event::TargetFailure(failure) => secrets.hide_in(failure),
         Event::Attach(attach) => {
             let Some(run) = &mut attach.run else { return };
-            secrets.hide_in(&mut run.complaint);
+            for line in [&mut run.complaint, &mut run.admitted_failure, &mut run.inability] {
+                secrets.hide_in(line);
+            }
             match &mut run.answer {
                 Answer::Unreadable(problem) => secrets.hide_in(problem),
                 // Frames are judged as they came. What a bundle keeps of them is redacted as it is written.

@@ -4,7 +4,7 @@ use super::Flow;
 use super::channel::Peer;
 use super::launch::Launch;
 use crate::error::Result;
-use crate::model::{ThreadKind, Truth};
+use crate::model::{ThreadKind, TrueThread, Truth};
 use crate::os::{self, Memory, ProcessState, State, Thread, interrupt};
 use crate::recording::{Motion, Window};
 use crate::subject::RunningSubject;
@@ -32,7 +32,8 @@ impl Observer {
     /// Opens a window on a process that waits at a checkpoint.
     pub fn at_checkpoint(launch: &Launch, index: usize, copies_memory: bool) -> Result<(Self, Window)> {
         let Peer { pid, truth, own_tracer, motion, .. } = &launch.peers[index];
-        let can_stand_still = !truth.signalled && truth.of_kind(ThreadKind::Busy).next().is_none();
+        let never_rests = |thread: &TrueThread| thread.kind == ThreadKind::Busy || thread.details.is_running;
+        let can_stand_still = !truth.signalled && !truth.threads.iter().any(never_rests);
         let (threads, memory_before) =
             if copies_memory && can_stand_still { copy_while_still(*pid, truth)? } else { (os::threads(*pid), None) };
         let busy = truth.tids(ThreadKind::Busy).first().copied();
@@ -130,6 +131,19 @@ impl Observer {
         }
         Ok(())
     }
+}
+
+/// Waits for the threads that the rig has parked to fall asleep. The one that reported is still on its way there.
+pub fn await_parked_threads(peer: &Peer) -> Result<()> {
+    let sleepers = peer.truth.of_kind(ThreadKind::Parked).filter(|thread| !thread.details.is_running);
+    let deadline = Instant::now() + SETTLING;
+    for tid in sleepers.filter_map(TrueThread::tid) {
+        let is_awake = || os::thread(peer.pid, tid).is_some_and(|thread| thread.state == State::Running);
+        while is_awake() && Instant::now() < deadline {
+            interrupt::sleep_until(Instant::now() + Duration::from_micros(200))?;
+        }
+    }
+    Ok(())
 }
 
 fn is_held(thread: &Thread) -> bool {

@@ -6,6 +6,7 @@ use super::offsets::Offsets;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
     pub version: Version,
+    /// The series whose structures it is read by. That is its own, unless its version is not known.
     pub minor: u8,
     pub free_threaded: bool,
     pub runtime: Runtime,
@@ -27,6 +28,8 @@ pub(crate) struct Runtime {
     pub gil: Option<u64>,
     pub gil_holder: u64,
     pub gil_locked: u64,
+    /// In 3.8, the garbage collector's state is the runtime's.
+    pub collecting: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +40,8 @@ pub(crate) struct Interpreter {
     pub runtime: Option<u64>,
     pub modules: u64,
     pub gil: u64,
+    /// An int that is set during a garbage collection.
+    pub collecting: u64,
     pub code_generation: Option<u64>,
     pub tlbc_generation: Option<u64>,
 }
@@ -116,7 +121,7 @@ pub(crate) struct Object {
 }
 
 impl Layout {
-    pub fn new(version: Version, free_threaded: bool, offsets: &Offsets) -> Self {
+    pub fn new(version: Version, minor: u8, free_threaded: bool, offsets: &Offsets) -> Self {
         // The table says 0 for a field that this build lacks.
         let optional = |group, name| offsets.get(group, name).filter(|&offset| offset != 0);
         let at = |group, name| offsets.get(group, name).unwrap_or(0);
@@ -125,7 +130,7 @@ impl Layout {
         let last_thread_field = ["thread_id", "native_thread_id", "datastack_chunk"].map(|name| at(thread, name));
         Self {
             version,
-            minor: version.minor(),
+            minor,
             free_threaded,
             runtime: Runtime {
                 size: optional(runtime, "size"),
@@ -135,6 +140,7 @@ impl Layout {
                 gil: optional(runtime, "gil"),
                 gil_holder: at("gil", "holder"),
                 gil_locked: at("gil", "locked"),
+                collecting: optional(runtime, "gc").map(|gc| gc + at("gc", "collecting")),
             },
             interpreter: Interpreter {
                 id: at(interpreter, "id"),
@@ -143,11 +149,12 @@ impl Layout {
                 runtime: optional(interpreter, "runtime"),
                 modules: at(interpreter, "imports_modules"),
                 gil: at(interpreter, "ceval_gil"),
+                collecting: at(interpreter, "gc") + at("gc", "collecting"),
                 code_generation: optional(interpreter, "code_object_generation"),
                 tlbc_generation: optional(interpreter, "tlbc_generation"),
             },
             thread: Thread {
-                len: last_thread_field.into_iter().max().unwrap_or(0) + if version.minor() < 11 { 8 } else { 16 },
+                len: last_thread_field.into_iter().max().unwrap_or(0) + if minor < 11 { 8 } else { 16 },
                 prev: at(thread, "prev"),
                 next: at(thread, "next"),
                 interpreter: at(thread, "interp"),

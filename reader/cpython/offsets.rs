@@ -22,12 +22,15 @@ const BEFORE_3_13: &[(&str, &str, [u16; 5])] = &[
     ("runtime_state", "finalizing",            [  16,  16,  16,  24,  24]),
     ("runtime_state", "interpreters_head",     [  32,  32,  32,  40,  40]),
     ("runtime_state", "gil",                   [1152, 352, 352, 360,  __]),
+    ("runtime_state", "gc",                    [ 344,  __,  __,  __,  __]),
+    ("gc", "collecting",                       [ 200, 200, 200, 200, 200]),
     ("gil", "holder",                          [   8,   8,   8,   8,   8]),
     ("gil", "locked",                          [  16,  16,  16,  16,  16]),
     ("interpreter_state", "id",                [  16,  24,  24,  48,   8]),
     ("interpreter_state", "next",              [   0,   0,   0,   0,   0]),
     ("interpreter_state", "threads_head",      [   8,   8,   8,  16,  72]),
     ("interpreter_state", "runtime",           [  __,  16,  16,  40,  96]),
+    ("interpreter_state", "gc",                [  __, 616, 616, 648, 112]),
     ("interpreter_state", "imports_modules",   [  56, 856, 856, 888, 944]),
     ("interpreter_state", "ceval_gil",         [  __,  __,  __,  __, 384]),
     ("thread_state", "prev",                   [   0,   0,   0,   0,   0]),
@@ -127,10 +130,35 @@ const DEBUG_OFFSETS: &[(&str, &str)] = &[
     ),
 ];
 
-fn members(version: Version) -> impl Iterator<Item = (&'static str, &'static str)> {
+/// A member, another or nothing, and the distance from that to the first, in every release that has a table.
+const RELATIONS: &[(&str, &str, i64)] = &[
+    ("gil.holder", "", 8),
+    ("gil.locked", "", 16),
+    ("thread_state.prev", "", 0),
+    ("thread_state.next", "", 8),
+    ("thread_state.interp", "", 16),
+    ("thread_state.native_thread_id", "thread_state.thread_id", 8),
+    ("interpreter_frame.executable", "", 0),
+    ("interpreter_frame.previous", "", 8),
+    ("code_object.name", "code_object.filename", 8),
+    ("code_object.qualname", "code_object.name", 8),
+    ("code_object.linetable", "code_object.qualname", 8),
+    ("code_object.localspluskinds", "code_object.localsplusnames", 8),
+    ("pyobject.ob_type", "pyobject.size", -8),
+    ("type_object.tp_name", "pyobject.size", 8),
+    ("tuple_object.ob_size", "pyobject.size", 0),
+    ("list_object.ob_size", "pyobject.size", 0),
+    ("dict_object.ma_values", "dict_object.ma_keys", 8),
+    ("float_object.ob_fval", "pyobject.size", 0),
+    ("bytes_object.ob_size", "pyobject.size", 0),
+    ("unicode_object.length", "pyobject.size", 0),
+    ("unicode_object.state", "unicode_object.length", 16),
+];
+
+fn members(minor: u8) -> impl Iterator<Item = (&'static str, &'static str)> {
     let all = DEBUG_OFFSETS.iter().flat_map(|(group, names)| names.split(' ').map(move |name| (*group, name)));
     all.filter_map(move |(group, name)| match name.split_once('@') {
-        Some((name, since)) => since.parse().is_ok_and(|since| version.minor() >= since).then_some((group, name)),
+        Some((name, since)) => since.parse().is_ok_and(|since| minor >= since).then_some((group, name)),
         None => Some((group, name)),
     })
 }
@@ -145,15 +173,14 @@ impl Offsets {
         Self(BEFORE_3_13.iter().filter_map(|(group, name, row)| Some((*group, *name, value(row)?.into()))).collect())
     }
 
-    pub fn table_len(version: Version) -> usize {
-        PREAMBLE_LEN + 8 * members(version).count()
+    pub fn table_len(minor: u8) -> usize {
+        PREAMBLE_LEN + 8 * members(minor).count()
     }
 
-    /// Reads a target's `_Py_DebugOffsets`. The error names the first member that cannot be right.
-    pub fn from_table(version: Version, table: Fields) -> Result<Self, String> {
+    /// Reads a target's `_Py_DebugOffsets`, as 3.`minor` lays it out. The error names the first member that cannot be right.
+    pub fn from_table(minor: u8, table: Fields) -> Result<Self, String> {
         let values = (PREAMBLE_LEN as u64..).step_by(8).map(|at| table.word(at));
-        let mut offsets =
-            Self(members(version).zip(values).map(|((group, name), value)| (group, name, value)).collect());
+        let mut offsets = Self(members(minor).zip(values).map(|((group, name), value)| (group, name, value)).collect());
         for &(group, name, value) in &offsets.0 {
             let limit = match (group, name) {
                 ("runtime_state" | "interpreter_state" | "gc" | "debugger_support", _) if name.ends_with("size") => {
@@ -167,13 +194,24 @@ impl Offsets {
                 return Err(format!("{group}.{name} is {value}"));
             }
         }
-        offsets.derive(version).ok_or("its members are out of order")?;
+        offsets.derive(minor).ok_or("its members are out of order")?;
         Ok(offsets)
     }
 
+    /// For a version that we do not know: whether each member has the meaning that we gave it. The table holds no names,
+    /// so one new member shifts all later ones, and these relations then fail. The error names the first that does.
+    pub fn check_relations(&self) -> Result<(), String> {
+        let at = |name: &str| name.split_once('.').and_then(|(group, name)| self.get(group, name)).unwrap_or(0);
+        for &(member, base, distance) in RELATIONS {
+            if at(member).checked_add_signed(-distance) != Some(at(base)) {
+                return Err(format!("{member} is {}", at(member)));
+            }
+        }
+        Ok(())
+    }
+
     /// Adds the fields that the table leaves out, from their fixed distance to one that it has.
-    fn derive(&mut self, version: Version) -> Option<()> {
-        let minor = version.minor();
+    fn derive(&mut self, minor: u8) -> Option<()> {
         let code_tail =
             if self.get("code_object", "co_tlbc").unwrap_or(0) != 0 { "co_tlbc" } else { "co_code_adaptive" };
         let gil = self.get("interpreter_state", "gil_runtime_state")? as i64;
@@ -216,10 +254,10 @@ mod tests {
     use rstest::rstest;
 
     #[rstest]
-    #[case(0x030d_00f0, 584)]
-    #[case(0x030e_00f0, 760)]
-    #[case(0x030f_00f0, 888)]
-    fn the_table_has_the_size_of_the_real_one(#[case] hex: u64, #[case] len: usize) {
-        assert_eq!(Offsets::table_len(Version::from_hex(hex).unwrap()), len);
+    #[case(13, 584)]
+    #[case(14, 760)]
+    #[case(15, 888)]
+    fn the_table_has_the_size_of_the_real_one(#[case] minor: u8, #[case] len: usize) {
+        assert_eq!(Offsets::table_len(minor), len);
     }
 }

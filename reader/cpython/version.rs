@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// The newest series whose structures we know.
+pub(crate) const NEWEST_MINOR: u8 = 15;
+
 const ALPHA: u32 = 0xa;
 const BETA: u32 = 0xb;
 const CANDIDATE: u32 = 0xc;
@@ -48,17 +51,29 @@ impl Version {
         self.0 >> 4 & 0xf
     }
 
-    /// Why we do not read this version, if we do not.
-    pub(crate) fn refusal(self) -> Option<String> {
+    /// Whether its structures are those of a release that we know.
+    pub(crate) fn is_known(self) -> bool {
         // Structures are frozen with the first release candidate, except that 3.13's table changed once more.
-        let settled = self.level() >= CANDIDATE && self.0 != 0x030d_00c1;
+        let is_settled = self.level() >= CANDIDATE && self.0 != 0x030d_00c1;
+        is_settled && self.major() == 3 && (8..=NEWEST_MINOR).contains(&self.minor())
+    }
+
+    /// Why we do not read this version, whatever its memory holds. From 3.13 its own table of offsets decides.
+    pub(crate) fn refusal(self) -> Option<String> {
         match (self.major(), self.minor()) {
-            (3, 8..=15) if settled => None,
-            (3, 8..=15) => {
+            (2, _) | (3, ..8) => Some(format!("Python {self}, which is older than 3.8")),
+            (3, 8..13) if !self.is_known() => {
                 Some(format!("Python {self}, a pre-release whose structures differ from those of the release"))
             }
-            (2, _) | (3, ..8) => Some(format!("Python {self}, which is older than 3.8")),
-            _ => Some(format!("Python {self}, which is newer than 3.15 and has a table of offsets that is not known")),
+            _ => None,
+        }
+    }
+
+    /// The version, and why it is not known.
+    pub(crate) fn as_unknown(self) -> String {
+        match (self.major(), self.minor()) {
+            (3, ..=NEWEST_MINOR) => format!("Python {self}, a pre-release"),
+            _ => format!("Python {self}, which is newer than 3.{NEWEST_MINOR}"),
         }
     }
 }
@@ -85,17 +100,22 @@ mod tests {
     use rstest::rstest;
 
     #[rstest]
-    #[case("2.7.18", Some("older"))]
-    #[case("3.7.16", Some("older"))]
-    #[case("3.8.0", None)]
-    #[case("3.13.0rc1", Some("pre-release"))]
-    #[case("3.13.0rc2", None)]
-    #[case("3.15.0b3", Some("pre-release"))]
-    #[case("3.15.1", None)]
-    #[case("3.16.0a1", Some("newer"))]
-    fn only_known_layouts_are_accepted(#[case] text: &str, #[case] reason: Option<&str>) {
+    #[case("2.7.18", false, Some("older"))]
+    #[case("3.7.16", false, Some("older"))]
+    #[case("3.8.0", true, None)]
+    #[case("3.12.0b1", false, Some("pre-release"))]
+    #[case("3.13.0rc1", false, None)]
+    #[case("3.13.0rc2", true, None)]
+    #[case("3.15.0b3", false, None)]
+    #[case("3.15.1", true, None)]
+    #[case("3.16.0a1", false, None)]
+    fn only_a_version_without_a_table_is_refused_by_its_number(
+        #[case] text: &str,
+        #[case] is_known: bool,
+        #[case] reason: Option<&str>,
+    ) {
         let (version, rest) = Version::parse_prefix(text.as_bytes()).unwrap();
-        assert_eq!((version.to_string().as_str(), rest), (text, &b""[..]));
+        assert_eq!((version.to_string().as_str(), rest, version.is_known()), (text, &b""[..], is_known));
         match (version.refusal(), reason) {
             (Some(refusal), Some(reason)) => assert!(refusal.contains(reason), "{refusal}"),
             (refusal, reason) => assert_eq!(refusal.as_deref(), reason),

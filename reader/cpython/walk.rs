@@ -81,6 +81,15 @@ impl Walker {
         Ok(memory.peek_word(interpreter, self.layout.interpreter.id)? as i64)
     }
 
+    /// A snapshot that does not hold the flag counts as not collecting.
+    pub fn is_collecting(&self, memory: &mut Memory, interpreter: u64) -> Result<bool> {
+        let flag = match self.layout.runtime.collecting {
+            Some(offset) => memory.peek_word(self.address, offset),
+            None => memory.peek_word(interpreter, self.layout.interpreter.collecting),
+        };
+        Ok(unless_torn(flag)?.is_some_and(|word| word as u32 != 0))
+    }
+
     pub fn objects<'a>(&'a self, memory: &'a mut Memory) -> Objects<'a> {
         Objects { memory, layout: &self.layout }
     }

@@ -43,6 +43,15 @@ impl Reader {
     /// A live process is paused while its stacks are read. One that cannot be paused, because it has another tracer or
     /// a thread that does not stop, is read as it runs: only its blocked threads then get native frames.
     pub fn dump_native(&mut self) -> Result<MergedDump> {
+        let runnable = self.runnable_threads();
+        let mut merged = self.merge_while_paused()?;
+        for thread in &mut merged.threads {
+            thread.running = thread.tid.is_some_and(|tid| runnable.contains(&tid));
+        }
+        Ok(merged)
+    }
+
+    fn merge_while_paused(&mut self) -> Result<MergedDump> {
         let target = self.target();
         let mut attempt = 1;
         loop {

@@ -1,5 +1,6 @@
 //! What a read of native stacks gives.
 
+use crate::dump::is_false;
 use crate::{Dump, Frame, Runtime};
 use serde::Serialize;
 use std::fmt;
@@ -17,15 +18,18 @@ pub struct MergedDump {
     pub runtimes: Vec<Runtime>,
     /// Python's threads, oldest first, and then those that Python does not know.
     pub threads: Vec<MergedThread>,
+    /// Whether the garbage collector is at work in some interpreter.
+    #[serde(skip_serializing_if = "is_false")]
+    pub collecting: bool,
     /// What is missing from this dump, and why.
     pub warnings: Vec<String>,
 }
 
 impl MergedDump {
     pub(super) fn without_threads(pid: u32, dump: Option<Dump>) -> Self {
-        let (python, runtimes, warnings) =
-            dump.map(|dump| (dump.python, dump.runtimes, dump.warnings)).unwrap_or_default();
-        Self { pid, python, runtimes, threads: Vec::new(), warnings }
+        let (python, runtimes, collecting, warnings) =
+            dump.map(|dump| (dump.python, dump.runtimes, dump.collecting, dump.warnings)).unwrap_or_default();
+        Self { pid, python, runtimes, threads: Vec::new(), collecting, warnings }
     }
 }
 
@@ -41,6 +45,9 @@ pub struct MergedThread {
     pub ident: Option<u64>,
     /// Whether it holds a GIL.
     pub gil: bool,
+    /// Whether it was on a core, or waiting for one, just before the pause.
+    #[serde(skip_serializing_if = "is_false")]
+    pub running: bool,
     /// Leaf first.
     pub frames: Vec<MergedFrame>,
     /// Why the outer native frames are missing, if they are. Python frames go on beyond that point.

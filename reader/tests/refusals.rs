@@ -8,7 +8,9 @@ use std::process::Command;
 cases! {
     an_old_version_is_named: Old [],
     a_dormant_old_version_is_no_cause_for_a_warning: Old [linux, shared_library],
-    a_table_that_is_not_known_is_not_guessed_at: Any [offsets_table],
+    a_table_that_fails_validation_is_not_guessed_at: Any [offsets_table],
+    a_new_table_with_another_member_is_refused: Each [offsets_table],
+    a_pre_release_or_newer_version_is_read_with_a_warning: Each [offsets_table],
     a_pid_that_no_process_can_have_is_refused: Any [],
     a_zombie_has_exited: Any [linux],
     another_users_process_names_both_users: Any [linux, root],
@@ -33,17 +35,43 @@ fn a_dormant_old_version_is_no_cause_for_a_warning(old: &Python) {
     target.truth().check(&target.dump());
 }
 
-fn a_table_that_is_not_known_is_not_guessed_at(python: &Python) {
-    for (change, cause) in [
-        ("1:0x030f00b1", "Python 3.15.0b1, a pre-release"),
-        ("1:0x031000f0", "Python 3.16.0, which is newer"),
-        ("7:0x7fffffff", "interpreter_state.id is 2147483647"),
+/// The version is word 1 of the table, and `interpreter_state.id` word 7.
+fn a_table_that_fails_validation_is_not_guessed_at(python: &Python) {
+    for (acts, cause) in [
+        (&["overwrite_table=7:0x7fffffff"][..], "interpreter_state.id is 2147483647"),
+        (&["overwrite_table=1:0x031000a1", "overwrite_table=7:0x7fffffff"], "Python 3.16.0a1, which is newer"),
+        (&["overwrite_table=1:0x030c00b1"], "Python 3.12.0b1, a pre-release"),
     ] {
-        let target = python.launch(&[&format!("overwrite_table={change}")]);
+        let target = python.launch(acts);
         target.truth();
         let error = refusal(Reader::attach(target.pid()));
         assert!(error.kind() == "unsupported" && error.to_string().contains(cause), "{error}");
         assert!(survey(&*target.process()).unwrap().iter().any(|candidate| candidate.role == Role::Live));
+    }
+}
+
+/// A member that a new release adds moves all the later ones, and each of those may well pass for an offset.
+fn a_new_table_with_another_member_is_refused(python: &Python) {
+    for index in [8, 24, 30, 40, 50, 60] {
+        let target = python.launch(&["overwrite_table=1:0x031000a1", &format!("insert_into_table={index}")]);
+        target.truth();
+        let error = refusal(Reader::attach(target.pid()));
+        assert!(error.to_string().contains("fits no known release"), "{index}: {error}");
+    }
+}
+
+fn a_pre_release_or_newer_version_is_read_with_a_warning(python: &Python) {
+    let minor = u64::from(python.facts().minor);
+    let beta = format!("Python 3.{minor}.0b1, a pre-release.");
+    for (hex, warning) in [(0x0300_00b1 | minor << 16, beta.as_str()), (0x0310_00a1, "Python 3.16.0a1, which is newer")]
+    {
+        let target = python.launch(&[&format!("overwrite_table=1:{hex}")]);
+        let truth = target.truth();
+        let mut dump = target.dump();
+        let warnings = std::mem::take(&mut dump.warnings);
+        assert!(warnings.len() == 1 && warnings[0].contains(warning), "{warnings:?}");
+        assert!(warnings[0].contains(&format!("fits 3.{minor}")), "{warnings:?}");
+        truth.check(&dump);
     }
 }
 

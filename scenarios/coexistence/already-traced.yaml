@@ -1,5 +1,6 @@
 name: already-traced
 description: Another process traces the target, as a debugger or strace does. Only a subject that does not pause can attach.
+tags: [no-pause]
 requires: {os: linux}
 steps:
   - exec: |

@@ -1,5 +1,6 @@
 name: interrupted-wait
 description: A native thread is in epoll_wait, which fails with EINTR if the thread is stopped for even a moment.
+tags: [no-pause]
 requires: {os: linux, programs: [cc]}
 steps:
   - exec: |

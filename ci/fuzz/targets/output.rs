@@ -2,18 +2,26 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../../harness/subject/decoder.rs"]
+#[path = "../../../harness/model/claim.rs"]
+mod claim;
+#[path = "../../../harness/subject/decoder/mod.rs"]
 mod decoder;
 #[path = "../../../harness/error.rs"]
 mod error;
+#[path = "../../../harness/pprof.rs"]
+mod pprof;
 #[path = "../../../harness/model/stack.rs"]
-mod model;
+mod stack;
 #[path = "../../../harness/text.rs"]
 mod text;
 #[path = "../../../harness/values.rs"]
 mod values;
 #[path = "../../../harness/yaml/mod.rs"]
 mod yaml;
+
+mod model {
+    pub use crate::{claim::*, stack::*};
+}
 
 use decoder::Decoder;
 use model::Answer;
@@ -37,11 +45,15 @@ fn built_in() -> error::Result<Vec<Manifest>> {
 }
 
 static MANIFESTS: LazyLock<Vec<Manifest>> = LazyLock::new(|| built_in().unwrap());
+/// No built-in manifest uses these.
+static PROFILE_FORMATS: LazyLock<[Decoder; 2]> =
+    LazyLock::new(|| ["speedscope", "pprof"].map(|name| serde_json::from_value(name.into()).unwrap()));
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let output = String::from_utf8_lossy(bytes);
-    for manifest in MANIFESTS.iter().flat_map(|manifest| [Some(manifest), manifest.sample.as_deref()]).flatten() {
-        if let Answer::Stacks(answer) = manifest.output.decode(&output) {
+    let manifests = MANIFESTS.iter().flat_map(|manifest| [Some(manifest), manifest.sample.as_deref()]).flatten();
+    for decoder in manifests.map(|manifest| &manifest.output).chain(&*PROFILE_FORMATS) {
+        if let Answer::Stacks(answer) = decoder.decode(bytes, 100) {
             assert!(answer.stacks.iter().all(|stack| !stack.frames.is_empty()));
         }
     }

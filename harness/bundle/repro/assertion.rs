@@ -104,7 +104,8 @@ impl Assertion {
             _ if run.overflowed => Err("The tool prints without end, and a script would keep it all.".into()),
             _ if is_racy && attach.sampling().is_none() => Err(ONLY_A_RATE.into()),
             (Outcome::Error, Some(ending)) if !run.claims_success() => {
-                let phrases = run.complaint.as_ref().map(|_| phrases(&failure.signature.message));
+                let said = run.admitted_failure.as_ref().or(run.complaint.as_ref());
+                let phrases = said.map(|_| phrases(&failure.signature.message));
                 Ok(Self::ToolEnds { status: status_of(ending), phrases: phrases.unwrap_or_default() })
             }
             (Outcome::Wrong, _) => Self::of_answer(situation, attach, &run.answer),
@@ -124,7 +125,11 @@ impl Assertion {
         let is_injected = situation.plan.tool.manifest().injects.is_some();
         match (situation.mismatch(), answer) {
             (_, Answer::Script(_)) => Ok(Self::ScriptDoesNotRun),
-            (Some(Mismatch::MissingTask { name }), _) if !printed.contains(name) => Ok(lacks_word(name)),
+            (Some(Mismatch::MissingTask { name: word } | Mismatch::MissingWord { word }), _)
+                if !printed.contains(word) =>
+            {
+                Ok(lacks_word(word))
+            }
             // JSON may spell other characters as escapes.
             (Some(Mismatch::ThreadName { expected, .. }), _) if expected.is_ascii() && !printed.contains(expected) => {
                 Ok(lacks_word(expected))

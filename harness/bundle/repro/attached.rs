@@ -8,10 +8,10 @@ use super::situation::{Situation, Unassertable};
 use super::steps::{self, End};
 use super::target::{Checkpoints, Target};
 use super::tool::{Field, Tool};
-use crate::model::Step;
+use crate::model::{Claim, Step};
 use crate::os::{OS, Os};
 use crate::recording::{Attach, Knowledge, Manner};
-use crate::subject::{Claim, Shape};
+use crate::subject::Shape;
 use askama::Template;
 use std::time::Duration;
 
@@ -140,7 +140,7 @@ fn tool_for<'a>(situation: Situation<'a>, attach: &Attach) -> Tool<'a> {
         }
         (Manner::Sampler(sampling), Some(sample)) => Tool::new(situation, &sample.command, sampling.rate, "pid"),
         (Manner::Killed { .. }, Some(sample)) => Tool::new(situation, &sample.command, RATE_WHILE_KILLED, "pid"),
-        _ => Tool::new(situation, &manifest.command, 1, "pid"),
+        _ => Tool::new(situation, manifest.command_checking(&situation.scenario().checks), 1, "pid"),
     }
 }
 
@@ -175,6 +175,9 @@ fn check(
     let reads_file = tool.writes_file() && !matches!(assertion, Assertion::ToolEnds { .. });
     let mut output =
         if reads_file { "pathlib.Path(answer).read_text(\"utf-8\", \"replace\")" } else { printed }.to_owned();
+    if let Some(conversion) = tool.conversion(attach.sampling().is_some()).filter(|_| reads_file) {
+        output = conversion;
+    }
     let exchange = situation.trial.evidence.exchange.as_ref();
     if exchange.is_some_and(|exchange| {
         [&exchange.finished.stdout, &exchange.finished.stderr].iter().any(|text| text.contains('\x1b'))

@@ -16,5 +16,5 @@ mod steps;
 mod target;
 mod tool;
 
-pub use script::{Script, write};
+pub use script::{CANNOT_ASSERT, Script, write};
 pub use situation::{Paths, Situation};

@@ -13,6 +13,9 @@ use crate::os::{OS, Os};
 use askama::Template;
 use std::collections::BTreeSet;
 
+/// What a script says that has no short form for its failure.
+pub const CANNOT_ASSERT: &str = "This script cannot assert the failure.";
+
 const MODULES: [&str; 17] = [
     "argparse",
     "ast",
@@ -95,7 +98,7 @@ pub fn write(situation: Situation) -> Script {
     match launch.and_then(|launch| assemble(situation, &launch, title.clone())) {
         Ok(text) => Script::Asserting(text),
         Err(Unassertable(reason)) => {
-            let literal = python::string(&format!("This script cannot assert the failure. {reason}"));
+            let literal = python::string(&format!("{CANNOT_ASSERT} {reason}"));
             let text = Declining { title, reason: literal }.to_string() + "\n";
             Script::Declining { text, reason }
         }

@@ -3,6 +3,7 @@
 use super::process::Start;
 use super::python;
 use super::situation::{Paths, Situation, Unassertable};
+use crate::subject::{CORE_FILTER, GDB_OPTIONS};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -68,6 +69,7 @@ impl<'a> Tool<'a> {
             ("here", "TOOL_FOLDER"),
             ("file", "answer"),
             ("script", "script"),
+            ("core", "core"),
             ("rate", &rate_text),
             ("interval", &interval),
         ];
@@ -109,7 +111,19 @@ impl<'a> Tool<'a> {
     }
 
     pub fn needs_folder(&self) -> bool {
-        self.writes_file() || self.has_placeholder("{script}")
+        self.writes_file() || self.has_placeholder("{script}") || self.has_placeholder("{core}")
+    }
+
+    /// An expression for the answer, if the manifest has a command that converts it.
+    pub fn conversion(&self, is_sampler: bool) -> Option<String> {
+        let manifest = self.situation.plan.tool.manifest();
+        let convert =
+            manifest.sample.as_ref().filter(|_| is_sampler).map_or(&manifest.convert, |sample| &sample.convert);
+        let placeholders =
+            [("python", "args.python"), ("latchrig", "'latchrig'"), ("here", "TOOL_FOLDER"), ("file", "answer")];
+        let words = Start::default().words(convert, &placeholders);
+        let options = &self.start.options;
+        (!words.is_empty()).then(|| format!("check_output({}, errors=\"replace\"{options})", python::list(words)))
     }
 
     fn locate_program(&mut self, first_word: &mut String) {
@@ -131,8 +145,11 @@ impl<'a> Tool<'a> {
     /// A manifest's commands run in its folder. The original comes first, so that the script shows a fix.
     fn locate_folder(&mut self) {
         let folder = &self.situation.plan.tool.folder;
-        let names_a_file = self.command.iter().any(|word| Path::new(word).is_relative() && folder.join(word).exists());
-        if !self.has_placeholder("{here}") && !names_a_file {
+        let manifest = self.situation.plan.tool.manifest();
+        let converters = manifest.convert.iter().chain(manifest.sample.iter().flat_map(|sample| &sample.convert));
+        let is_in_folder =
+            |word: &String| word.contains("{here}") || (Path::new(word).is_relative() && folder.join(word).exists());
+        if !self.command.iter().chain(converters).any(is_in_folder) {
             return;
         }
         self.start.needs_bundle();
@@ -148,6 +165,14 @@ impl<'a> Tool<'a> {
     fn prepare_files(&mut self) {
         if self.writes_file() {
             self.start.setup += "answer = f\"{folder}/answer\"\nopen(answer, \"w\").close()\n";
+        }
+        if self.has_placeholder("{core}") {
+            self.start.setup +=
+                &format!("pathlib.Path(f\"/proc/{{pid}}/coredump_filter\").write_text(\"{CORE_FILTER}\")\n");
+            let options = GDB_OPTIONS.map(python::string).join(", ");
+            self.start.setup += &format!(
+                "check_output([\"gdb\", {options}, \"-p\", pid], cwd=folder, stderr=STDOUT)\ncore = f\"{{folder}}/core\"\n"
+            );
         }
         if self.has_placeholder("{script}") {
             self.start.setup += "script = f\"{folder}/injected.py\"\n\

@@ -111,7 +111,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         start = Instant::now();
         (tree::record(args, output, announce), Ok(()))
     } else {
-        let profile = source::once_started(args.wait.unwrap_or_default(), || attach(args, args.pid))?;
+        let profile = source::once_started(args.wait.unwrap_or_default(), || attach(args, args.pid, output))?;
         announce();
         start = Instant::now();
         let (recorded, ending) = record(args, args.pid, profile, args.duration.map(|duration| start + duration));
@@ -150,8 +150,10 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     Ok(Exit::AsExpected)
 }
 
-fn attach(args: &Args, pid: u32) -> latchrig_reader::Result<Profile> {
-    Ok(Profile::new(source::attach(pid, args.pause)?).by_thread(args.threads))
+fn attach(args: &Args, pid: u32, output: Output) -> latchrig_reader::Result<Profile> {
+    let reader = source::attach(pid, args.pause)?;
+    reader.warnings().iter().for_each(|warning| output.note(&format!("warning: {warning}")));
+    Ok(Profile::new(reader).by_thread(args.threads))
 }
 
 /// Samples one process until `end`, Ctrl-C or an error.

@@ -1,6 +1,7 @@
-//! The profile format of pprof: a gzipped protocol buffer. The messages have only the fields that we fill in.
+//! The profile format of pprof: a gzipped protocol buffer.
 
 use super::stacks::{Owner, Stacks};
+use crate::pprof::{Function, Label, Line, Location, Profile, Sample, ValueType};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use latchrig_reader::Frame;
@@ -8,78 +9,6 @@ use prost::Message;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Duration;
-
-/// A field that holds text is an index into `string_table`. Ids start at 1.
-#[derive(Message)]
-struct Profile {
-    #[prost(message, repeated, tag = "1")]
-    sample_type: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    sample: Vec<Sample>,
-    #[prost(message, repeated, tag = "4")]
-    location: Vec<Location>,
-    #[prost(message, repeated, tag = "5")]
-    function: Vec<Function>,
-    #[prost(string, repeated, tag = "6")]
-    string_table: Vec<String>,
-    #[prost(int64, tag = "10")]
-    duration_nanos: i64,
-}
-
-#[derive(Message)]
-struct ValueType {
-    #[prost(int64, tag = "1")]
-    kind: i64,
-    #[prost(int64, tag = "2")]
-    unit: i64,
-}
-
-#[derive(Message)]
-struct Sample {
-    /// Leaf first.
-    #[prost(uint64, repeated, tag = "1")]
-    location_id: Vec<u64>,
-    /// One for each sample type.
-    #[prost(int64, repeated, tag = "2")]
-    value: Vec<i64>,
-    #[prost(message, repeated, tag = "3")]
-    label: Vec<Label>,
-}
-
-#[derive(Message)]
-struct Label {
-    #[prost(int64, tag = "1")]
-    key: i64,
-    #[prost(int64, tag = "2")]
-    text: i64,
-}
-
-#[derive(Message)]
-struct Location {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(message, repeated, tag = "4")]
-    line: Vec<Line>,
-}
-
-#[derive(Message)]
-struct Line {
-    #[prost(uint64, tag = "1")]
-    function_id: u64,
-    #[prost(int64, tag = "2")]
-    line: i64,
-}
-
-/// It has no `system_name`. pprof would take that for C++, and strip `<module>` as a list of template arguments.
-#[derive(Message)]
-struct Function {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(int64, tag = "2")]
-    name: i64,
-    #[prost(int64, tag = "4")]
-    filename: i64,
-}
 
 pub(super) fn encode(stacks: &Stacks, duration: Duration) -> std::io::Result<Vec<u8>> {
     let mut builder = Builder::default();
@@ -150,6 +79,6 @@ impl<'a> Builder<'a> {
             ("thread", owner.thread_name.clone()),
         ];
         let present = labels.into_iter().filter_map(|(key, text)| Some((key, text?)));
-        present.map(|(key, text)| Label { key: self.string(key), text: self.string(&text) }).collect()
+        present.map(|(key, text)| Label { key: self.string(key), text: self.string(&text), number: 0 }).collect()
     }
 }

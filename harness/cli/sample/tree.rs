@@ -84,7 +84,7 @@ impl<'scope> Tree<'scope> {
             if self.refused.get(&pid) == Some(&true) || self.running.contains_key(&pid) {
                 continue;
             }
-            match super::attach(self.args, pid) {
+            match super::attach(self.args, pid, self.output) {
                 Ok(profile) => self.follow(scope, pid, profile),
                 Err(error) => self.note_refusal(pid, &error),
             }

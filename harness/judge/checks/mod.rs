@@ -1,14 +1,19 @@
 //! The checks of an attach. To add one, write its file, list it here, and give it a liar in `../tests/liars.rs`.
 
+mod activity;
+mod collection;
 mod coverage;
 mod exit;
 mod fields;
 mod format;
+mod gil;
 mod health;
 mod injection;
 mod kill;
+mod locals;
 mod lost_samples;
 mod memory;
+mod native_stacks;
 mod plausibility;
 mod release;
 mod sample_count;
@@ -16,6 +21,7 @@ mod samples;
 mod stacks;
 mod stalls;
 mod state;
+mod task_stacks;
 mod tasks;
 mod thread_names;
 mod time_shares;
@@ -39,6 +45,8 @@ pub enum Concern {
     Kill,
     /// Whether a profile's shares of time are true. A case that is about that passes only if they were judged.
     Profile,
+    /// Whether a claim beyond stacks is true. A case that checks the claim passes only if it was judged.
+    Claim,
     /// How the subject behaves, and what it does to the target.
     Conduct,
 }
@@ -64,4 +72,10 @@ pub static CHECKS: &[Check] = &[
     Check { name: "stalls", concern: Concern::Conduct, run: stalls::check },
     Check { name: "sample-count", concern: Concern::Conduct, run: sample_count::check },
     Check { name: "time-shares", concern: Concern::Profile, run: time_shares::check },
+    Check { name: "gil", concern: Concern::Claim, run: gil::check },
+    Check { name: "activity", concern: Concern::Claim, run: activity::check },
+    Check { name: "collection", concern: Concern::Claim, run: collection::check },
+    Check { name: "locals", concern: Concern::Claim, run: locals::check },
+    Check { name: "native-stacks", concern: Concern::Claim, run: native_stacks::check },
+    Check { name: "task-stacks", concern: Concern::Claim, run: task_stacks::check },
 ];

@@ -7,12 +7,13 @@ use std::collections::HashSet;
 
 pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
     let Answer::Tasks(listed) = attach.answer()? else { return None };
-    let tasks = &attach.truths().next()?.tasks;
+    let truth = attach.truths().next()?;
+    let tasks: Vec<_> = truth.tasks.iter().chain(truth.task_stacks.iter().map(|task| &task.name)).collect();
     if tasks.is_empty() {
         return Some(Verdict::not_judged("the target had no task to list"));
     }
-    let listed: HashSet<_> = listed.iter().collect();
-    let fault = tasks.iter().find(|task| !listed.contains(task)).map(|task| {
+    let listed: HashSet<_> = listed.iter().map(|task| &task.name).collect();
+    let fault = tasks.into_iter().find(|task| !listed.contains(task)).map(|task| {
         let mismatch = Mismatch::MissingTask { name: task.clone() };
         Fault::wrong("a task is missing").detail(format!("{task} is not listed")).mismatch(mismatch)
     });

@@ -1,5 +1,6 @@
 //! For each check, subjects that only it catches. Each is a recording that passes, with one thing spoiled.
 
+use super::claims::{detailed, details, with_tasks};
 use super::judged;
 use super::profiles::{self, measured, sampled};
 use super::recordings::*;
@@ -87,6 +88,7 @@ static LIARS: &[Liar] = &[
     liar("release", "was resumed", dump, |it| it.window().was_resumed = true),
     liar("health", "lost queued signals", profile, lose_a_signal),
     liar("exit", "status 1", dump, |it| it.run().ending = Some(Ending::Status(1))),
+    liar("exit", "no frame", dump, |it| it.run().admitted_failure = Some("there is no frame".into())),
     liar("exit", "did not finish", dump, |it| it.run().ending = None),
     liar("exit", "more than 64 MiB", dump, |it| it.run().overflowed = true),
     liar("exit", "SIGSEGV", killed, |it| it.run().ending = Some(Ending::Signal(SIGSEGV))),
@@ -103,7 +105,7 @@ static LIARS: &[Liar] = &[
     liar("stacks", "does not exist", dump, |it| add_stacks(it, "3 ghost:1")),
     liar("thread-names", "wrong name", dump, |it| it.answer().stacks[0].name = Some("python3".into())),
     liar("thread-names", "name is missing", dump, |it| it.answer().stacks[0].name = None),
-    liar("tasks", "a task is missing", task_list, |it| it.run().answer = Answer::Tasks(vec!["job-0".into()])),
+    liar("tasks", "a task is missing", task_list, |it| it.run().answer = listed(&["job-0"])),
     liar("injection", "did not run", injection, |it| it.run().answer = Answer::Script(String::new())),
     liar("injection", "did not run", injection, |it| it.run().answer = Answer::Script("12345".into())),
     liar("plausibility", "no stack", of_a_command, |it| it.answer().stacks.clear()),
@@ -158,6 +160,24 @@ static LIARS: &[Liar] = &[
     }),
     liar("time-shares", "are false", measured, |it| sampled(it, "? b:20 loop:4 x250 | ? loop:3 x50")),
     liar("time-shares", "are false", measured, profiles::mark_the_commonest_stack_as_cut),
+    liar("gil", "is not marked", detailed, |it| details(it, 0).holds_gil = false),
+    liar("gil", "does not hold", detailed, |it| details(it, 1).holds_gil = true),
+    liar("activity", "shown as idle", detailed, |it| details(it, 1).is_running = false),
+    liar("activity", "shown as running", detailed, |it| details(it, 0).is_running = true),
+    liar("collection", "is not shown", detailed, |it| details(it, 0).is_collecting = false),
+    liar("collection", "does not collect", detailed, |it| details(it, 1).is_collecting = true),
+    liar("locals", "is missing", detailed, |it| details(it, 0).locals.clear()),
+    liar("locals", "is missing", detailed, |it| details(it, 0).locals[0].height = 0),
+    liar("locals", "wrong value", detailed, |it| details(it, 0).locals[0].value = "\"ab\"".into()),
+    liar("locals", "has no value", detailed, super::claims::show_a_deleted_local),
+    liar("native-stacks", "is missing", detailed, |it| details(it, 1).native.truncate(2)),
+    liar("native-stacks", "out of order", detailed, |it| details(it, 1).native.reverse()),
+    liar("native-stacks", "wrong place", detailed, |it| details(it, 1).native[2].height = 3),
+    liar("native-stacks", "is not in", detailed, |it| details(it, 1).native[0].function = "returned".into()),
+    liar("task-stacks", "is missing", with_tasks, |it| it.answer().tasks.truncate(1)),
+    liar("task-stacks", "wrong stack", with_tasks, |it| it.answer().tasks[0].frames.truncate(1)),
+    liar("task-stacks", "awaited by", with_tasks, |it| it.answer().tasks[0].awaited_by.clear()),
+    liar("task-stacks", "does not exist", with_tasks, |it| it.answer().tasks.push(Default::default())),
 ];
 
 #[test]

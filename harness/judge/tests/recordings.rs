@@ -1,10 +1,12 @@
 //! Recordings of subjects that behave well, for tests to spoil.
 
-use crate::model::{Answer, Aspect, Fields, Frame, Possible, Stack, Stacks, ThreadKind, TrueThread, Truth};
+use crate::model::{
+    Answer, Aspect, Fields, Frame, Possible, Stack, Stacks, Task, ThreadDetails, ThreadKind, TrueThread, Truth,
+};
 use crate::os::{Changes, Ending, Thread};
 use crate::recording::{
-    Attach, Ceilings, Entry, Event, Holds, Knowledge, LostSamples, Manner, Recording, Reply, RequiredNames, Sampling,
-    SubjectRun, Terms, Window,
+    Attach, Ceilings, Effort, Entry, Event, Holds, Knowledge, LostSamples, Manner, Recording, Reply, RequiredNames,
+    Sampling, SubjectRun, Terms, Window,
 };
 use crate::stats::Rate;
 use std::time::Duration;
@@ -34,6 +36,7 @@ pub fn thread(kind: ThreadKind, tid: u32, text: &str) -> TrueThread {
         ident: u64::from(tid) << 20,
         tids: vec![tid],
         frames: frames(text).into_iter().map(qualified).collect(),
+        details: ThreadDetails::default(),
     }
 }
 
@@ -42,7 +45,7 @@ pub fn stacks(text: &str) -> Vec<Stack> {
     let stack = |(head, rest): (&str, &str)| {
         let (tid, name) = head.split_once('=').map_or((head, None), |(tid, name)| (tid, Some(name.into())));
         let count = rest.rsplit_once(" x").and_then(|(_, count)| count.parse().ok()).unwrap_or(1);
-        Stack { tid: tid.parse().ok(), name, frames: frames(rest), count, is_cut: false }
+        Stack { tid: tid.parse().ok(), name, frames: frames(rest), count, ..Stack::default() }
     };
     text.split('|').filter_map(|one| one.trim().split_once(' ')).map(stack).collect()
 }
@@ -50,7 +53,7 @@ pub fn stacks(text: &str) -> Vec<Stack> {
 pub fn answer(text: &str) -> Answer {
     let stacks = stacks(text);
     let fields = Fields { tid: stacks.iter().any(|stack| stack.tid.is_some()), file: true, line: true };
-    Answer::Stacks(Stacks { stacks, fields, unmatched: None })
+    Answer::Stacks(Stacks { stacks, fields, ..Stacks::default() })
 }
 
 pub fn two_parked() -> Truth {
@@ -85,7 +88,7 @@ pub fn window(truth: Truth) -> Window {
         changes: Some(Changes { compared: [Aspect::SignalDispositions].into(), changed: Vec::new() }),
         memory_changes: busy.is_empty().then(Vec::new),
         holds: Holds { looks: 100, stopped: 0, stopped_idly: 0 },
-        reply: Reply::Report(truth.clone()),
+        reply: Reply::Report(truth.clone().into()),
         truth: Some(truth),
         ..Window::default()
     }
@@ -97,6 +100,9 @@ pub fn attach(manner: Manner, knowledge: Knowledge, window: Window, answer: Answ
         success: vec![0],
         signal_sent: None,
         timeout: Duration::from_secs(30),
+        effort: Effort::default(),
+        admitted_failure: None,
+        inability: None,
         complaint: None,
         overflowed: false,
         answer,
@@ -126,7 +132,11 @@ pub fn dump() -> Recording {
 
 pub fn task_list() -> Recording {
     let truth = Truth { tasks: vec!["job-0".into(), "job-1".into()], ..two_parked() };
-    recording([attach(Manner::Once, Knowledge::Checkpoint, window(truth.clone()), Answer::Tasks(truth.tasks))])
+    recording([attach(Manner::Once, Knowledge::Checkpoint, window(truth), listed(&["job-0", "job-1"]))])
+}
+
+pub fn listed(names: &[&str]) -> Answer {
+    Answer::Tasks(names.iter().map(|&name| Task { name: name.into(), ..Task::default() }).collect())
 }
 
 pub fn injection() -> Recording {

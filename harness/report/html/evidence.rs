@@ -36,7 +36,7 @@ impl Evidence {
 }
 
 /// Results may come from anywhere, so only a regular file is read, and not through a link.
-fn read(bundle: &Path, name: &str) -> Option<String> {
+pub fn read(bundle: &Path, name: &str) -> Option<String> {
     let path = bundle.join(name);
     path.symlink_metadata().ok().filter(|found| found.is_file())?;
     let mut bytes = Vec::new();

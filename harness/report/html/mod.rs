@@ -1,18 +1,22 @@
-//! One page that needs no network: the grid, and behind each cell what was seen.
+//! One page that needs no network: each subject's standing, its profiles, the grid, and behind each cell what was seen.
 
 mod address_space;
+mod distances;
 mod evidence;
 mod stacks;
 
+use super::causes::{Cause, Labels};
 use super::checks::{self, SubjectChecks, status_word};
 use super::grouping::{Column, column, grouped};
 use super::score::{Score, lacking};
-use super::wording::{account, cell, command, tally, title};
+use super::standings::{self, League};
+use super::wording::{account, cell, command, remark, tally, title};
 use crate::error::{Context, Result};
 use crate::model::Outcome;
 use crate::results::{CaseResult, Results};
-use crate::text::printable;
+use crate::text::{count, printable};
 use askama::Template;
+use distances::Chart;
 use evidence::Evidence;
 use std::collections::{BTreeSet, HashMap};
 
@@ -20,6 +24,10 @@ use std::collections::{BTreeSet, HashMap};
 #[template(path = "page.html")]
 struct Page<'a> {
     results: &'a Results,
+    /// How the failures were grouped by cause.
+    method: &'a str,
+    leagues: Vec<League<'a>>,
+    chart: Option<Chart<'a>>,
     /// The name of each, and its choices.
     filters: [(&'static str, BTreeSet<&'a String>); 3],
     columns: Vec<Column<'a>>,
@@ -27,6 +35,8 @@ struct Page<'a> {
     scores: Vec<Score>,
     checks: Vec<SubjectChecks<'a>>,
     rows: Vec<Row<'a>>,
+    /// One case of each scenario that was skipped for every subject.
+    skipped: Vec<&'a CaseResult>,
 }
 
 struct Row<'a> {
@@ -36,13 +46,18 @@ struct Row<'a> {
     case_numbers: Vec<Option<usize>>,
 }
 
-pub fn render(results: &Results) -> Result<String> {
+pub fn render(results: &Results, labels: &Labels) -> Result<String> {
     let by_column = grouped(&results.cases, column).into_iter();
     let (columns, scores): (Vec<_>, Vec<_>) = by_column.map(|(column, cases)| (column, Score::of(cases))).unzip();
     let numbers: HashMap<_, _> =
         results.cases.iter().enumerate().map(|(number, case)| ((&case.scenario, column(case)), number)).collect();
     let mut rows = Vec::new();
+    let mut skipped = Vec::new();
     for (scenario, cases) in grouped(&results.cases, |case| &case.scenario) {
+        if cases.iter().all(|case| case.outcome == Outcome::Skip && case.expected) {
+            skipped.push(cases[0]);
+            continue;
+        }
         let case_numbers = columns.iter().map(|&column| numbers.get(&(scenario, column)).copied()).collect();
         rows.push(Row { scenario, family: &cases[0].family, case_numbers });
     }
@@ -52,11 +67,34 @@ pub fn render(results: &Results) -> Result<String> {
         ("Subject", choices(|case| &case.subject)),
         ("Interpreter", choices(|case| &case.python)),
     ];
-    let page = Page { results, filters, columns, scores, checks: checks::by_subject(results), rows }
-        .render()
-        .doing("write HTML")?;
+    let page = Page {
+        results,
+        method: &labels.method,
+        leagues: standings::leagues(results, labels),
+        chart: Chart::of(results),
+        filters,
+        columns,
+        scores,
+        checks: checks::by_subject(results),
+        rows,
+        skipped,
+    };
+    let page = page.render().doing("write HTML")?;
     // The template escapes markup. HTML cannot hold most control characters even as references, so they are spelled out.
     Ok(printable(&page))
+}
+
+/// The name of a scenario, and its `repro.py`: the shortest that asserts this cause's failure.
+fn reproducer<'a>(cause: &Cause<'a>) -> Option<(&'a str, String)> {
+    let script =
+        |case: &&'a CaseResult| Some((case.scenario.as_str(), evidence::read(case.bundle.as_ref()?, "repro.py")?));
+    let asserting =
+        cause.cases.iter().filter_map(script).filter(|(_, text)| !text.contains(crate::bundle::CANNOT_ASSERT));
+    asserting.min_by_key(|(_, text)| text.len())
+}
+
+fn scenario_count(cases: &[&CaseResult]) -> String {
+    count(cases.len() as u64, "scenario")
 }
 
 /// The class that gives a case its colour.
@@ -70,8 +108,8 @@ fn status(case: &CaseResult) -> &'static str {
 }
 
 fn verdict(case: &CaseResult) -> String {
-    match (&case.surprise, case.outcome) {
-        (Some(surprise), outcome) => format!("{outcome}: {surprise}"),
+    match (case.surprise.clone().or(remark(case)), case.outcome) {
+        (Some(words), outcome) => format!("{outcome}: {words}"),
         (None, outcome) if outcome.is_failure() => {
             format!("{outcome}, as expected {}", case.link.as_deref().unwrap_or_default())
         }

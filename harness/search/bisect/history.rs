@@ -106,7 +106,9 @@ impl Span<'_> {
         let versions = match &given[..] {
             [from, to] => {
                 let offered = match install {
-                    Install::Pypi(package) => supplier.pypi_releases(&package.to_string())?,
+                    Install::Pypi(package) | Install::PypiSource(package) => {
+                        supplier.pypi_releases(&package.to_string())?
+                    }
                     Install::Conda(package) => supplier.conda_releases(&package.to_string())?,
                 };
                 between(&offered, from, to, &format!("the registry has no {name}"))?

@@ -14,6 +14,7 @@ mod gate;
 mod hangs;
 mod inputs;
 mod liars;
+mod manifests;
 mod minimize;
 mod outputs;
 mod profiles;
@@ -45,6 +46,7 @@ fn main() -> std::process::ExitCode {
         hangs::TESTS,
         inputs::TESTS,
         liars::TESTS,
+        manifests::TESTS,
         minimize::TESTS,
         outputs::TESTS,
         profiles::TESTS,

@@ -9,6 +9,7 @@ tests! {
     the_summary_scores_each_family [],
     every_report_shows_the_checks_and_what_a_format_lacks [],
     what_did_not_judge_the_subject_earns_it_no_point [],
+    failures_with_one_cause_count_once [],
     a_failed_assertion_is_not_called_a_crash [],
     annotations_are_the_only_commands_in_the_log [],
     annotations_stay_within_the_runner_s_limits [],
@@ -75,6 +76,25 @@ fn what_did_not_judge_the_subject_earns_it_no_point() {
     sandbox.write("s/fine.yaml", "name: fine\nsteps: []").write("no.yaml", "name: never\ncommand: ['false']");
     sandbox.run(&["run", "s", "--python", python(), "--subject", "no.yaml"]).exits(1).says("scenarios met 0/1");
     sandbox.run(&["run", "s/dies.yaml", "--python", python()]).exits(0).says("no scenario judged it");
+}
+
+fn failures_with_one_cause_count_once() {
+    let sandbox = Sandbox::new();
+    let run = ["run", "plain", "huge-frame", "call-through-c", "--subject", "tool/tool.yaml", "--subject", "latchrig"];
+    sandbox.stand_in("wrong-line").run_on_python(&[&run[..], &["--results", "r.json"]].concat()).exits(1);
+    let cause = json!({"title": "<b>Off</b> | by one", "kind": "bug", "subjects": ["tool"],
+        "scenarios": ["plain", "huge-frame"], "link": "javascript:alert(1)"});
+    sandbox.write("causes.yaml", json!({"method": "Labelled by a test.", "causes": [cause]}).to_string());
+    sandbox.run(&["report", "r.json", "--causes", "causes.yaml", "--markdown", "r.md", "--html", "r.html"]).exits(1);
+    let (summary, page) = (sandbox.read("r.md"), sandbox.read("r.html"));
+    for report in [&summary, &page] {
+        for phrase in ["1 bug, 1 unlabelled", "plain, huge-frame", "Labelled by a test.", "Reading without a pause"] {
+            assert!(report.contains(phrase), "{phrase} is not in {report}");
+        }
+        assert!(!report.contains("javascript:") && !report.contains("<b>Off"), "{report}");
+    }
+    assert!(summary.contains("| 3/3 | none | functions, files, lines, thread ids, thread names |"), "{summary}");
+    assert!(page.contains("repro.py of plain"), "{page}");
 }
 
 fn a_failed_assertion_is_not_called_a_crash() {
@@ -274,7 +294,7 @@ fn the_page_works_in_a_browser() {
     let page = Ran::of(&mut chromium).exits(0).stdout;
     let seen = page.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>")).expect(&page).0;
     let expected = json!({
-        "rows": 4, "unexpected": 3, "unexpectedOfOurs": 1, "named": ["stray"], "openAtFirst": 0, "open": 1,
+        "rows": 3, "unexpected": 3, "unexpectedOfOurs": 1, "named": ["stray"], "openAtFirst": 0, "open": 1,
         "headings": ["Checks", "Stacks, leaf first", "Address space", "maps.diff", "offsets.diff"],
         "marked": 2, "roles": ["stray", "live"], "injected": 0, "requests": 0,
     });

@@ -117,7 +117,18 @@ fn walkers(runtimes: &[Found]) -> Option<(Vec<Walker>, Vec<String>)> {
     };
     let walkers: Vec<_> = runtimes.iter().filter_map(walker).collect();
     let warnings = unsupported(runtimes).map(|what| format!("not read: the process also holds {what}"));
-    (!walkers.is_empty()).then(|| (walkers, warnings.collect()))
+    (!walkers.is_empty()).then(|| (walkers, warnings.chain(runtimes.iter().filter_map(doubt)).collect()))
+}
+
+/// The warning for a live runtime whose version is not known.
+fn doubt(found: &Found) -> Option<String> {
+    let State::Live(layout) = &found.state else { return None };
+    (!layout.version.is_known()).then(|| {
+        let (what, minor) = (layout.version.as_unknown(), layout.minor);
+        format!(
+            "this is {what}. Its table of offsets fits 3.{minor}, so it is read as that, and the answer may be wrong"
+        )
+    })
 }
 
 fn unsupported(runtimes: &[Found]) -> impl Iterator<Item = &String> {

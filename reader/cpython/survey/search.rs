@@ -118,7 +118,7 @@ fn unnamed<'a>(
     }
     let versions = scanner.banners(zeroed)?;
     for &version in versions.iter().filter(|version| version.refusal().is_none() && version.minor() < 13) {
-        let layout = Layout::new(version, false, &Offsets::builtin(version));
+        let layout = Layout::new(version, version.minor(), false, &Offsets::builtin(version));
         let mut more = judge_all(scanner.runtimes(data, &layout)?, Some(version))?;
         more.retain(Found::is_live);
         if !more.is_empty() {

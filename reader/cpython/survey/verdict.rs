@@ -6,6 +6,7 @@ use crate::Result;
 use crate::cpython::Version;
 use crate::cpython::layout::Layout;
 use crate::cpython::offsets::{COOKIE, Offsets, PREAMBLE_LEN};
+use crate::cpython::version::NEWEST_MINOR;
 use crate::error::unless_torn;
 use crate::target::memory::Fields;
 use crate::target::{Region, Target};
@@ -115,19 +116,12 @@ pub(super) fn judge(
         );
     }
     let Some(address) = address else { return Ok(found) };
-    found.offsets = if version.minor() < 13 {
-        Offsets::builtin(version)
-    } else {
-        let table = read(target, address, Offsets::table_len(version))?.unwrap_or_default();
-        match Offsets::from_table(version, Fields(&table)) {
-            Ok(offsets) => offsets,
-            Err(fault) => {
-                let what = format!("Python {version} with a table of offsets that cannot be right: {fault}");
-                return found.with(State::Unsupported { what, started: seems_started(target, address)? }, "");
-            }
-        }
+    let (minor, offsets) = match offsets_of(target, address, version)? {
+        Ok(found) => found,
+        Err(what) => return found.with(State::Unsupported { what, started: seems_started(target, address)? }, ""),
     };
-    let layout = Layout::new(version, preamble.is_some_and(|preamble| preamble.word(16) != 0), &found.offsets);
+    found.offsets = offsets;
+    let layout = Layout::new(version, minor, preamble.is_some_and(|preamble| preamble.word(16) != 0), &found.offsets);
     let at = &layout.runtime;
     let Some(flags) = read(target, address.wrapping_add(at.core_initialized).wrapping_sub(4), 12)? else {
         return found.with(State::Imitation, "its state is unreadable");
@@ -150,6 +144,33 @@ pub(super) fn judge(
     } else {
         found.with(State::Dormant, "it has an interpreter, but is still starting")
     }
+}
+
+/// The series whose structures a runtime has, and its offsets. Or else what it is, as the reason not to read it.
+type OffsetsOrRefusal = std::result::Result<(u8, Offsets), String>;
+
+fn offsets_of(target: &dyn Target, runtime: u64, version: Version) -> Result<OffsetsOrRefusal> {
+    if version.major() == 3 && version.minor() < 13 {
+        return Ok(Ok((version.minor(), Offsets::builtin(version))));
+    }
+    let own = if version.major() == 3 { version.minor().min(NEWEST_MINOR) } else { NEWEST_MINOR };
+    let table = read(target, runtime, Offsets::table_len(own))?.unwrap_or_default();
+    if version.is_known() {
+        let damaged = |fault| format!("Python {version} with a table of offsets that cannot be right: {fault}");
+        return Ok(Offsets::from_table(own, Fields(&table)).map(|offsets| (own, offsets)).map_err(damaged));
+    }
+    let read_as = |minor| -> OffsetsOrRefusal {
+        let offsets = Offsets::from_table(minor, Fields(&table))?;
+        offsets.check_relations().map(|()| (minor, offsets))
+    };
+    // An early alpha still has the table of the series before it.
+    let fitting = read_as(own).or_else(|fault| (13..own).rev().find_map(|minor| read_as(minor).ok()).ok_or(fault));
+    Ok(fitting.map_err(|fault| {
+        format!(
+            "{}, with a table of offsets that fits no known release: read as that of 3.{own}, {fault}",
+            version.as_unknown()
+        )
+    }))
 }
 
 /// For a runtime whose layout is not known. Without a table it starts with its flags, and every table so far has given

@@ -61,6 +61,12 @@ impl Process {
         self.procfs.tracer(self.pid())
     }
 
+    /// The threads that are on a core, or wait for one.
+    pub(crate) fn runnable_threads(&self) -> Vec<u32> {
+        let is_runnable = |&tid: &u32| self.procfs.stat(tid).is_some_and(|stat| stat.is_runnable());
+        self.procfs.tids().into_iter().filter(is_runnable).collect()
+    }
+
     fn space(&self) -> RwLockReadGuard<'_, Space> {
         self.space.read().unwrap_or_else(PoisonError::into_inner)
     }

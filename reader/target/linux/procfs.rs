@@ -54,6 +54,10 @@ impl Stat {
         })
     }
 
+    pub fn is_runnable(&self) -> bool {
+        self.state == b'R'
+    }
+
     pub fn is_dead(&self) -> bool {
         matches!(self.state, b'Z' | b'X') || self.flags & PF_EXITING != 0
     }

@@ -1,0 +1,2 @@
+method: x
+causes: []

@@ -1,0 +1,39 @@
+//! Each asyncio task is listed with its coroutines, and with exactly the tasks that await it.
+
+use crate::judge::compare::Comparer;
+use crate::judge::verdict::{Fault, Verdict};
+use crate::model::{Answer, Claim, Fields, Mismatch, Task, summary};
+use crate::recording::{Attach, Terms};
+use std::collections::{BTreeSet, HashMap};
+
+pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
+    let (listed, fields) = match attach.answer().filter(|_| terms.claims.contains(&Claim::TaskStacks))? {
+        Answer::Tasks(tasks) => (tasks, Fields::default()),
+        Answer::Stacks(answer) => (&answer.tasks, answer.fields),
+        Answer::Script(_) | Answer::Unreadable(_) => return None,
+    };
+    let Some(tasks) = attach.truths().next().map(|truth| &truth.task_stacks).filter(|tasks| !tasks.is_empty()) else {
+        return Some(Verdict::not_judged("the target described no task"));
+    };
+    let mut by_name: HashMap<_, _> = listed.iter().map(|task| (&task.name, task)).collect();
+    if let Some(fault) = tasks.iter().find_map(|task| fault(Comparer(fields), task, by_name.remove(&task.name))) {
+        return Some(Verdict::Fail(fault));
+    }
+    let invented = by_name.into_keys().min();
+    Some(invented.map(|name| Fault::wrong("a task that does not exist is listed").detail(name)).into())
+}
+
+fn fault(comparer: Comparer, task: &Task, listed: Option<&Task>) -> Option<Fault> {
+    let name = &task.name;
+    let Some(listed) = listed else {
+        let fault = Fault::wrong("a task is missing").detail(format!("{name} is not listed"));
+        return Some(fault.mismatch(Mismatch::MissingTask { name: name.clone() }));
+    };
+    if !comparer.are_same(&task.frames, &listed.frames) {
+        let detail = format!("{name} is in {}\nand is shown in {}", summary(&task.frames), summary(&listed.frames));
+        return Some(Fault::wrong("a task has the wrong stack").detail(detail));
+    }
+    let [awaiters, shown] = [task, listed].map(|one| BTreeSet::from_iter(&one.awaited_by));
+    let detail = format!("{name} is awaited by {awaiters:?}, not by {shown:?}");
+    (awaiters != shown).then(|| Fault::wrong("a task is shown as awaited by the wrong tasks").detail(detail))
+}
