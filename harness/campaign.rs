@@ -93,6 +93,7 @@ pub fn untried(case: &Case, prepared: &std::result::Result<Plan, Error>) -> Case
         racy: case.scenario.racy.is_some(),
         checks: Default::default(),
         lacks: Default::default(),
+        chaos: None,
         failures: Vec::new(),
         family: case.scenario.origin.family.clone(),
         tags: case.scenario.tags.clone(),
@@ -246,6 +247,9 @@ fn tally(result: &mut CaseResult, trial: &Trial, is_sought: bool) -> Option<usiz
     result.launches += 1;
     result.attaches += trial.attaches;
     result.failed.record(trial.failure.is_some());
+    if let Some(applied) = trial.chaos {
+        result.chaos.get_or_insert_default().record(applied, trial.failure.is_some());
+    }
     result.rates.add(findings.rates);
     result.profile = result.profile.into_iter().chain(findings.profile).reduce(ProfileFigures::worse);
     result.slow = findings.slow.map(|time| time.as_secs_f64()).into_iter().chain(result.slow).reduce(f64::max);

@@ -1,5 +1,6 @@
 //! What a run found. This is the JSON of `run` and `stress`, and what every report is made from.
 
+use crate::chaos;
 use crate::interpreter::Interpreter;
 use crate::model::{Access, CheckResults, Failure, Outcome, ProfileFigures, Rates};
 use crate::stats::Rate;
@@ -63,6 +64,9 @@ pub struct CaseResult {
     /// The fields that the subject's format has no place for, and that were therefore not judged.
     #[serde(default)]
     pub lacks: BTreeSet<String>,
+    /// With `--chaos`, how often the launches with each kind of choice failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chaos: Option<chaos::Tally>,
     /// One for each signature, in the order first seen.
     pub failures: Vec<Finding>,
     pub family: String,

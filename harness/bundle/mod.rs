@@ -12,6 +12,7 @@ pub use diagnosed::write_diagnosis;
 pub use open::Bundle;
 pub use repro::CANNOT_ASSERT;
 
+use crate::chaos::{self, Choices};
 use crate::error::{Context, Error, Result};
 use crate::evidence::{maps_diff, offsets_diff};
 use crate::interpreter::Interpreter;
@@ -24,7 +25,7 @@ use crate::text::file_name;
 use crate::trial::{Plan, Settings, Trial};
 use crate::values::{Format, Period};
 use crate::version::Version;
-use crate::{cache, yaml};
+use crate::{cache, embedded, yaml};
 use serde::{Deserialize, Serialize};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
@@ -45,6 +46,9 @@ pub struct Index {
     pub scenario: String,
     pub failure: Failure,
     pub seed: u64,
+    /// With `--chaos`, the choices of the launch that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chaos: Option<Choices>,
     /// How many launches it took to see it.
     pub launches: u64,
     /// How long the launch that failed took.
@@ -147,14 +151,14 @@ pub fn write_with(
         .extend(Some(evidence.handlers.diff()).filter(|diff| !diff.is_empty()).map(|diff| file("handlers.diff", diff)));
     files.extend(script);
     files.extend(pytest_markers(project));
+    files.extend(chaos_hook(&index));
     if plan.case.subject.file.is_some() {
         files.push(file(MANIFEST, yaml::to_string(plan.tool.manifest())?));
     }
     // `repro.py` runs these, also for a built-in subject.
     files.extend(helpers);
-    files.extend(
-        plan.case.scenario.debugger.map(|_| file(DEBUGGER_CLIENT, crate::embedded::fixture_text(crate::dap::CLIENT))),
-    );
+    files
+        .extend(plan.case.scenario.debugger.map(|_| file(DEBUGGER_CLIENT, embedded::fixture_text(crate::dap::CLIENT))));
     redaction::redact(&mut files, &secrets, &evidence.redacted);
     let case =
         [&index.scenario, &plan.case.python.label, &plan.case.subject.label].map(|part| file_name(part)).join("_");
@@ -213,6 +217,13 @@ fn project_files(project: &Project) -> Vec<File> {
     project.files.iter().map(copy).collect()
 }
 
+/// What `repro.py` puts on the target's path to pause it.
+fn chaos_hook(index: &Index) -> Vec<File> {
+    let is_needed = index.chaos.is_some_and(|choices| choices.hook_words().is_some());
+    let hook = embedded::FIXTURES.get_dir(chaos::HOOK).filter(|_| is_needed);
+    hook.into_iter().flat_map(embedded::files).map(|one| file(one.path(), one.contents())).collect()
+}
+
 /// A bundle usually lies in the project, where pytest would collect its copies of the tests and fail on their names.
 /// It stays out of a virtual environment, which it knows by the first of these files, and before 8.3 by the second.
 fn pytest_markers(project: &Project) -> Vec<File> {
@@ -249,6 +260,7 @@ impl Index {
             scenario: case.scenario.name.to_string(),
             failure: failure.clone(),
             seed: settings.seed,
+            chaos: settings.chaos.choices(settings.seed, &case.scenario),
             launches,
             seconds: 0.0,
             timeout: settings.timeout.map(Period),
@@ -279,15 +291,16 @@ impl Index {
     pub fn patience(&self, scenario: &Scenario) -> u64 {
         /// A failure that first showed in launch n comes back within 5n launches, 5 times in 6 or more.
         const TIMES: u64 = 5;
-        /// No seed steers a command, and a rare failure may have come early by luck. This many rule out 1 in 100.
+        /// No seed steers a command or a race, and a rare failure may have come early by luck. This many rule out 1 in 100.
         const OF_A_COMMAND: f64 = 300.0;
         const AFFORDABLE_SECONDS: f64 = 15.0;
-        let cheap = if scenario.is_command() { OF_A_COMMAND.min(AFFORDABLE_SECONDS / self.seconds) as u64 } else { 0 };
+        let is_racy = scenario.is_command() || self.chaos.is_some();
+        let cheap = if is_racy { OF_A_COMMAND.min(AFFORDABLE_SECONDS / self.seconds) as u64 } else { 0 };
         self.launches.saturating_mul(TIMES).max(cheap).max(1)
     }
 
     pub fn settings(&self) -> Settings {
         let timeout = self.timeout.map(|period| period.0);
-        Settings { seed: self.seed, timeout, attaches: self.attaches, ..Settings::default() }
+        Settings { seed: self.seed, timeout, attaches: self.attaches, chaos: self.chaos.into(), ..Settings::default() }
     }
 }

@@ -53,6 +53,7 @@ fn versions(index: &Index, plan: &Plan) -> String {
         ("Tool", Some(format!("{}{version}", index.subject.name)).filter(|_| !plan.case.subject.is_nobody())),
         ("Tool run by", index.subject.python.as_ref().map(python)),
         ("Platform", Some(index.platform.clone())),
+        ("Chaos", index.chaos.map(|choices| choices.descriptions().join("; ")).filter(|list| !list.is_empty())),
         ("First seen", Some(seen)),
     ];
     rows.into_iter().filter_map(|(name, value)| Some(format!("- {name}: {}\n", code_span(&value?)))).collect()

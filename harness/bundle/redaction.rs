@@ -7,7 +7,7 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 
 /// What `replay` and `repro.py` run must stay as it is. Their commands and variables have placeholders instead.
-const RUNNABLE: [&str; 5] = [super::INDEX, super::SCENARIO, "repro.py", "script", "subject"];
+const RUNNABLE: [&str; 6] = [super::INDEX, super::SCENARIO, "repro.py", "script", "subject", crate::chaos::HOOK];
 
 const WARNING: &str = "Secrets are recognised by their names and forms, so no redaction is complete. The scenario's \
                        code and the files in `script/` and `subject/` are copied as they are. Read this folder before \

@@ -58,6 +58,9 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     for version in &differences.versions {
         output.note(&one_line(&format!("warning: {version}; `--install` supplies that")));
     }
+    if let Some(choices) = bundle.index.chaos.filter(|choices| !choices.kinds().is_empty()) {
+        output.note(&format!("with chaos: {}", choices.descriptions().join("; ")));
+    }
     let launches = Some(args.launches.unwrap_or(bundle.index.patience(&bundle.scenario)));
     let progress = Progress::new(launches);
     let recorded = &bundle.index.failure.signature;

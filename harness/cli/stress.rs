@@ -2,6 +2,7 @@
 
 use super::campaign::{Common, Finished, Request, unless_unwritten};
 use super::{Exit, Output, minimize};
+use crate::chaos::Chaos;
 use crate::error::{Context, Error, Result};
 use crate::interpreter::{Interpreter, Supplier};
 use crate::model::PYTHON;
@@ -20,7 +21,8 @@ const DEFAULT_LAUNCHES: u64 = 100;
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  latchrig stress stray-page-below --until-fail --subject cpython --python conda:3.14.3\n  \
-                  latchrig stress --until-fail --timeout 30s -- python train.py"
+                  latchrig stress --until-fail --timeout 30s -- python train.py\n  \
+                  latchrig stress --chaos --until-fail --minimize -- pytest -q"
 )]
 pub struct Args {
     #[command(flatten)]
@@ -28,6 +30,9 @@ pub struct Args {
     /// Stop at the first unexpected outcome
     #[arg(long)]
     until_fail: bool,
+    /// Make rare races frequent: vary the scheduling, hashing and memory layout of each launch, by its seed
+    #[arg(long)]
+    chaos: bool,
     /// Start no launch after this long
     #[arg(long, value_name = "T", value_parser = values::duration)]
     duration: Option<Duration>,
@@ -60,13 +65,16 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let (Args { common, duration, hold, .. }, until_fail) = (args, args.until_fail || args.hold);
     let launches = common.launches.or((!until_fail && duration.is_none()).then_some(DEFAULT_LAUNCHES));
     // Two launches of a command at once may fight over a port or a file.
-    let (jobs, settings) = ((!args.command.is_empty()).then_some(1), Settings { hold: *hold, ..Settings::default() });
+    let jobs = (!args.command.is_empty()).then_some(1);
+    let chaos = if args.chaos { Chaos::FromSeed } else { Chaos::Off };
+    let settings = Settings { hold: *hold, chaos, ..Settings::default() };
     let request = Request { shard: None, launches, duration: *duration, until_fail, jobs, settings };
     let Finished { results, mut unwritten } =
         common.campaign(request, |supplier| cases(args, supplier, output), output)?;
     unwritten.extend(common.files.write(&results, None, Default::default(), output));
     let mut text =
         terminal::render(&results) + &terminal::launch_summary(&results, until_fail && !results.is_as_expected());
+    text += &terminal::chaos_summary(&results);
     let bundle = results.cases.iter().filter(|case| !case.expected).find_map(|case| case.bundle.as_deref());
     let mut minimized = None;
     // What was caught is reported even if minimizing it goes wrong.

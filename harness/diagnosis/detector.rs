@@ -80,6 +80,13 @@ impl HangDetector {
         (self.first, self.due) = (None, Instant::now() + self.timeout / 2);
     }
 
+    /// The time so far does not count.
+    pub fn restart(&mut self) {
+        self.start = Instant::now();
+        self.suspended = time_suspended();
+        self.reset();
+    }
+
     /// The time since the start, less any for which the harness was suspended.
     fn elapsed(&self) -> Duration {
         self.start.elapsed().saturating_sub(time_suspended() - self.suspended)

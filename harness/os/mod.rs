@@ -9,6 +9,7 @@ mod crash;
 pub mod file_watch;
 pub mod interrupt;
 mod keeper;
+pub mod placement;
 mod state;
 mod suspension;
 mod system;

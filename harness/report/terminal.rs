@@ -146,6 +146,20 @@ fn unexpected_skips(results: &Results) -> String {
     skip_lines("the gate fails for", cases, |case| &case.surprise)
 }
 
+/// For `stress --chaos`: which choices went with each case's failures.
+pub fn chaos_summary(results: &Results) -> String {
+    let mut text = String::new();
+    for (case, tally) in results.tried().filter_map(|case| Some((case, case.chaos.as_ref()?))) {
+        if let Some(comparison) = tally.comparison() {
+            let _ = write!(text, "\n{}\n{comparison}", title(case));
+        }
+        if let Some(warning) = tally.warning() {
+            let _ = writeln!(text, "\nwarning: {}: {warning}", title(case));
+        }
+    }
+    text
+}
+
 /// For `stress`. Attaches to one process are not independent, so the interval is over launches.
 pub fn launch_summary(results: &Results, stopped_at_failure: bool) -> String {
     let (mut failed, mut attaches) = (Rate::default(), 0);

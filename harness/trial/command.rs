@@ -92,11 +92,17 @@ impl<'a> CommandFollower<'a> {
             launch.child.resume_watch();
             return Ok(());
         }
-        if self.printed > FLOOD && self.start.elapsed() > launch.timeout {
+        let is_flooding = self.printed > FLOOD && self.start.elapsed() > launch.timeout;
+        // A silent command is for the detector to diagnose.
+        let is_overdue = has_printed && self.hang_detector.is_over();
+        if (is_flooding || is_overdue) && launch.end_chaos(&mut self.hang_detector) {
+            self.start = Instant::now();
+            return Ok(());
+        }
+        if is_flooding {
             return Err(launch.stop_for(TargetEvent::PrintedWithoutEnd { bytes: self.printed }));
         }
-        // A silent command is for the detector to diagnose.
-        if has_printed && self.hang_detector.is_over() {
+        if is_overdue {
             launch.child.suspend_watch();
             return Err(launch.diagnosed(self.hang_detector.examine_at_the_limit()));
         }

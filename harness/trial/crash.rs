@@ -1,7 +1,7 @@
 //! Watching a launch for crashes, and tying what the watch saw to the target's failure.
 
 use super::launch::Launch;
-use crate::diagnosis::{Diagnosis, HangDetector, explain_caveat, short_command, summarize_crash};
+use crate::diagnosis::{Diagnosis, HangDetector, Verdict, explain_caveat, short_command, summarize_crash};
 use crate::os::{Caveat, Crash, Ending, is_fault};
 use crate::recording::{CrashSummary, TargetEvent, TargetFailure};
 use std::sync::Arc;
@@ -69,11 +69,24 @@ impl Launch {
             return None;
         }
         self.child.suspend_watch();
-        let diagnosis = detector.check();
+        let mut diagnosis = detector.check();
+        if diagnosis.as_ref().is_some_and(|found| found.verdict != Verdict::Deadlocked) && self.end_chaos(detector) {
+            diagnosis = None;
+        }
         if diagnosis.is_none() && !self.is_attached_to {
             self.child.resume_watch();
         }
         diagnosis
+    }
+
+    /// Chaos may be why the target is out of time, so it ends, and the target gets all its time again. False if there
+    /// is no chaos to end.
+    pub fn end_chaos(&self, detector: &mut HangDetector) -> bool {
+        let has_ended = self.chaos.as_ref().is_some_and(|chaos| chaos.end(self.child.keeper()));
+        if has_ended {
+            detector.restart();
+        }
+        has_ended
     }
 
     /// Leaves the target untraced, for a subject and for the checks of what the subject did to it.

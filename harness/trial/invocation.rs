@@ -37,8 +37,8 @@ impl Plan {
         environment
     }
 
-    /// `folder` is the trial's own.
-    pub fn command(&self, folder: &Path, seed: u64) -> Result<Command> {
+    /// `folder` is the trial's own. `hook` is a folder with a `sitecustomize` for each Python of the launch.
+    pub fn command(&self, folder: &Path, seed: u64, hook: Option<PathBuf>) -> Result<Command> {
         let scenario = &self.case.scenario;
         let mut modules = Vec::new();
         let mut command = match scenario.command() {
@@ -47,6 +47,7 @@ impl Plan {
         };
         command.envs(self.environment(seed));
         command.envs(scenario.env.iter().map(|(name, value)| (name, with_secrets(value))));
+        modules.extend(hook);
         modules.extend(self.packages.folder.clone());
         let supplied = self.programs.iter().filter_map(|program| program.parent().map(PathBuf::from)).collect();
         for (name, folders) in [("PYTHONPATH", modules), ("PATH", supplied)] {

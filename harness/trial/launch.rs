@@ -4,6 +4,7 @@ use super::channel::{Message, Order, Peer};
 use super::folder::trial_folder;
 use super::printed::Printed;
 use super::{Flow, Plan, Settings};
+use crate::chaos::ActiveChaos;
 use crate::diagnosis::{Diagnosis, FailureSnapshot, Handlers};
 use crate::error::{Context, Result};
 use crate::evidence::View;
@@ -47,6 +48,7 @@ pub struct Launch {
     /// Of a hang, until it becomes part of the snapshot.
     pub diagnosis: Option<Diagnosis>,
     pub failure_snapshot: Option<FailureSnapshot>,
+    pub chaos: Option<ActiveChaos>,
     listener: UnixListener,
     folder: TempDir,
 }
@@ -56,7 +58,12 @@ impl Launch {
         let scenario = &plan.case.scenario;
         let folder = trial_folder(plan.scratch.as_deref())?;
         let listener = UnixListener::bind(folder.path().join("channel")).on("listen in", folder.path())?;
-        let (command, printed) = (plan.command(folder.path(), settings.seed)?, Printed::default());
+        let choices = settings.chaos.choices(settings.seed, scenario);
+        let hook = choices.map_or(Ok(None), |choices| choices.hook_folder())?;
+        let mut command = plan.command(folder.path(), settings.seed, hook)?;
+        let chaos = choices.map(|choices| ActiveChaos::start(choices, settings.seed, &mut command, folder.path()));
+        let chaos = chaos.transpose()?;
+        let printed = Printed::default();
         if settings.thorough {
             crate::project::watch(crate::project::Environment { scenario, python: plan.python.plain() });
         }
@@ -96,6 +103,7 @@ impl Launch {
             crash: None,
             diagnosis: None,
             failure_snapshot: None,
+            chaos,
             listener,
             folder,
         })

@@ -30,6 +30,7 @@ pub use case::{Case, Plan, confinement_of};
 pub use evidence::{Evidence, Exchange};
 pub use held::Held;
 
+use crate::chaos::{self, Chaos};
 use crate::error::{Error, Result};
 use crate::evidence::View;
 use crate::judge::Findings;
@@ -49,6 +50,7 @@ pub struct Settings {
     pub thorough: bool,
     /// Whether a launch that fails is kept alive.
     pub hold: bool,
+    pub chaos: Chaos,
 }
 
 #[derive(Debug, Default)]
@@ -63,6 +65,7 @@ pub struct Trial {
     pub evidence: Evidence,
     pub duration: Duration,
     pub held: Option<Held>,
+    pub chaos: Option<chaos::Applied>,
 }
 
 /// Why a trial ends early.

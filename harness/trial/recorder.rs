@@ -8,6 +8,7 @@ use super::launch::Launch;
 use super::rigged::RiggedFollower;
 use super::window::{Observer, await_parked_threads};
 use super::{Flow, Plan, Settings, Stop, Trial, secrets};
+use crate::chaos::ActiveChaos;
 use crate::error::{Cause, Result};
 use crate::judge::Impact;
 use crate::model::{Aspect, Claim, Phase, Program};
@@ -117,6 +118,7 @@ impl<'a> Recorder<'a> {
         let Self { launch, plan, role, mut trial, mut timing, .. } = self;
         trial.duration = launch.started.elapsed().unwrap_or_default();
         timing.in_all = trial.duration;
+        trial.chaos = launch.chaos.as_ref().map(ActiveChaos::applied);
         for failure in &mut trial.findings.failures {
             // It may quote frames, which were judged as they came.
             failure.detail = launch.secrets.hide(&failure.detail);

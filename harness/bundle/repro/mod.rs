@@ -6,6 +6,7 @@
 mod alone;
 mod assertion;
 mod attached;
+mod chaos;
 mod launch;
 mod process;
 mod python;

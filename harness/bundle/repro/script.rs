@@ -16,12 +16,13 @@ use std::collections::BTreeSet;
 /// What a script says that has no short form for its failure.
 pub const CANNOT_ASSERT: &str = "This script cannot assert the failure.";
 
-const MODULES: [&str; 17] = [
+const MODULES: [&str; 18] = [
     "argparse",
     "ast",
     "collections",
     "contextlib",
     "ctypes",
+    "itertools",
     "json",
     "os",
     "pathlib",

@@ -3,7 +3,7 @@
 use super::process::Start;
 use super::situation::{Paths, Situation, Unassertable};
 use super::steps::{self, End};
-use super::{python, rig};
+use super::{chaos, python, rig};
 use crate::bundle::DEBUGGER_CLIENT;
 use crate::interpreter::Build;
 use crate::model::{CommandProgram, PYTHON, Program, Step};
@@ -307,7 +307,13 @@ impl Target {
         if !programs.is_empty() && !environment.contains_key("PATH") {
             programs.push("*os.get_exec_path()".into());
         }
-        let modules = self.environment.remove("PYTHONPATH").into_iter().chain(packages).collect();
+        let index = situation.index;
+        let hook =
+            index.chaos.and_then(|choices| chaos::apply(&choices, index.seed, &mut self.start, &mut environment));
+        let inherits_path = hook.is_some() && scenario.is_command() && !environment.contains_key("PYTHONPATH");
+        let inherited = inherits_path.then(|| "*filter(None, [os.getenv(\"PYTHONPATH\")])".to_owned());
+        let modules = hook.into_iter().chain(self.environment.remove("PYTHONPATH")).chain(packages).chain(inherited);
+        let modules = modules.collect();
         for (name, mut folders) in [("PYTHONPATH", modules), ("PATH", programs)] {
             folders.extend(environment.remove(name));
             let joined = match &folders[..] {

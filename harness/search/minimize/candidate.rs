@@ -2,6 +2,7 @@
 
 use super::test_runner::TestRunner;
 use crate::cache;
+use crate::chaos::Choices;
 use crate::model::{CommandProgram, PYTHON, Program, Step};
 use crate::project::{Project, is_python};
 use crate::scenario::Scenario;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 pub struct Candidate {
     pub scenario: Scenario,
     pub project: Project,
+    pub chaos: Option<Choices>,
 }
 
 /// Where there is source or data.
@@ -41,7 +43,7 @@ impl Candidate {
     }
 
     pub fn identity(&self) -> String {
-        let scenario = serde_json::json!(self.scenario).to_string();
+        let scenario = serde_json::json!([self.scenario, self.chaos]).to_string();
         let files = self.project.files.iter();
         let parts = files.flat_map(|(path, file)| [path.as_os_str().as_encoded_bytes(), &file.contents]);
         cache::digest(parts.chain([scenario.as_bytes()]))
@@ -53,7 +55,7 @@ impl Candidate {
         let has_settings =
             !(scenario.env.is_empty() && scenario.python_args.is_empty() && scenario.requires.packages.is_empty());
         let has_code = !self.places().is_empty() || !self.project.files.is_empty() || !scenario.steps().is_empty();
-        has_code || has_settings || TestRunner::of(scenario.command_words()).is_some()
+        has_code || has_settings || self.chaos.is_some() || TestRunner::of(scenario.command_words()).is_some()
     }
 
     #[must_use]

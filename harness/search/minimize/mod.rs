@@ -1,6 +1,7 @@
 //! Reduces a bundle's failure to its cause, holding its signature fixed.
 
 mod candidate;
+mod chaos;
 mod data;
 mod exceptions;
 mod imports;
@@ -87,7 +88,8 @@ pub fn run(request: &Request) -> Result<Report> {
         command.words = words.to_vec();
     }
     let case = bundle.unstaged_case(request.python, request.subject, request.supplier)?;
-    let original = Candidate { scenario: (*case.scenario).clone(), project: bundle.project.clone() };
+    let original =
+        Candidate { scenario: (*case.scenario).clone(), project: bundle.project.clone(), chaos: bundle.index.chaos };
     if !original.is_reducible() {
         let message = "there is nothing to reduce: the bundle has no steps, no Python code and no files";
         let help = "to reduce files of a command, catch it again in their folder, or name them with `--include`";
@@ -154,6 +156,7 @@ fn reduce(request: &Request, bundle: &Bundle, original: &Candidate, mut trials: 
         after: Measured { size: best.size(), failed: after },
         steps: best.scenario.steps().iter().map(ToString::to_string).collect(),
         needs: needs(&best),
+        chaos: best.chaos,
         imports: descents.into_iter().map(|(module, replaced_by)| Descent { module, replaced_by }).collect(),
         order,
         held_seed: holds_seed.then_some(bundle.index.seed),

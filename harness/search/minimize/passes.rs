@@ -10,8 +10,10 @@ use std::collections::BTreeMap;
 impl Search<'_> {
     /// Ends when a thorough round finds nothing to remove.
     pub fn reduce(&mut self) -> Result<()> {
-        // A test that is wrongly kept costs a round of its own source, so this choice is made with care.
+        // A test that is wrongly kept costs a round of its own source, and chaos is pruned only once. So these choices
+        // are made with care.
         self.care = Care::Thorough;
+        self.prune_chaos()?;
         self.select_tests()?;
         loop {
             self.care = Care::Quick;

@@ -47,7 +47,7 @@ pub fn loaded_by(plan: &Plan, statement: &str, folder: &Path) -> Result<Vec<Stri
 
 /// For a plan whose command is `pytest --collect-only`. If collecting is what fails, no test is found.
 pub fn collect(plan: &Plan, folder: &Path) -> Result<Collected> {
-    let mut command = plan.command(folder, 0)?;
+    let mut command = plan.command(folder, 0, None)?;
     add_import_path(&mut command, embedded::path("fixtures/minimize/plugin")?)?;
     let output = run_confined(plan, command, folder, COLLECTION_PATIENCE)?;
     let mut listings = output.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("latchrig ")?).ok());

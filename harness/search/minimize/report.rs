@@ -3,6 +3,7 @@
 use super::candidate::Size;
 use super::order::Order;
 use super::store::Other;
+use crate::chaos::Choices;
 use crate::model::Signature;
 use crate::stats::Rate;
 use crate::text::{count, excerpt, one_line, shell_line};
@@ -55,6 +56,9 @@ pub struct Report {
     pub steps: Vec<String>,
     /// The settings and modules that are left.
     pub needs: Vec<String>,
+    /// The choices that are left, if the failure was found with chaos.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chaos: Option<Choices>,
     pub imports: Vec<Descent>,
     pub order: Vec<Order>,
     /// The seed with which the original always fails, if it does not with every seed.
@@ -91,6 +95,14 @@ impl fmt::Display for Measured {
 }
 
 impl Report {
+    fn chaos_lines(&self, choices: &Choices) -> Vec<String> {
+        let verb = if self.ending == Ending::Minimal { "needs" } else { "may need" };
+        match choices.descriptions() {
+            none if none.is_empty() => vec!["none of its choices is needed".into()],
+            needed => needed.iter().map(|choice| format!("it {verb} {choice}")).collect(),
+        }
+    }
+
     pub fn render(&self) -> String {
         let head = match self.ending {
             Ending::Minimal if !self.reduced => "nothing could be removed",
@@ -106,6 +118,7 @@ impl Report {
         rows.extend((!self.command.is_empty()).then(|| ("command", shell_line(&self.command))));
         rows.extend(self.tests.iter().take(LINES).map(|test| ("test", test.clone())));
         rows.extend(self.needs.iter().map(|need| ("needs", need.clone())));
+        rows.extend(self.chaos.iter().flat_map(|choices| self.chaos_lines(choices)).map(|line| ("chaos", line)));
         let descent = |one: &Descent| format!("{} comes down to {}", one.module, one.replaced_by.join(" and "));
         rows.extend(self.imports.iter().filter(|one| !one.replaced_by.is_empty()).map(|one| ("import", descent(one))));
         let order = |Order { first, then }: &Order| format!("matters: `{first}` must come before `{then}`");

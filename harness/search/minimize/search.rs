@@ -110,7 +110,11 @@ impl<'a> Search<'a> {
             if evidence.broken > breaks_allowed {
                 break Answer::Unknown;
             } else if weight >= self.odds_to_take.ln() && count > failures_before {
-                return Ok(Answer::Yes);
+                if !self.has_lost_the_race(candidate)? {
+                    return Ok(Answer::Yes);
+                }
+                evidence.broken = u64::MAX;
+                continue;
             } else if margin <= 0.0 {
                 break Answer::No;
             }

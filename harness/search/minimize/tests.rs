@@ -83,6 +83,7 @@ fn scenario(text: &str) -> Candidate {
     Candidate {
         scenario: Scenario::parse(&document, &|| Ok("/".into())).unwrap().remove(0),
         project: Project::default(),
+        chaos: None,
     }
 }
 

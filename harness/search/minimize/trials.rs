@@ -84,7 +84,7 @@ fn is_breakage(signature: &Signature) -> bool {
 
 /// The scenario that runs a candidate: over the user's project, or in `copy` if that is gone or would not be safe.
 pub fn stage(candidate: &Candidate, request: &Request, copy: &Path) -> Result<Scenario> {
-    let Candidate { scenario, project } = candidate;
+    let Candidate { scenario, project, .. } = candidate;
     if request.unconfined {
         return Project { command_folder: None, ..project.clone() }.stage_in(copy, scenario);
     }
@@ -253,9 +253,9 @@ impl Oracle for CandidateTrials<'_> {
             let Some(plan) = self.plan_for(candidate, copy.path(), anew)? else { return Ok(vec![Answer::Unknown]) };
             anew = false;
             let (hurried, settings) = self.hurried(&plan);
-            let seed = self.seed(ahead);
-            batch.push((hurried, Settings { seed, thorough, ..settings }));
-            unhurried.push((plan, Settings { seed, ..self.bundle.index.settings() }, copy));
+            let (seed, chaos) = (self.seed(ahead), candidate.chaos.into());
+            batch.push((hurried, Settings { seed, thorough, chaos, ..settings }));
+            unhurried.push((plan, Settings { seed, chaos, ..self.bundle.index.settings() }, copy));
         }
         let answered = self.runner.run_together(&batch)?;
         let mut answers = Vec::new();

@@ -2,6 +2,7 @@
 
 mod bisect;
 mod bundles;
+mod chaos;
 mod cleanup;
 mod commands;
 mod compatibility;
@@ -34,6 +35,7 @@ fn main() -> std::process::ExitCode {
     support::run(&[
         bisect::TESTS,
         bundles::TESTS,
+        chaos::TESTS,
         cleanup::TESTS,
         commands::TESTS,
         confinement::TESTS,
