@@ -39,6 +39,16 @@ impl Version {
         pep440_rs::Version::new(self.inner.release().iter().take(bound.precision)).cmp(&bound.inner)
     }
 
+    /// An alpha, a beta, a release candidate or a development release. A post-release is none.
+    pub fn is_pre_release(&self) -> bool {
+        self.inner.any_prerelease()
+    }
+
+    /// As `==` means it in a requirement, where 1.2 is 1.2.0.
+    pub fn is_same_release(&self, other: &Self) -> bool {
+        self.inner == other.inner
+    }
+
     pub fn is_within(&self, prefix: &Self) -> bool {
         self.against(prefix).is_eq()
     }

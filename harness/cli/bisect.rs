@@ -2,27 +2,30 @@
 
 use super::selection::supplier;
 use super::{Exit, Output};
-use crate::error::{Error, Result};
-use crate::interpreter::Spec;
+use crate::chaos::Chaos;
+use crate::error::{Context, Error, Result};
+use crate::interpreter::{Requirement, Spec};
 use crate::os::interrupt;
 use crate::scenario::{Scenario, catalog};
 use crate::search::bisect::{self, Request, Search, Span, Vary};
 use crate::trial::Settings;
-use crate::values::{self, Share};
+use crate::values::{self, Pattern, Share};
 use clap::value_parser;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   latchrig bisect stray-page-below --subject cpython --from conda:3.14.0 --to conda:3.14.8
-  latchrig bisect thread-names --from py-spy@0.4.1 --to py-spy@0.4.4 --python conda:3.14.7 --install")]
+  latchrig bisect thread-names --from py-spy@0.4.1 --to py-spy@0.4.4 --python conda:3.14.7 --install
+  latchrig bisect --from conda:3.11 --to conda:3.13 -- python job.py
+  latchrig bisect --from numpy==2.0.0 --to numpy==2.3.0 --install -- pytest -q")]
 pub struct Args {
     /// A built-in name or a file
-    scenario: OsString,
-    /// The older end: an interpreter, or a tool's release such as py-spy@0.4.0
+    #[arg(required_unless_present = "command")]
+    scenario: Option<OsString>,
+    /// The older end: an interpreter, a tool's release such as py-spy@0.4.0, or a package's such as numpy==2.0.0
     #[arg(long, value_name = "SPEC")]
     from: String,
     /// The newer end
@@ -31,15 +34,24 @@ pub struct Args {
     /// A build between the ends; repeat it, in order [default: the releases on offer between them]
     #[arg(long, value_name = "SPEC")]
     via: Vec<String>,
-    /// A built-in name, name@version, or a manifest [default: latchrig]
+    /// A built-in name, name@version, or a manifest [default: latchrig, or none for a command]
     #[arg(long, value_name = "S")]
     subject: Option<String>,
     /// What changes from build to build; the rest stays at the older end [default: both]
     #[arg(long)]
     vary: Option<Vary>,
-    /// The target's interpreter, when only the subject varies
+    /// The target's interpreter, when only the subject or a package varies
     #[arg(long, value_name = "SPEC")]
     python: Option<Spec>,
+    /// A package that the program needs on every build, such as pytest; may be repeated
+    #[arg(long, value_name = "PACKAGE")]
+    with: Vec<Requirement>,
+    /// Make rare races frequent, as `stress --chaos` does
+    #[arg(long)]
+    chaos: bool,
+    /// A line of the command's output that matches this regular expression is a failure
+    #[arg(long, value_name = "REGEX", requires = "command")]
+    fail_on: Option<Pattern>,
     /// Try every build, for a history that changes more than once
     #[arg(long)]
     scan: bool,
@@ -70,6 +82,9 @@ pub struct Args {
     /// Where the search keeps its journal, result and bundles
     #[arg(long, value_name = "DIR", default_value = "latchrig-out")]
     out: PathBuf,
+    /// Your own command, in place of a scenario. {python}, or a first word such as `python`, is each build's interpreter
+    #[arg(last = true, conflicts_with = "scenario")]
+    command: Vec<String>,
 }
 
 fn proper_share(text: &str) -> std::result::Result<f64, String> {
@@ -91,9 +106,18 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let Args { from, to, via, vary, scan, confidence, rarest, .. } = args;
 
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    let settings = Settings { seed, timeout: args.timeout, attaches: args.attaches, ..Settings::default() };
+    let chaos = if args.chaos { Chaos::FromSeed } else { Chaos::Off };
+    let settings = Settings { seed, timeout: args.timeout, attaches: args.attaches, chaos, ..Settings::default() };
+    let mut scenario = match &args.scenario {
+        Some(argument) => one_scenario(argument)?,
+        None => {
+            let folder = std::env::current_dir().doing("find the current folder")?;
+            Scenario::of_command(args.command.clone(), args.fail_on.clone(), folder)
+        }
+    };
+    scenario.requires.packages.extend(args.with.iter().cloned());
     let report = bisect::run(&Request {
-        scenario: Arc::new(one_scenario(&args.scenario)?),
+        scenario,
         span: Span { from, via, to, subject: args.subject.as_deref(), python: args.python.as_ref(), vary: *vary },
         search: Search { scan: *scan, confidence: *confidence, rarest: *rarest },
         matching: args.matching.as_deref(),

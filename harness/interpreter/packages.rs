@@ -27,6 +27,20 @@ impl FromStr for Requirement {
     }
 }
 
+impl Requirement {
+    /// Without extras and versions.
+    pub fn name(&self) -> &str {
+        let is_in_name = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
+        self.0.split(|character| !is_in_name(character)).next().unwrap_or_default()
+    }
+
+    /// Whether both name one package. Case and separators do not count in a name.
+    pub fn is_for_package_of(&self, other: &Self) -> bool {
+        let normalized = |requirement: &Self| requirement.name().to_lowercase().replace(['_', '.'], "-");
+        normalized(self) == normalized(other)
+    }
+}
+
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(&self.0)

@@ -49,11 +49,13 @@ impl Supplier {
         Ok(conda_packages(package)?.iter().filter_map(|found| found.version.parse().ok()).collect())
     }
 
-    /// uv has no command for this.
-    pub fn pypi_releases(&self, package: &str) -> Result<BTreeSet<Version>> {
+    /// Yanked releases are not among them, nor those that have only wheels for other Pythons than `python`, if that is
+    /// given. It asks pip, since uv has no command for this.
+    pub fn pypi_releases(&self, package: &str, python: Option<&Version>) -> Result<BTreeSet<Version>> {
         self.check_may_download(&format!("the list of the releases of {package}"))?;
         let mut command = Command::new(self.pypi_tool("pip", None)?.join("pip"));
-        command.args(["index", "versions", "--pre", "--ignore-requires-python", "--no-cache-dir", "--", package]);
+        command.args(["index", "versions", "--pre", "--ignore-requires-python", "--no-cache-dir"]);
+        command.args(python.map(|version| format!("--python-version={}", version.series()))).args(["--", package]);
         let text = listing(command, package)?;
         let list = text.lines().find_map(|line| line.strip_prefix("Available versions:")).unwrap_or_default();
         Ok(list.split(',').filter_map(|version| version.trim().parse().ok()).collect())

@@ -7,6 +7,7 @@ mod usage;
 
 pub use collect::{check_included, watch};
 pub use environment::{Environment, Package};
+pub use usage::{BYTECODE_FOLDER, source_of};
 
 use crate::error::{Context, Error, Result};
 use crate::scenario::ScenarioFile;

@@ -14,7 +14,7 @@ const MAX_FOLDERS: usize = 2000;
 const MAX_ENTRIES: usize = 200_000;
 /// The kernel queues 16,384 events, so they are collected this often.
 const COLLECTION_INTERVAL: Duration = Duration::from_millis(20);
-const BYTECODE_FOLDER: &str = "__pycache__";
+pub const BYTECODE_FOLDER: &str = "__pycache__";
 const IGNORED_FOLDERS: [&str; 9] =
     [".git", ".hg", ".svn", ".cache", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", "node_modules"];
 /// What every start of an interpreter imports, whatever the program is.
@@ -193,7 +193,7 @@ fn is_project_folder(path: &Path) -> bool {
 }
 
 /// For `a/__pycache__/b.cpython-314.pyc` this is `a/b.py`, which Python does not open while the bytecode is fresh.
-fn source_of(path: &Path) -> PathBuf {
+pub fn source_of(path: &Path) -> PathBuf {
     let folder = path.parent().filter(|folder| folder.ends_with(BYTECODE_FOLDER)).and_then(Path::parent);
     match folder.zip(path.file_prefix()) {
         Some((folder, module)) => folder.join(module).with_extension("py"),

@@ -54,12 +54,13 @@ fn identity(scenario: &Scenario, history: &History, options: &str) -> Result<Str
     let script = scenario.script().into_iter();
     let mut files: Vec<_> =
         script.flat_map(|script| script.files().into_iter().map(|file| script.folder().join(file))).collect();
+    files.extend(scenario.command().and_then(|command| Some(command.script.as_ref()?.path.clone())));
     if let Some(folder) = history.subject.file.as_deref().and_then(Path::parent) {
         let words = history.subject.manifest.command.iter();
         files.extend(words.map(|word| folder.join(word.trim_start_matches("{here}/"))).filter(|path| path.is_file()));
     }
     for build in &history.builds {
-        parts.push(format!("{} {}", build.python, build.subject));
+        parts.push(build.key());
         if let Source::Path(path) = &build.python.source {
             files.push(if path.is_dir() { path.join("bin/python3") } else { path.clone() });
         }

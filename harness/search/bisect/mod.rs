@@ -3,6 +3,8 @@
 mod belief;
 mod history;
 mod journal;
+mod package_use;
+mod program;
 mod report;
 mod search;
 #[cfg(test)]
@@ -27,11 +29,10 @@ use journal::Journal;
 use report::{Finding, Row, Verdict};
 use search::{Boundary, Side};
 use std::path::Path;
-use std::sync::Arc;
 use trials::BuildTrials;
 
 pub struct Request<'a> {
-    pub scenario: Arc<Scenario>,
+    pub scenario: Scenario,
     pub span: Span<'a>,
     pub search: Search,
     /// Only a failure whose signature holds this text counts. Any other says nothing.
@@ -46,16 +47,18 @@ pub struct Request<'a> {
 
 /// Ctrl-C is no error once trials have begun: what is known by then is the result.
 pub fn run(request: &Request) -> Result<Report> {
-    let history = request.span.history(request.supplier)?;
-    let options = format!("{:?}", (request.matching, request.settings.timeout, request.settings.attaches));
-    let journal = Journal::open(request.out, &request.scenario, &history, &options)?;
+    let history = request.span.history(&request.scenario, request.supplier)?;
+    let scenario = program::on_chosen_interpreter(&request.scenario, &history, request.span.python.is_some())?;
+    let Settings { timeout, attaches, chaos, .. } = request.settings;
+    let options = format!("{:?}", (request.matching, timeout, attaches, chaos));
+    let journal = Journal::open(request.out, &scenario, &history, &options)?;
     let (builds, resumed) = (&history.builds, journal.launches());
     let (first, last) = (&builds[0].name, &builds[builds.len() - 1].name);
     (request.note)(&format!("{} from {first} to {last}", count(builds.len() as u64, "build")));
     if resumed > 0 {
         (request.note)(&format!("resuming after {}", count(resumed, "launch")));
     }
-    let mut trials = BuildTrials::new(request, &history, journal);
+    let mut trials = BuildTrials::new(request, scenario, &history, journal);
     let is_settled = unless_interrupted(search(request, builds, &mut trials))?.unwrap_or(false);
     let mut boundaries = Vec::new();
     for boundary in request.search.boundaries(&trials.tallies()) {
@@ -123,6 +126,7 @@ fn explain(
     finding.decided_by = match history.vary {
         Vary::Python => Some(Side::Target),
         Vary::Subject => Some(Side::Subject),
+        Vary::Package => Some(Side::Package),
         Vary::Both => {
             let seen = trials.record(&builds[failing]).failed;
             let to_clear = request.search.passes_to_clear(seen, 1.0 - request.search.confidence);
@@ -139,7 +143,7 @@ fn explain(
             follows_subject.zip(follows_target).map(|(subject, target)| Side::deciding(subject, target))
         }
     };
-    if history.vary != Vary::Subject {
+    if matches!(history.vary, Vary::Python | Vary::Both) {
         let views = trials.view(&builds[boundary.before])?.zip(trials.view(&builds[boundary.after])?);
         finding.offsets_diff = views.map(|(before, after)| offsets_diff(&before, &after));
     }

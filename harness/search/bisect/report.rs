@@ -4,6 +4,7 @@ use super::history::{Build, Vary};
 use super::journal::Record;
 use super::search::{Boundary, Change, Side};
 use super::trials::BuildTrials;
+use crate::subject::NOBODY;
 use crate::text::{count, one_line, table};
 use crate::values::Format;
 use serde::Serialize;
@@ -58,6 +59,8 @@ pub struct Row {
     name: String,
     python: String,
     subject: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    package: Option<String>,
     #[serde(flatten)]
     record: Record,
 }
@@ -77,8 +80,9 @@ impl Verdict {
 
 impl Row {
     pub fn new(build: &Build, trials: &BuildTrials) -> Self {
-        let Build { name, python, subject } = build.clone();
-        Self { name, python: python.to_string(), subject, record: trials.record(build) }
+        let Build { name, python, subject, package } = build.clone();
+        let package = package.map(|package| package.to_string());
+        Self { name, python: python.to_string(), subject, package, record: trials.record(build) }
     }
 
     fn cells(&self) -> Vec<String> {
@@ -123,13 +127,18 @@ impl Finding {
         // Rounded down, so that it never claims too much.
         let confidence = (self.confidence * 1000.0).floor().min(999.0) / 10.0;
         let side = match self.decided_by {
-            Some(Side::Subject) if self.crossings.is_empty() => "the subject decides: only it was varied".into(),
-            Some(Side::Target) if self.crossings.is_empty() => "the target decides: only it was varied".into(),
-            Some(Side::Subject) => "the subject decides, on either target".into(),
-            Some(Side::Target) => "the target decides, with either subject: this is no change in the subject".into(),
-            Some(Side::Both) => format!("neither side decides alone: it passes only with both at {passing}"),
-            Some(Side::Either) => format!("either side decides: it passes with one or the other at {passing}"),
-            None => "which side decides is not known".into(),
+            Some(Side::Subject) if self.crossings.is_empty() => {
+                "The tool's version causes this. The target stayed the same.".into()
+            }
+            Some(Side::Target) if self.crossings.is_empty() => {
+                "The interpreter's version causes this. Nothing else was changed.".into()
+            }
+            Some(Side::Subject) => "The tool's version causes this, on either interpreter.".into(),
+            Some(Side::Target) => "The interpreter's version causes this, with either version of the tool.".into(),
+            Some(Side::Package) => "This release causes it, or a dependency that came with it.".into(),
+            Some(Side::Both) => format!("It passes only when the tool and the interpreter are both at {passing}."),
+            Some(Side::Either) => format!("It passes when either the tool or the interpreter is at {passing}."),
+            None => "It is not known whether the tool or the interpreter causes this.".into(),
         };
         let headline = one_line(&format!("{verb} {place} (confidence {confidence:.1}%)"));
         let crossings = table(&self.crossings.iter().map(Row::cells).collect::<Vec<_>>());
@@ -153,7 +162,8 @@ impl Report {
         let is_tried = |row: &&Row| row.record.failed.of > 0 || row.record.stepped_over.is_some();
         let rows: Vec<_> = self.builds.iter().filter(is_tried).map(Row::cells).collect();
         let (builds, launches) = (count(self.builds.len() as u64, "build"), count(self.launches, "launch"));
-        let head = format!("{} with {}: {} of {builds} tried, in {launches}", self.scenario, self.subject, rows.len());
+        let subject = if self.subject == NOBODY { String::new() } else { format!(" with {}", self.subject) };
+        let head = format!("{}{subject}: {} of {builds} tried, in {launches}", self.scenario, rows.len());
         let findings: String = self.boundaries.iter().map(Finding::render).collect();
         let closing = self.closing().map(|line| format!("\n{line}\n")).unwrap_or_default();
         format!("{}\n{}{findings}{closing}", one_line(&head), table(&rows))

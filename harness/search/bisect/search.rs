@@ -196,6 +196,7 @@ fn changes(builds: &[Tally]) -> Vec<Boundary> {
 pub enum Side {
     Subject,
     Target,
+    Package,
     /// It passes only when subject and target are both of the passing build.
     Both,
     /// It fails only when both are of the failing build.

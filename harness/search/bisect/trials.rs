@@ -3,18 +3,22 @@
 use super::Request;
 use super::history::{Build, History};
 use super::journal::{Journal, Record};
+use super::package_use::PackageWatch;
+use super::program::with_package;
 use super::search::Tally;
 use crate::bundle;
 use crate::error::{Cause, Error, Result};
 use crate::evidence::View;
 use crate::model::{Outcome, Signature};
 use crate::os::interrupt;
+use crate::scenario::Scenario;
 use crate::search::question::{Answer, Sought};
 use crate::search::runner::{Answered, TrialRunner};
 use crate::subject::Subject;
 use crate::text::count;
 use crate::trial::{Case, Plan, Settings, Trial};
 use std::collections::HashMap;
+use std::sync::Arc;
 
 /// After this many unknowns in a row, a build is stepped over.
 const MAX_UNKNOWNS: u64 = 5;
@@ -24,14 +28,12 @@ const MAX_SIGNATURES: usize = 5;
 
 pub struct BuildTrials<'a> {
     request: &'a Request<'a>,
+    /// As it runs on each build.
+    scenario: Scenario,
     history: &'a History,
     pub journal: Journal,
     plans: HashMap<String, Plan>,
     pub runner: TrialRunner<'a>,
-}
-
-fn key(build: &Build) -> String {
-    format!("{} {}", build.python, build.subject)
 }
 
 fn is_target_s_own(signature: &Signature) -> bool {
@@ -51,14 +53,21 @@ fn why_unknown(trial: &Trial) -> String {
     }
 }
 
+/// `failure` is how the last such launch ended.
+fn unused(failure: Option<&Signature>) -> Error {
+    let ending = failure.map(|signature| format!(" before it failed ({signature})")).unwrap_or_default();
+    let help = "it comes through PYTHONPATH, which `-I`, `-E` or a copy of the package in the project passes by";
+    Error::unable(format!("the program read no file of this release{ending}")).help(help.to_owned())
+}
+
 impl<'a> BuildTrials<'a> {
-    pub fn new(request: &'a Request<'a>, history: &'a History, journal: Journal) -> Self {
+    pub fn new(request: &'a Request<'a>, scenario: Scenario, history: &'a History, journal: Journal) -> Self {
         let runner = TrialRunner::new(request.matching.map_or(Sought::AnyFailure, Sought::Matching), request.note);
-        Self { request, history, journal, plans: HashMap::new(), runner }
+        Self { request, scenario, history, journal, plans: HashMap::new(), runner }
     }
 
     pub fn record(&self, build: &Build) -> Record {
-        self.journal.record(&key(build))
+        self.journal.record(&build.key())
     }
 
     pub fn tallies(&self) -> Vec<Tally> {
@@ -70,14 +79,20 @@ impl<'a> BuildTrials<'a> {
     pub fn try_once(&mut self, build: &Build) -> Result<std::result::Result<(), Error>> {
         interrupt::check()?;
         let mut record = self.record(build);
-        let tried = match self.plan(build) {
-            Ok(plan) => self.launch(&plan, &mut record)?,
+        // One launch that uses a release shows that the others get it too.
+        let unconfirmed = build.package.as_ref().filter(|_| record.failed.of == 0);
+        let prepared = self.plan(build).and_then(|plan| {
+            let watch = unconfirmed.map(|package| PackageWatch::start(&plan, package)).transpose()?;
+            Ok((plan, watch.flatten()))
+        });
+        let tried = match prepared {
+            Ok((plan, watch)) => self.launch(&plan, watch, &mut record)?,
             Err(error) if error.cause == Cause::Interrupted => return Err(error),
             Err(lack) => Err(lack),
         };
         record.stepped_over = tried.as_ref().err().map(Error::with_remedy);
         self.announce(build, &record);
-        self.journal.store(&key(build), record).map(|()| tried)
+        self.journal.store(&build.key(), record).map(|()| tried)
     }
 
     /// A target of this build that has run no step.
@@ -87,24 +102,38 @@ impl<'a> BuildTrials<'a> {
     }
 
     fn plan(&mut self, build: &Build) -> Result<Plan> {
-        if let Some(plan) = self.plans.get(&key(build)) {
+        if let Some(plan) = self.plans.get(&build.key()) {
             return Ok(plan.clone());
         }
-        let Request { scenario, supplier, .. } = self.request;
+        let supplier = self.request.supplier;
         let (python, subject) = (build.python.resolve(supplier)?, Subject::resolve(&build.subject, supplier)?);
-        let plan = Case { scenario: scenario.clone(), python, subject }.prepare(supplier)??;
-        self.plans.insert(key(build), plan.clone());
+        let plan =
+            Case { scenario: Arc::new(with_package(&self.scenario, build)), python, subject }.prepare(supplier)??;
+        self.plans.insert(build.key(), plan.clone());
         Ok(plan)
     }
 
     /// Launches until there is a yes or a no. The inner error is why there was neither.
-    fn launch(&mut self, plan: &Plan, record: &mut Record) -> Result<std::result::Result<(), Error>> {
+    fn launch(
+        &mut self,
+        plan: &Plan,
+        mut watch: Option<PackageWatch>,
+        record: &mut Record,
+    ) -> Result<std::result::Result<(), Error>> {
         let most = record.unknown + if record.failed.of == 0 { MAX_UNKNOWNS } else { MAX_UNKNOWNS_AFTER_AN_ANSWER };
         loop {
             let seed = self.request.settings.seed.wrapping_add(self.journal.launches() + record.unknown);
             let settings = Settings { seed, thorough: record.bundle.is_none(), ..self.request.settings };
             let Answered { trial, answer, .. } = self.runner.run(plan, settings)?;
             let signature = trial.failure.as_ref().map(|failure| &failure.signature);
+            if watch.as_mut().is_some_and(|watch| !watch.has_seen_use()) {
+                record.unknown += 1;
+                add_new(&mut record.other_failures, signature.filter(|one| one.outcome.is_failure()));
+                if record.unknown >= most {
+                    return Ok(Err(unused(signature)));
+                }
+                continue;
+            }
             if answer == Answer::Unknown || signature.is_some_and(|signature| self.is_another_matter(signature)) {
                 record.unknown += 1;
                 add_new(&mut record.other_failures, signature.filter(|one| one.outcome.is_failure()));

@@ -8,6 +8,8 @@ tests! {
     a_search_goes_on_where_it_stopped [],
     a_scan_finds_what_the_ends_hide [],
     another_failure_is_never_taken_for_a_pass [],
+    a_command_runs_on_each_build_or_is_refused [],
+    a_package_s_releases_are_searched [Need::Linux, Need::Downloads, Need::Program("uv")],
     a_bad_request_is_refused_with_the_cause [],
     git_finds_the_first_bad_commit_past_those_that_do_not_build [Need::Program("git")],
     our_own_errors_never_read_as_bad_to_git [],
@@ -107,6 +109,62 @@ fn another_failure_is_never_taken_for_a_pass() {
     let hidden = &report["builds"][1];
     assert_eq!(hidden["failed"]["of"], 0);
     assert_eq!(hidden["other_failures"][0]["message"], "the target was killed by SIGABRT");
+}
+
+fn a_command_runs_on_each_build_or_is_refused() {
+    let sandbox = with_builds(&["1", "2", "3-bad"]);
+    sandbox.write("job.py", format!("assert not {FLAWED}"));
+    let search = |command: &[&str]| {
+        sandbox
+            .run(&[&["bisect", "--json", "--from", "./1", "--via", "./2", "--to", "./3-bad", "--"], command].concat())
+    };
+    for command in [&["python", "job.py"][..], &["sh", "-c", "\"$0\" job.py", "{python}"]] {
+        assert_eq!(boundaries(&search(command).exits(0).json()), ["./2 ./3-bad broke target"]);
+    }
+    search(&["sh", "-c", "python3 job.py"]).exits(2).says("would not run on the interpreter of each build");
+}
+
+/// Writes a package index in the current folder. Version 1.1 is yanked, and from 1.2.post1 the package is flawed.
+const MAKE_INDEX: &str = r#"
+import os, zipfile
+os.makedirs("index/shaky")
+links = ""
+for number, version in enumerate(["1.0", "1.1", "1.2", "1.2.post1", "1.3"]):
+    name, info = f"shaky-{version}-py3-none-any.whl", f"shaky-{version}.dist-info"
+    files = {
+        "shaky.py": f"FLAWED = {number >= 3}",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: shaky\nVersion: {version}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+    with zipfile.ZipFile(f"index/shaky/{name}", "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
+    links += f'<a href="{name}" {"data-yanked=broken" * (version == "1.1")}>{name}</a>'
+open("index/shaky/index.html", "w").write(f"<!DOCTYPE html>{links}")
+"#;
+
+fn a_package_s_releases_are_searched() {
+    let sandbox = Sandbox::new();
+    Ran::of(&mut sandbox.command(python(), &["-c", MAKE_INDEX])).exits(0);
+    let index = format!("file://{}", sandbox.path("index").display());
+    let search = |from: &str, arguments: &[&str]| {
+        let mut command = sandbox.command(LATCHRIG, &["bisect", "--json", "--install", "--from", from]);
+        // The usual index stays, since pip itself comes from there.
+        command.env("PIP_INDEX_URL", &index).env("UV_INDEX", &index).env("LATCHRIG_CACHE", sandbox.path("cache"));
+        Ran::of(command.args(["--to", "shaky==1.3", "--", python()]).args(arguments))
+    };
+    sandbox.write("job.py", "import random, shaky\nassert not (shaky.FLAWED and random.random() < 0.9)");
+    let report = search("shaky==1", &["job.py"]).exits(0).json();
+    assert_eq!(boundaries(&report), ["1.2 1.2.post1 broke package"]);
+    let names: Vec<_> = report["builds"].as_array().unwrap().iter().map(|build| build["name"].clone()).collect();
+    assert_eq!(names, ["1.0", "1.2", "1.2.post1", "1.3"]);
+
+    search("shaky==1.1", &["job.py"]).exits(3).says("has yanked it");
+    search("other==1.0", &["job.py"]).exits(2).says("not releases of one package");
+    search("shaky==1.0", &["-I", "job.py"]).exits(3).says("read no file of this release").says("ModuleNotFoundError");
+    sandbox.write("shaky.py", "FLAWED = False");
+    search("shaky==1.0", &["job.py"]).exits(3).says("read no file of this release");
 }
 
 fn a_bad_request_is_refused_with_the_cause() {
