@@ -219,7 +219,7 @@ pub fn unless_unwritten(unwritten: &[Error], exit: impl FnOnce() -> Exit, output
 }
 
 /// A failure that took an hour to catch must not be lost to a mistyped `--out`. The folder is made only when needed.
-fn check_writable(out: &Path) -> Result<()> {
+pub fn check_writable(out: &Path) -> Result<()> {
     let existing = out.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("."));
     let probe = tempfile::tempfile_in(existing).map_err(|error| error.kind()).on("write bundles in", out);
     probe.map(drop).map_err(|error| Error::input(error.message).help("choose another folder with `--out`".to_owned()))

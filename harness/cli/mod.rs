@@ -8,6 +8,7 @@ mod doctor;
 mod dump;
 mod dump_text;
 mod explain;
+mod explore;
 mod list;
 mod minimize;
 mod output;
@@ -55,6 +56,8 @@ enum Command {
     Minimize(minimize::Args),
     /// Find the build at which a failure begins or ends, even a flaky one
     Bisect(bisect::Args),
+    /// Generate scenarios, to find faults that no written one shows; exits 1 if it finds a failure
+    Explore(explore::Args),
     /// Print the Python stack of every thread of a process, core file or snapshot
     Dump(dump::Args),
     /// Say whether a running process is stuck, and who waits for whom
@@ -94,6 +97,7 @@ impl Command {
             Self::Stress(args) => stress::execute(&args, output),
             Self::Minimize(args) => minimize::execute(&args, output),
             Self::Bisect(args) => bisect::execute(&args, output),
+            Self::Explore(args) => explore::execute(&args, output),
             Self::Replay(args) => replay::execute(&args, output),
             Self::Explain(args) => explain::explain(&args, output),
             Self::Diff(args) => explain::diff(&args, output),

@@ -15,6 +15,16 @@ impl Expectations {
         deciding().filter(|entry| last.is_some_and(|last| last.has_scope_of(entry))).collect()
     }
 
+    /// Whether any entry is about a scenario of this name.
+    pub fn mentions(&self, scenario: &str) -> bool {
+        self.entries.iter().any(|entry| entry.scenario == scenario)
+    }
+
+    /// Whether this is a known failure of the case.
+    pub fn expects(&self, case: &CaseResult, signature: &Signature) -> bool {
+        self.applying(case).iter().any(|entry| entry.describes(signature))
+    }
+
     /// Fills in the case's verdict from its failures. `own` is what the scenario itself expects.
     pub fn judge(&self, case: &mut CaseResult, own: Option<&Expect>) {
         let is_asked_for = |finding: &Finding| own.is_some_and(|own| own.is_met_by(&finding.failure.signature));

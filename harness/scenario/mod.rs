@@ -13,5 +13,5 @@ mod step_syntax;
 mod tests;
 mod validation;
 
-pub use definition::{Expect, Scenario};
+pub use definition::{Expect, Racy, Scenario};
 pub use file::ScenarioFile;

@@ -33,6 +33,21 @@ pub struct Exchange {
     pub reported: Vec<Stack>,
 }
 
+/// A target at a checkpoint, before the subject attaches.
+#[derive(Debug)]
+pub struct Survey {
+    /// Of its main process, as is the truth.
+    pub view: Option<View>,
+    pub truth: Truth,
+    pub processes: usize,
+}
+
+impl Survey {
+    pub(super) fn of(launch: &Launch) -> Self {
+        Self { view: launch.view(0, ""), truth: launch.peers[0].truth.clone(), processes: launch.peers.len() }
+    }
+}
+
 impl Evidence {
     pub(super) fn note_good_attach(&mut self, plan: &Plan, launch: &Launch, is_first_checkpoint: bool) {
         let is_script_starting = is_first_checkpoint && plan.case.scenario.is_script();

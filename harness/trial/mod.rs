@@ -27,7 +27,7 @@ mod secrets;
 mod window;
 
 pub use case::{Case, Plan, confinement_of};
-pub use evidence::{Evidence, Exchange};
+pub use evidence::{Evidence, Exchange, Survey};
 pub use held::Held;
 
 use crate::chaos::{self, Chaos};
@@ -46,6 +46,8 @@ pub struct Settings {
     pub timeout: Option<Duration>,
     /// Overrides the scenario's.
     pub attaches: Option<u32>,
+    /// Whether to survey the target at each checkpoint, even if nothing fails.
+    pub surveys: bool,
     /// Whether to take the evidence that only a bundle has a use for, such as native stacks.
     pub thorough: bool,
     /// Whether a launch that fails is kept alive.
@@ -63,6 +65,8 @@ pub struct Trial {
     pub attaches: u64,
     /// Only of a failure.
     pub evidence: Evidence,
+    /// Of the latest checkpoint, if the settings ask for it.
+    pub survey: Option<Survey>,
     pub duration: Duration,
     pub held: Option<Held>,
     pub chaos: Option<chaos::Applied>,

@@ -7,7 +7,7 @@ use super::follower::{Follower, Opportunity};
 use super::launch::Launch;
 use super::rigged::RiggedFollower;
 use super::window::{Observer, await_parked_threads};
-use super::{Flow, Plan, Settings, Stop, Trial, secrets};
+use super::{Flow, Plan, Settings, Stop, Survey, Trial, secrets};
 use crate::chaos::ActiveChaos;
 use crate::error::{Cause, Result};
 use crate::judge::Impact;
@@ -192,6 +192,7 @@ impl<'a> Recorder<'a> {
             let time = timing.at_checkpoints.get(self.timing.at_checkpoints.len()).copied().unwrap_or_default();
             return self.wait_as_control(lengthened(time));
         }
+        self.trial.survey = self.launch.settings.surveys.then(|| Survey::of(&self.launch));
         if mode == Mode::KeepAttached || self.sampler.is_some() {
             self.sample(follower, mode, attaches, is_final)?;
         } else {

@@ -6,5 +6,5 @@
 mod definition;
 mod kinds;
 
-pub use definition::{Effect, Need, Placement, Step};
+pub use definition::{Effect, Launch, Need, Placement, Step};
 pub use kinds::{KINDS, Kind, Otherwise, Parameter, Type};

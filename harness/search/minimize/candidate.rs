@@ -34,6 +34,11 @@ pub struct Size {
 }
 
 impl Candidate {
+    /// For a scenario that has no files of its own.
+    pub fn of_scenario(scenario: Scenario) -> Self {
+        Self { scenario, project: Project::default(), chaos: None }
+    }
+
     pub fn is_text(contents: &[u8]) -> bool {
         !contents.contains(&0)
     }

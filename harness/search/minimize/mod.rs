@@ -20,6 +20,9 @@ mod tests;
 mod trials;
 
 pub use report::{Ending, Report};
+// `explore` reduces the failures that it finds with the same search.
+pub(super) use search::{Care, Oracle, Search, prune};
+pub(super) use {candidate::Candidate, source::Statement, test_runner::Collected, trials::OUT_OF_TIME};
 
 use crate::bundle::Bundle;
 use crate::error::{Cause, Context, Error, NOT_INSTALLED, Result};
@@ -33,14 +36,12 @@ use crate::stats::Rate;
 use crate::text::{count, shell_line};
 use crate::trial::Case;
 use crate::values::{Format, Period};
-use candidate::Candidate;
 use report::{Descent, Measured};
-use search::{Oracle, Search};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use store::Store;
-use trials::{CandidateTrials, Mode, OUT_OF_TIME};
+use trials::{CandidateTrials, Mode};
 
 const NOT_REPRODUCED: &str = "not-reproduced";
 const FAILS_DIFFERENTLY: &str = "fails-differently";

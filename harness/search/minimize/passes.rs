@@ -93,7 +93,7 @@ impl Search<'_> {
         self.prune_list("files", files.clone(), with).map(drop)
     }
 
-    fn lower_numbers(&mut self) -> Result<()> {
+    pub fn lower_numbers(&mut self) -> Result<()> {
         for (index, mut step) in self.best.scenario.steps().to_vec().into_iter().enumerate() {
             let kind = step.kind().name;
             for (position, (name, size)) in step.sizes_mut().into_iter().enumerate() {

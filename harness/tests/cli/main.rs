@@ -11,6 +11,7 @@ mod crashes;
 mod debuggers;
 mod diagnose;
 mod expectations;
+mod explore;
 mod gate;
 mod hangs;
 mod inputs;
@@ -44,6 +45,7 @@ fn main() -> std::process::ExitCode {
         debuggers::TESTS,
         diagnose::TESTS,
         expectations::TESTS,
+        explore::TESTS,
         gate::TESTS,
         hangs::TESTS,
         inputs::TESTS,
