@@ -6,6 +6,7 @@ use crate::support::{LATCHRIG, Ran, Sandbox, python, tests};
 tests! {
     a_long_tmpdir_or_one_with_a_space_fails_no_scenario [],
     a_noexec_tmpdir_fails_no_scenario [Need::Mounts],
+    more_workers_than_descriptors_are_no_failure [],
     a_libpython_named_from_the_executable_s_folder_works_from_a_memfd
         [Need::Linux, Need::Program("cc"), Need::Downloads, CONDA],
 }
@@ -29,6 +30,18 @@ fn a_noexec_tmpdir_fails_no_scenario() {
     let script = "mount -t tmpfs -o noexec none \"$TMPDIR\"; \"$0\" run s.yaml --python \"$1\"";
     let arguments = ["--map-root-user", "--mount", "sh", "-ec", script, LATCHRIG, python()];
     Ran::of(&mut sandbox.write("s.yaml", DEMANDING).command("unshare", &arguments)).exits(0).says("1 passed");
+}
+
+/// macOS allows 256 by default.
+fn more_workers_than_descriptors_are_no_failure() {
+    let workers = "import os\n\
+                   gate, opener = os.pipe()\n\
+                   for _ in range(120):\n    \
+                       if not os.fork(): os.close(opener); os.read(gate, 1); os._exit(0)\n\
+                   os.close(opener)\n\
+                   for _ in range(120): os.wait()";
+    let script = "ulimit -n 64; exec \"$0\" stress --launches 2 -- \"$1\" -c \"$2\"";
+    Ran::of(&mut Sandbox::new().command("sh", &["-ec", script, LATCHRIG, python(), workers])).exits(0);
 }
 
 /// As uv's builds were linked until May 2025.
