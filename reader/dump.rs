@@ -56,7 +56,7 @@ pub struct Thread {
     pub interpreter: i64,
     /// Whether it holds its interpreter's GIL.
     pub gil: bool,
-    /// Whether it was on a core, or waiting for one. Cores and snapshots do not keep this.
+    /// Whether it was on a core, or waiting for one. A core file does not keep this.
     #[serde(skip_serializing_if = "is_false")]
     pub running: bool,
     /// Leaf first.

@@ -53,13 +53,18 @@ impl Reader {
 
     /// The stack of every thread, with names and ids.
     pub fn dump(&mut self) -> Result<Dump> {
-        if !self.sampler.pause {
-            return self.dump_without_pausing(self.sampler.runtimes.target.is_still());
+        let is_still = self.target().is_still();
+        if !self.sampler.pause && !is_still {
+            return self.dump_without_pausing(false);
         }
-        self.start_afresh();
-        let is_whole = |reader: &Self, dump: &Dump| dump.warnings.len() == reader.sampler.runtimes.warnings.len();
         let runnable = self.runnable_threads();
-        let mut dump = while_paused(self, is_whole, Self::dump_still)?;
+        let mut dump = if self.sampler.pause {
+            self.start_afresh();
+            let is_whole = |reader: &Self, dump: &Dump| dump.warnings.len() == reader.sampler.runtimes.warnings.len();
+            while_paused(self, is_whole, Self::dump_still)?
+        } else {
+            self.dump_without_pausing(true)?
+        };
         for thread in &mut dump.threads {
             thread.running = thread.tid.is_some_and(|tid| runnable.contains(&tid));
         }
@@ -68,7 +73,7 @@ impl Reader {
 
     /// The threads that are on a core or wait for one. A pause hides that, so it is asked before.
     pub(crate) fn runnable_threads(&self) -> FxHashSet<u32> {
-        self.target().as_process().into_iter().flat_map(Process::runnable_threads).collect()
+        self.target().runnable_threads().into_iter().collect()
     }
 
     /// `still` says whether the target is known to stand still, as it does while the caller has paused it.

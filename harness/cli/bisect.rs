@@ -82,6 +82,8 @@ pub struct Args {
     /// Where the search keeps its journal, result and bundles
     #[arg(long, value_name = "DIR", default_value = "latchrig-out")]
     out: PathBuf,
+    #[command(flatten)]
+    crash_watch: super::CrashWatch,
     /// Your own command, in place of a scenario. {python}, or a first word such as `python`, is each build's interpreter
     #[arg(last = true, conflicts_with = "scenario")]
     command: Vec<String>,
@@ -103,6 +105,7 @@ fn one_scenario(argument: &OsString) -> Result<Scenario> {
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     interrupt::install();
+    args.crash_watch.apply();
     let Args { from, to, via, vary, scan, confidence, rarest, .. } = args;
 
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());

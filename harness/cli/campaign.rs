@@ -56,6 +56,8 @@ pub struct Common {
     #[arg(long)]
     git_bisect: bool,
     #[command(flatten)]
+    crash_watch: super::CrashWatch,
+    #[command(flatten)]
     pub files: Files,
 }
 
@@ -104,6 +106,7 @@ impl Common {
         output: Output,
     ) -> Result<Finished> {
         interrupt::install();
+        self.crash_watch.apply();
         let to_update = self.expectations.as_deref().filter(|_| self.update_expectations);
         let expectations = match &self.expectations {
             Some(path) if self.update_expectations => Expectations::read_or_start(path)?,

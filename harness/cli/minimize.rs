@@ -42,11 +42,14 @@ pub struct Args {
     /// Run reduced programs without confinement, in a copy of their folder; they can then change any of your files
     #[arg(long)]
     unconfined: bool,
+    #[command(flatten)]
+    crash_watch: super::CrashWatch,
 }
 
 impl Args {
     fn run(&self, command: Option<&[String]>, output: Output) -> Result<Report> {
         interrupt::install();
+        self.crash_watch.apply();
         minimize::run(&Request {
             bundle: &self.bundle,
             out: self.out.as_deref(),
@@ -87,6 +90,7 @@ pub fn after_stress(
         jobs,
         install,
         unconfined: false,
+        crash_watch: super::CrashWatch::default(),
     };
     let report = args.run(Some(command).filter(|words| !words.is_empty()), output)?;
     Ok((serde_json::to_value(&report).doing("write JSON")?, report.render()))

@@ -35,11 +35,24 @@ struct Cli {
     /// Print one JSON document on standard output; progress goes to standard error
     #[arg(long, global = true, help_heading = "Output")]
     json: bool,
-    /// Do not trace targets to catch the stack of a crash. Set-user-ID programs such as sudo need this
-    #[arg(long, global = true, help_heading = "Crashes")]
-    no_crash_watch: bool,
     #[command(subcommand)]
     command: Command,
+}
+
+// An option of the commands that launch the user's program. A doc comment here would become their description.
+#[derive(Default, clap::Args)]
+struct CrashWatch {
+    /// Do not trace targets to catch the stack of a crash. Set-user-ID programs such as sudo need this
+    #[arg(long)]
+    no_crash_watch: bool,
+}
+
+impl CrashWatch {
+    fn apply(&self) {
+        if self.no_crash_watch {
+            crate::os::disable_crash_watch();
+        }
+    }
 }
 
 // Only the options of the command that is given are built.
@@ -151,9 +164,6 @@ pub fn main() -> ExitCode {
         }
         Err(help) => help.exit(),
     };
-    if cli.no_crash_watch {
-        crate::os::disable_crash_watch();
-    }
     let output = Output { json: cli.json };
     conclude(cli.command.execute(output), output).status(for_git_bisect)
 }

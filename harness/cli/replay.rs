@@ -36,6 +36,8 @@ pub struct Args {
     /// Write a new bundle of the failure here
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    crash_watch: super::CrashWatch,
 }
 
 #[derive(Serialize)]
@@ -51,6 +53,7 @@ struct Answer {
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     interrupt::install();
+    args.crash_watch.apply();
     let (mut bundle, supplier) = (Bundle::open(&args.bundle)?, supplier(args.install, output));
     bundle.scenario.expect = None;
     let case = bundle.case(args.python.as_ref(), args.subject.as_deref(), &supplier)?;

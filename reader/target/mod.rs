@@ -131,6 +131,11 @@ pub trait Target: Send + Sync {
         None
     }
 
+    /// The threads that are on a core or wait for one, if that is known.
+    fn runnable_threads(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
     /// Where to look for the file that the target knows by this path. What is found there may be another file.
     fn locate(&self, path: &Path) -> Vec<PathBuf> {
         vec![path.to_owned()]

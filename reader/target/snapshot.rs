@@ -18,6 +18,8 @@ struct Header {
     pid: u32,
     regions: Vec<Region>,
     threads: Vec<OsThread>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    runnable: Vec<u32>,
     spans: Vec<Span>,
 }
 
@@ -27,6 +29,7 @@ pub struct Snapshot {
     pid: u32,
     regions: Vec<Region>,
     threads: Vec<OsThread>,
+    runnable: Vec<u32>,
     /// Runs of bytes by their address. They neither overlap nor touch.
     runs: BTreeMap<u64, Vec<u8>>,
 }
@@ -50,11 +53,12 @@ impl Snapshot {
         if format != FORMAT {
             return Err(format!("the snapshot has format {format}, and this release reads format {FORMAT}"));
         }
-        let Header { pid, regions, threads, spans, .. } = serde_json::from_slice(&bytes[..end]).map_err(damaged)?;
+        let Header { pid, regions, threads, runnable, spans, .. } =
+            serde_json::from_slice(&bytes[..end]).map_err(damaged)?;
         if !spans.is_sorted_by(|one, next| one.end() <= next.address) {
             return Err("the snapshot's header is damaged: its spans are out of order".into());
         }
-        let mut snapshot = Self { pid, regions: tidy(regions), threads, runs: BTreeMap::new() };
+        let mut snapshot = Self { pid, regions: tidy(regions), threads, runnable, runs: BTreeMap::new() };
         let mut rest = &bytes[end + 1..];
         for span in spans {
             let (run, tail) = rest.split_at_checked(span.len as usize).ok_or("the snapshot is cut short")?;
@@ -66,8 +70,15 @@ impl Snapshot {
 
     /// The contents of a snapshot file.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let (regions, threads) = (self.regions.clone(), self.threads.clone());
-        let header = Header { format: FORMAT, pid: self.pid, regions, threads, spans: self.spans().collect() };
+        let Self { pid, regions, threads, runnable, .. } = self;
+        let header = Header {
+            format: FORMAT,
+            pid: *pid,
+            regions: regions.clone(),
+            threads: threads.clone(),
+            runnable: runnable.clone(),
+            spans: self.spans().collect(),
+        };
         let mut bytes = MAGIC.to_vec();
         bytes.extend(serde_json::to_vec(&header).expect("the header holds only numbers and strings"));
         bytes.push(b'\n');
@@ -130,6 +141,10 @@ impl Target for Snapshot {
     fn threads(&self) -> Result<Vec<OsThread>> {
         Ok(self.threads.clone())
     }
+
+    fn runnable_threads(&self) -> Vec<u32> {
+        self.runnable.clone()
+    }
 }
 
 /// Passes reads on to another [`Target`], and keeps what they returned.
@@ -176,6 +191,12 @@ impl Target for Recorder {
 
     fn threads(&self) -> Result<Vec<OsThread>> {
         self.inner.threads().inspect(|threads| self.seen().threads.clone_from(threads))
+    }
+
+    fn runnable_threads(&self) -> Vec<u32> {
+        let runnable = self.inner.runnable_threads();
+        self.seen().runnable.clone_from(&runnable);
+        runnable
     }
 
     fn is_still(&self) -> bool {

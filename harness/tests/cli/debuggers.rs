@@ -1,6 +1,7 @@
 //! The real debugpy, through our DAP client.
 
 use crate::commands::{bundle, contents, repro};
+use crate::support::needs::CONDA;
 use crate::support::needs::Need::{self, Downloads, Linux};
 use crate::support::{Sandbox, tests};
 
@@ -8,7 +9,8 @@ tests! {
     an_ignored_child_is_named [Downloads, Linux],
     a_pool_finishes_only_if_its_children_are_handled [Downloads, Linux],
     stacks_are_judged_in_every_session [Downloads, Linux],
-    debugpy_attaches_by_pid [Downloads, Linux, Need::Program("gdb")],
+    debugpy_attaches_by_pid [Downloads, Linux, Need::GdbThatCalls],
+    from_3_14_debugpy_attaches_without_gdb [Downloads, Linux, CONDA],
     a_debugger_needs_something_to_launch [],
 }
 
@@ -57,6 +59,12 @@ fn debugpy_attaches_by_pid() {
     sandbox.write("s.yaml", "name: s\nattaches: 2\nsteps: [threads: {depth: 3}]");
     let case = sandbox.run_on_python(&["run", "--install", "--subject", "debugpy", "s.yaml"]).exits(0).case();
     assert_eq!((&case["outcome"], &case["attaches"]), (&"pass".into(), &2.into()));
+}
+
+fn from_3_14_debugpy_attaches_without_gdb() {
+    let arguments =
+        ["run", "plain", "--attaches", "1", "--install", "--subject", "debugpy", "--python", "conda:3.14.7"];
+    Sandbox::new().run(&arguments).exits(0).says("1 passed");
 }
 
 fn a_debugger_needs_something_to_launch() {

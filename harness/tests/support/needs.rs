@@ -12,6 +12,8 @@ pub enum Need {
     Mounts,
     /// It runs the `repro.py` of a reduced program.
     Landlock,
+    /// It has gdb call a function in a process. gdb 13 cannot on a processor with AMX, and leaves the registers wrong.
+    GdbThatCalls,
 }
 
 pub const CONDA: Need = Need::Program("micromamba");
@@ -34,6 +36,13 @@ impl Need {
                 Self::Linux
                     .lack()
                     .or_else(|| duct::cmd!("python3", "-c", ask).run().err().map(|_| "needs Landlock".into()))
+            }
+            Self::GdbThatCalls => {
+                let commands = ["set breakpoint pending on", "break exit", "run", "call (int) getpid()"];
+                let arguments = commands.into_iter().flat_map(|command| ["-ex", command]);
+                let probe = duct::cmd("gdb", ["-nx", "-batch", "true"].into_iter().chain(arguments));
+                let has_failed = probe.stdout_null().stderr_null().run().is_err();
+                has_failed.then(|| "needs a gdb that can call a function on this processor".into())
             }
             Self::Tracing => {
                 let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or("0".into());

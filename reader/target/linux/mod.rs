@@ -61,12 +61,6 @@ impl Process {
         self.procfs.tracer(self.pid())
     }
 
-    /// The threads that are on a core, or wait for one.
-    pub(crate) fn runnable_threads(&self) -> Vec<u32> {
-        let is_runnable = |&tid: &u32| self.procfs.stat(tid).is_some_and(|stat| stat.is_runnable());
-        self.procfs.tids().into_iter().filter(is_runnable).collect()
-    }
-
     fn space(&self) -> RwLockReadGuard<'_, Space> {
         self.space.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -185,6 +179,11 @@ impl Target for Process {
     fn thread_name(&self, tid: u32) -> Option<String> {
         let name = std::fs::read(format!("/proc/{}/task/{tid}/comm", self.pid())).ok()?;
         Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+    }
+
+    fn runnable_threads(&self) -> Vec<u32> {
+        let is_runnable = |&tid: &u32| self.procfs.stat(tid).is_some_and(|stat| stat.is_runnable());
+        self.procfs.tids().into_iter().filter(is_runnable).collect()
     }
 
     /// The process may have a root or mounts of its own, and `/proc` still has its executable once that is deleted.

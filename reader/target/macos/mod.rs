@@ -43,11 +43,6 @@ impl Process {
         libproc::summary(self.pid).filter(|summary| summary.pbsi_flags & TRACED != 0).map(|summary| summary.pbsi_ppid)
     }
 
-    /// Which threads are on a core is not asked of macOS.
-    pub(crate) fn runnable_threads(&self) -> Vec<u32> {
-        Vec::new()
-    }
-
     fn task(&self) -> Arc<Task> {
         self.task.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
