@@ -13,6 +13,8 @@ use std::path::{Path, PathBuf};
 
 /// Signals 32 and 33. The C library installs its own handlers for them when the first thread starts.
 const C_LIBRARY_SIGNALS: u64 = 0b11 << 31;
+/// SIGCONT, which the harness itself sends after it has stopped a target.
+const JOB_CONTROL: u64 = 1 << (nix::libc::SIGCONT - 1);
 const CREDENTIALS: &[&str] = &[
     "Uid",
     "Gid",
@@ -47,7 +49,7 @@ pub fn aspects(tid: u32, threads: &[Thread]) -> BTreeMap<Aspect, String> {
         format!(
             "blocking {:#x}, with {:#x} pending",
             thread.blocked,
-            (thread.pending | shared_pending) & thread.blocked
+            (thread.pending | shared_pending) & thread.blocked & !JOB_CONTROL
         )
     };
     let folders = folder.link("cwd") + &folder.link("root") + &fields(&["Umask"]).unwrap_or_default();

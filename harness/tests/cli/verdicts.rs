@@ -15,6 +15,8 @@ tests! {
     an_unreadable_answer_is_wrong [],
     each_worker_is_attached_to [Linux],
     a_thread_of_the_scenario_s_own_is_judged_too [],
+    a_thread_that_a_fork_from_c_left_behind_needs_no_id [],
+    a_sigcont_of_the_harness_that_stays_pending_is_no_harm [],
     a_refusal_is_an_error_with_a_steady_signature [],
     endless_output_is_an_error [],
     a_signal_is_a_crash [],
@@ -102,6 +104,22 @@ fn a_thread_of_the_scenario_s_own_is_judged_too() {
     check(scenario, "honest", "pass", "");
     check(scenario, "wrong-line", "wrong", "wrong line");
     check(scenario, "drops-thread", "wrong", "a thread is missing");
+}
+
+fn our_reader_passes(steps: &str) {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.yaml", format!("name: s\nattaches: 1\nsteps:\n{steps}"));
+    assert_eq!(sandbox.run_on_python(&["run", "s.yaml"]).exits(0).case()["outcome"], "pass");
+}
+
+fn a_thread_that_a_fork_from_c_left_behind_needs_no_id() {
+    our_reader_passes(
+        "- threads\n- exec: import ctypes; ctypes.PyDLL(None).fork() or rig.park()\n- exec: rig.await_workers(1)",
+    );
+}
+
+fn a_sigcont_of_the_harness_that_stays_pending_is_no_harm() {
+    our_reader_passes("- exec: import signal as s; s.pthread_sigmask(s.SIG_BLOCK, {s.SIGCONT})\n- attach_stopped");
 }
 
 fn a_refusal_is_an_error_with_a_steady_signature() {
