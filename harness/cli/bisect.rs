@@ -2,6 +2,7 @@
 
 use super::selection::supplier;
 use super::{Exit, Output};
+use crate::bundle::Bundle;
 use crate::chaos::Chaos;
 use crate::error::{Context, Error, Result};
 use crate::interpreter::{Requirement, Spec};
@@ -22,7 +23,7 @@ use std::time::Duration;
   latchrig bisect --from conda:3.11 --to conda:3.13 -- python job.py
   latchrig bisect --from numpy==2.0.0 --to numpy==2.3.0 --install -- pytest -q")]
 pub struct Args {
-    /// A built-in name or a file
+    /// A built-in name, a file or a bundle
     #[arg(required_unless_present = "command")]
     scenario: Option<OsString>,
     /// The older end: an interpreter, a tool's release such as py-spy@0.4.0, or a package's such as numpy==2.0.0
@@ -109,7 +110,8 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let Args { from, to, via, vary, scan, confidence, rarest, .. } = args;
 
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    let chaos = if args.chaos { Chaos::FromSeed } else { Chaos::Off };
+    let bundle = args.scenario.as_ref().and_then(|path| Bundle::open(path.as_ref()).ok());
+    let chaos = if args.chaos { Chaos::FromSeed } else { bundle.and_then(|bundle| bundle.index.chaos).into() };
     let settings = Settings { seed, timeout: args.timeout, attaches: args.attaches, chaos, ..Settings::default() };
     let mut scenario = match &args.scenario {
         Some(argument) => one_scenario(argument)?,

@@ -121,6 +121,9 @@ fn a_command_runs_on_each_build_or_is_refused() {
     for command in [&["python", "job.py"][..], &["sh", "-c", "\"$0\" job.py", "{python}"]] {
         assert_eq!(boundaries(&search(command).exits(0).json()), ["./2 ./3-bad broke target"]);
     }
+    let case = sandbox.run(&["stress", "--until-fail", "--json", "--", "./3-bad/bin/python", "job.py"]).exits(1).case();
+    let report = bisect(&sandbox, case["bundle"].as_str().unwrap(), &["./1", "./2", "./3-bad"], &[]).exits(0).json();
+    assert_eq!(boundaries(&report), ["./2 ./3-bad broke target"]);
     search(&["sh", "-c", "python3 job.py"]).exits(2).says("would not run on the interpreter of each build");
 }
 
