@@ -3,6 +3,9 @@
 //! It is fair: a name may be qualified, a path may be cut at a folder, and a field that the format lacks is not compared.
 
 use crate::model::{Fields, Frame, Possible, Stack, TrueThread, Truth};
+use regex::Regex;
+use std::borrow::Cow;
+use std::sync::LazyLock;
 
 /// Compares the fields that one format has.
 #[derive(Clone, Copy)]
@@ -27,9 +30,17 @@ pub fn may_belong_to(stack: &Stack, thread: &TrueThread) -> bool {
     stack.tid.is_none() || thread.tids.is_empty() || has_id_of(stack, thread)
 }
 
+/// The truth has `\udce9` for a byte that is not UTF-8. A tool may print the byte itself, which we read as U+FFFD.
+fn spelt_like<'a>(truth: &'a str, shown: &str) -> Cow<'a, str> {
+    static ESCAPED_BYTE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\udc[0-9a-f]{2}").expect("the pattern is fixed"));
+    if shown.contains(char::REPLACEMENT_CHARACTER) { ESCAPED_BYTE.replace_all(truth, "\u{fffd}") } else { truth.into() }
+}
+
 impl Comparer {
     pub fn is_same_file(self, true_frame: &Frame, frame: &Frame) -> bool {
         let (true_file, file) = (true_frame.file.as_deref().unwrap_or_default(), frame.file.as_deref());
+        let true_file = spelt_like(true_file, file.unwrap_or_default());
         let folder = file.and_then(|file| true_file.strip_suffix(file));
         !self.0.file || folder.is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
     }
@@ -72,5 +83,22 @@ impl Comparer {
     pub fn is_stack_of(self, truth: &Truth, thread: &TrueThread, frames: &[Frame]) -> bool {
         self.are_same(&thread.frames, frames)
             || (frames.len() > thread.frames.len() && self.are_same(&truth.joined(thread.ident), frames))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case(r"/old/caf\udce9.py", true)]
+    #[case("/old/caf\u{fffd}.py", true)]
+    #[case("/old/caf.py", false)]
+    #[case("/old/\u{fffd}af\u{fffd}.py", false)]
+    fn a_byte_that_is_not_utf_8_may_be_escaped_or_raw(#[case] shown: &str, #[case] is_right: bool) {
+        let frame = |file: &str| Frame { function: "f".into(), qualname: None, file: Some(file.into()), line: None };
+        let comparer = Comparer(Fields { tid: false, file: true, line: false });
+        assert_eq!(comparer.is_same_file(&frame(r"/old/caf\udce9.py"), &frame(shown)), is_right);
     }
 }

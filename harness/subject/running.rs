@@ -123,7 +123,9 @@ impl Tool {
         if contract.output.shape() == Shape::Script {
             // A JSON string is also a Python one.
             let path = serde_json::Value::from(file.to_string_lossy());
-            let text = format!("open({path}, 'w').write(str(__import__('_thread').get_ident()))\n");
+            // gevent replaces the `get_ident` of `_thread`, and the rig has kept the real one.
+            let module = "__import__('sys').modules.get('latchrig_target.truth') or __import__('_thread')";
+            let text = format!("open({path}, 'w').write(str(({module}).get_ident()))\n");
             std::fs::write(&script, text).on("write", &script)?;
         }
         let rate = match assignment.mode {

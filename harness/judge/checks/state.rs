@@ -41,10 +41,13 @@ fn interpreter_changes(window: &Window) -> Vec<Change> {
 
 fn unexplained(terms: &Terms, window: &Window) -> impl Iterator<Item = Change> {
     let ran = window.threads_that_ran();
+    // A thread blocks a signal while it runs that signal's handler, and it may have been looked at just then.
+    let is_signalled = window.truth.as_ref().is_some_and(|truth| truth.signalled);
     let in_the_kernel = window.changes.iter().flat_map(|changes| changes.changed.iter().cloned());
     in_the_kernel.chain(interpreter_changes(window)).filter(move |change| {
         let is_allowed = terms.declared_changes.contains(&change.aspect) || terms.own_changes.contains(&change.aspect);
-        !is_allowed && !is_explained_by(&ran, change)
+        let may_be_a_handler = is_signalled && change.aspect == Aspect::SignalMasks;
+        !is_allowed && !may_be_a_handler && !is_explained_by(&ran, change)
     })
 }
 

@@ -115,6 +115,16 @@ fn a_thread_that_ran_explains_only_ordinary_changes(
 }
 
 #[test]
+fn a_flood_of_signals_explains_a_parked_thread_s_mask_and_nothing_else() {
+    let mut recording = dump();
+    recording.window().truth.as_mut().unwrap().signalled = true;
+    change(&mut recording, Aspect::SignalMasks, "thread 1");
+    assert_eq!(message(&recording), None);
+    change(&mut recording, Aspect::SignalDispositions, "SigIgn");
+    assert_eq!(message(&recording).unwrap(), "the attach changed the target's signal dispositions");
+}
+
+#[test]
 fn a_declaration_covers_only_what_it_names() {
     let mut recording = injection();
     recording.terms.declared_changes.insert(Aspect::Threads);

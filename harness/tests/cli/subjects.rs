@@ -1,7 +1,7 @@
 //! Each built-in subject is the real program. It must pass the controls, and fail where it is known to.
 
 use crate::support::needs::CONDA;
-use crate::support::needs::Need::{Downloads, Linux};
+use crate::support::needs::Need::{Downloads, Linux, Program};
 use crate::support::{Ran, Sandbox, python, tests};
 
 tests! {
@@ -13,6 +13,10 @@ tests! {
     tachyon [Linux, Downloads, CONDA],
     remote_exec [Linux, Downloads, CONDA],
     asyncio_ps [Linux, Downloads, CONDA],
+    pdb [Linux, Downloads, CONDA],
+    memray [Linux, Downloads, CONDA],
+    hypno [Linux, Downloads, CONDA, Program("cc")],
+    readers_of_core_files [Linux, Downloads, CONDA, Program("gdb")],
     our_reader_pausing [Linux],
     a_version_that_is_not_installed_is_a_skip [],
     doctor_tries_a_real_attach [],
@@ -57,11 +61,34 @@ fn tachyon() {
 }
 
 fn remote_exec() {
-    check("remote-exec", "conda:3.14.7", &["plain", "stopped-target"], ("decoy-text-file", "error"));
+    check("remote-exec", "conda:3.14.7", &["plain", "stopped-target", "gevent-patched"], ("decoy-text-file", "error"));
 }
 
 fn asyncio_ps() {
     check("asyncio-ps", "conda:3.14.7", &["asyncio-tasks"], ("tasks-in-another-thread", "wrong"));
+}
+
+fn passes(subject: &str, scenario: &str) {
+    let arguments = ["run", scenario, "--subject", subject, "--python", "conda:3.14.7", "--install", "--attaches", "1"];
+    Sandbox::new().run(&arguments).exits(0).says("1 passed");
+}
+
+fn pdb() {
+    passes("pdb", "plain");
+}
+
+fn memray() {
+    passes("memray", "plain");
+}
+
+fn hypno() {
+    passes("hypno", "plain");
+}
+
+fn readers_of_core_files() {
+    for subject in ["latchrig-core", "py-spy-core@0.4.4", "pystack-core@1.7.2"] {
+        passes(subject, "gil-held-by-worker");
+    }
 }
 
 fn our_reader_pausing() {
