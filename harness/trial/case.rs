@@ -3,7 +3,7 @@
 use super::controls::ControlResults;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
-use crate::model::{Claim, Effect, Need, PYTHON, Step};
+use crate::model::{Claim, Effect, Need, Outcome, PYTHON, Step};
 use crate::os::{Confinement, Launcher, OS, Os};
 use crate::redaction::Secrets;
 use crate::scenario::Scenario;
@@ -155,6 +155,8 @@ impl Case {
             "never holds the target, so it cannot be killed in the act".into()
         } else if manifest.reads_a_core() && scenario.forbids_pausing() {
             "reads a core file, and to write one stops the target".into()
+        } else if manifest.reads_a_core() && scenario.expect.as_ref().is_some_and(|it| it.outcome == Outcome::Error) {
+            "reads a core file, so it has no attach to be refused".into()
         } else if self.subject.is_nobody() && !scenario.is_command() {
             "attaches to nothing, so it is only for a command".into()
         } else if scenario.is_command() && manifest.output.shape() != Shape::Stacks {

@@ -62,9 +62,9 @@ pub fn status_of(ending: Ending) -> i32 {
 /// The parts of a signature's message that the program printed word for word, whatever the launch.
 pub fn phrases(message: &str) -> Vec<String> {
     // A message joins an error with its causes, and has placeholders for ids, addresses, folders and secrets.
-    // A long one may be cut in the middle of the last kind.
+    // A long one may be cut in the middle of the last kind. A file's name goes with its folder: it may be random.
     static JOINTS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\.?: |\bN\b|\bADDRESS\b|\.\.\./|\[redacted\]|\[[a-z]*$|\\\S*|\u{fffd}")
+        Regex::new(r"\.?: |\bN\b|\bADDRESS\b|\.\.\./[\w.-]*(?::\d+)?|\[redacted\]|\[[a-z]*$|\\\S*|\u{fffd}")
             .expect("the pattern is fixed")
     });
     let mut phrases: Vec<String> = Vec::new();
@@ -321,6 +321,6 @@ mod tests {
     #[test]
     fn a_message_is_cut_at_its_placeholders_and_between_its_causes() {
         let message = "Error: cannot read process N at ADDRESS: no file '.../maps': Error";
-        assert_eq!(phrases(message), ["Error", "cannot read process", "at", "no file '", "maps'"]);
+        assert_eq!(phrases(message), ["Error", "cannot read process", "at", "no file '"]);
     }
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 const LIBRARY: &str = "repro/rig.py";
-const MODULES: [&str; 6] = ["_thread", "os", "sys", "threading", "time", "traceback"];
+const MODULES: [&str; 7] = ["_thread", "os", "select", "sys", "threading", "time", "traceback"];
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is fixed")

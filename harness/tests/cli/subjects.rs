@@ -62,6 +62,7 @@ fn tachyon() {
 
 fn remote_exec() {
     check("remote-exec", "conda:3.14.7", &["plain", "stopped-target", "gevent-patched"], ("decoy-text-file", "error"));
+    check("remote-exec", "conda:3.14.7", &[], ("changed-root", "wrong"));
 }
 
 fn asyncio_ps() {
@@ -89,6 +90,8 @@ fn readers_of_core_files() {
     for subject in ["latchrig-core", "py-spy-core@0.4.4", "pystack-core@1.7.2"] {
         passes(subject, "gil-held-by-worker");
     }
+    let refused = Sandbox::new().run_on_python(&["run", "non-dumpable", "--subject", "latchrig-core"]);
+    refused.exits(3).says("no attach to be refused");
 }
 
 fn our_reader_pausing() {
