@@ -175,7 +175,7 @@ causes:
     kind: bug
     subjects: [cpython, tachyon, remote-exec, pdb]
     scenarios: [mount-namespace]
-  - title: A mapped text file with `python` in its name ends the search
+  - title: A mapped text file with python in its name ends the search
     kind: bug
     subjects: [cpython, tachyon, remote-exec, pdb]
     scenarios: [decoy-text-file]
@@ -283,7 +283,7 @@ causes:
     kind: contrived
     subjects: [gdb, pdb]
     scenarios: [call-without-a-line, huge-function]
-  - title: A frame of `python -c` is not shown as a frame
+  - title: An ordinary frame gets a question mark for its line
     kind: bug
     subjects: [gdb]
     scenarios: [forkserver-workers]

@@ -154,8 +154,10 @@ fn dwell(situation: Situation, attach: &Attach) -> Option<f64> {
 fn start_in_background(tool: &Tool, dwell: Option<f64>) -> String {
     let Start { command, options, .. } = &tool.start;
     let wait = dwell.map(|dwell| format!("\ntime.sleep({})", SAMPLER_START + dwell)).unwrap_or_default();
+    // A shell's `&` leaves SIGINT ignored, and a sampler is stopped with it.
+    let heed_sigint = if dwell.is_some() { "signal.signal(signal.SIGINT, signal.default_int_handler)\n" } else { "" };
     format!(
-        "log = cleanup.enter_context(tempfile.TemporaryFile(\"a+\", errors=\"replace\"))\n\
+        "{heed_sigint}log = cleanup.enter_context(tempfile.TemporaryFile(\"a+\", errors=\"replace\"))\n\
          tool = Popen({command}, stdout=log, stderr=STDOUT, start_new_session=True{options})\n\
          cleanup.callback(end, tool){wait}"
     )
