@@ -18,6 +18,7 @@ tests! {
     hypno [Linux, Downloads, CONDA, Program("cc")],
     readers_of_core_files [Linux, Downloads, CONDA, Program("gdb")],
     our_reader_pausing [Linux],
+    our_reader_killed_during_a_pause [Linux],
     a_version_that_is_not_installed_is_a_skip [],
     doctor_tries_a_real_attach [],
 }
@@ -95,11 +96,19 @@ fn readers_of_core_files() {
 }
 
 fn our_reader_pausing() {
-    let harms = ["killed-while-attached", "queued-signals", "stop-and-continue", "exec-with-threads", "stopped-target"];
+    let harms = ["queued-signals", "stop-and-continue", "exec-with-threads", "stopped-target"];
     Sandbox::new()
         .run(&[&["run", "--subject", "latchrig-pause", "--python", python()], &harms[..]].concat())
         .exits(0)
-        .says("5 passed");
+        .says("4 passed");
+}
+
+/// A profile stops a thread so seldom that on a busy machine it is not seen to. A dump holds a large target for long.
+fn our_reader_killed_during_a_pause() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tool.yaml", "name: tool\npauses: true\ncommand: ['{latchrig}', dump, --pause, --json, '{pid}']");
+    sandbox.write("s.yaml", "name: s\nattaches: 4\nsteps: [threads: {count: 100, depth: 300}, attach_and_kill]");
+    assert_eq!(sandbox.run_on_python(&["run", "s.yaml", "--subject", "tool.yaml"]).exits(0).case()["outcome"], "pass");
 }
 
 fn a_version_that_is_not_installed_is_a_skip() {
