@@ -1,7 +1,7 @@
 //! What the checks of a subject's claims beyond stacks have in common.
 
 use super::pairing::Pairing;
-use super::verdict::Verdict;
+use super::verdict::{Fault, Verdict};
 use crate::model::{Claim, ThreadDetails, ThreadKind, TrueThread};
 use crate::os::State;
 use crate::recording::{Attach, Terms, Window};
@@ -27,6 +27,24 @@ pub fn check<'a>(
         return Some(Verdict::not_judged("a thread was not known to stay as the target described it"));
     }
     Some(judge(&pairing, &threads))
+}
+
+/// Something that a thread is or is not, with the message for each way of getting it wrong.
+pub struct Flag {
+    pub is_set: fn(&ThreadDetails) -> bool,
+    pub invented: &'static str,
+    pub missed: &'static str,
+}
+
+impl Flag {
+    pub fn judge(&self, threads: &[Described]) -> Verdict {
+        let is_set = self.is_set;
+        let mistaken = threads.iter().find(|(thread, said)| is_set(&thread.details) != is_set(said));
+        let fault = mistaken.map(|(thread, said)| {
+            Fault::wrong(if is_set(said) { self.invented } else { self.missed }).detail(thread.to_string())
+        });
+        fault.into()
+    }
 }
 
 /// Whether the rig controls the thread, and the kernel shows it in the state that the target says.

@@ -2,7 +2,7 @@
 
 use crate::judge::compare::Comparer;
 use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Answer, Claim, Fields, Mismatch, Task, summary};
+use crate::model::{Answer, Claim, Fields, Task, summary};
 use crate::recording::{Attach, Terms};
 use std::collections::{BTreeSet, HashMap};
 
@@ -25,10 +25,7 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
 
 fn fault(comparer: Comparer, task: &Task, listed: Option<&Task>) -> Option<Fault> {
     let name = &task.name;
-    let Some(listed) = listed else {
-        let fault = Fault::wrong("a task is missing").detail(format!("{name} is not listed"));
-        return Some(fault.mismatch(Mismatch::MissingTask { name: name.clone() }));
-    };
+    let Some(listed) = listed else { return Some(super::tasks::missing(name)) };
     if !comparer.are_same(&task.frames, &listed.frames) {
         let detail = format!("{name} is in {}\nand is shown in {}", summary(&task.frames), summary(&listed.frames));
         return Some(Fault::wrong("a task has the wrong stack").detail(detail));

@@ -13,9 +13,10 @@ pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
         return Some(Verdict::not_judged("the target had no task to list"));
     }
     let listed: HashSet<_> = listed.iter().map(|task| &task.name).collect();
-    let fault = tasks.into_iter().find(|task| !listed.contains(task)).map(|task| {
-        let mismatch = Mismatch::MissingTask { name: task.clone() };
-        Fault::wrong("a task is missing").detail(format!("{task} is not listed")).mismatch(mismatch)
-    });
-    Some(fault.into())
+    Some(tasks.into_iter().find(|task| !listed.contains(task)).map(|task| missing(task)).into())
+}
+
+pub fn missing(name: &str) -> Fault {
+    let fault = Fault::wrong("a task is missing").detail(format!("{name} is not listed"));
+    fault.mismatch(Mismatch::MissingTask { name: name.into() })
 }

@@ -126,19 +126,13 @@ impl<'a> BuildTrials<'a> {
             let settings = Settings { seed, thorough: record.bundle.is_none(), ..self.request.settings };
             let Answered { trial, answer, .. } = self.runner.run(plan, settings)?;
             let signature = trial.failure.as_ref().map(|failure| &failure.signature);
-            if watch.as_mut().is_some_and(|watch| !watch.has_seen_use()) {
+            let is_unused = watch.as_mut().is_some_and(|watch| !watch.has_seen_use());
+            if is_unused || answer == Answer::Unknown || signature.is_some_and(|one| self.is_another_matter(one)) {
                 record.unknown += 1;
                 add_new(&mut record.other_failures, signature.filter(|one| one.outcome.is_failure()));
-                if record.unknown >= most {
-                    return Ok(Err(unused(signature)));
-                }
-                continue;
-            }
-            if answer == Answer::Unknown || signature.is_some_and(|signature| self.is_another_matter(signature)) {
-                record.unknown += 1;
-                add_new(&mut record.other_failures, signature.filter(|one| one.outcome.is_failure()));
-                if record.unknown >= most || signature.is_some_and(|one| one.outcome == Outcome::Skip) {
-                    return Ok(Err(Error::unable(why_unknown(&trial))));
+                let is_skipped = !is_unused && signature.is_some_and(|one| one.outcome == Outcome::Skip);
+                if record.unknown >= most || is_skipped {
+                    return Ok(Err(if is_unused { unused(signature) } else { Error::unable(why_unknown(&trial)) }));
                 }
                 continue;
             }
