@@ -6,6 +6,10 @@ use std::path::Path;
 use std::process::Command;
 use tempfile::TempDir;
 
+/// What the names of the harness's temporary folders begin with.
+pub const PREFIX: &str = "latchrig-";
+const RANDOM_CHARACTERS: usize = 6;
+
 /// While it lives, the harness's death removes a folder. Dropping it leaves the folder alone.
 pub struct FolderGuard {
     _keeper: Child,
@@ -30,12 +34,13 @@ impl Scratch {
     /// Its path has no links, as Python will report it.
     pub fn new() -> Result<Self> {
         let parent = std::env::temp_dir();
-        Self::inside(&parent.canonicalize().on("find", &parent)?, "latchrig-")
+        Self::inside(&parent.canonicalize().on("find", &parent)?, PREFIX)
     }
 
     pub fn inside(parent: &Path, prefix: &str) -> Result<Self> {
         // The guard comes first, or our death between the two would leave the folder behind.
-        let name: String = prefix.chars().chain(std::iter::repeat_with(fastrand::alphanumeric).take(8)).collect();
+        let random = std::iter::repeat_with(fastrand::alphanumeric).take(RANDOM_CHARACTERS);
+        let name: String = prefix.chars().chain(random).collect();
         let guard = FolderGuard::new(&parent.join(&name))?;
         let folder = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir_in(parent).on("write in", parent)?;
         Ok(Self { folder, _guard: guard })

@@ -1,14 +1,13 @@
 //! The folder that a trial runs in.
 
 use crate::cache;
-use crate::error::{Context, Result};
+use crate::error::Result;
+use crate::scratch::{PREFIX, Scratch};
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use tempfile::TempDir;
 
-const PREFIX: &str = "latchrig-";
 /// The longest path of a Unix socket on macOS. Linux allows four bytes more.
 const MAX_SOCKET_PATH: usize = 103;
 /// The trial's folder is the target's `TMPDIR`, and `multiprocessing` puts a socket two levels below that.
@@ -16,12 +15,11 @@ const MAX_PARENT_PATH: usize = MAX_SOCKET_PATH - "/latchrig-XXXXXX/pymp-XXXXXXXX
 
 /// A new folder in `preferred` or in `TMPDIR`. It is made elsewhere if a scenario would fail there through no fault of
 /// the subject.
-pub fn trial_folder(preferred: Option<&Path>) -> Result<TempDir> {
+pub fn trial_folder(preferred: Option<&Path>) -> Result<Scratch> {
     static USUAL: LazyLock<PathBuf> = LazyLock::new(choose_parent);
     let preferred = preferred.and_then(|folder| folder.canonicalize().ok());
     let parent = preferred.filter(|folder| has_usable_path(folder) && allows_programs(folder));
-    let parent = parent.as_ref().unwrap_or_else(|| &USUAL);
-    tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent).on("write in", parent)
+    Scratch::inside(parent.as_ref().unwrap_or_else(|| &USUAL), PREFIX)
 }
 
 fn choose_parent() -> PathBuf {

@@ -12,13 +12,13 @@ use crate::model::{Frame, Phase};
 use crate::os::{self, Child, Crash, Death, Hold, Launcher, first_readable};
 use crate::recording::{CrashSummary, Motion, TargetEvent};
 use crate::redaction::Secrets;
+use crate::scratch::Scratch;
 use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
-use tempfile::TempDir;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -50,7 +50,7 @@ pub struct Launch {
     pub failure_snapshot: Option<FailureSnapshot>,
     pub chaos: Option<ActiveChaos>,
     listener: UnixListener,
-    folder: TempDir,
+    folder: Scratch,
 }
 
 impl Launch {
