@@ -117,7 +117,10 @@ impl Findings {
         failures.sort_by_key(|failure| failure.limit.is_some());
         let mut impact = Impact::None;
         if terms.ceilings.is_some() && !matches!(attach.manner, Manner::Sampler(_)) {
-            let is_counted = |failure: &mut Failure| matches!(failure.outcome(), Outcome::Wrong | Outcome::Error);
+            // What a limit of design explains is no matter of luck.
+            let is_counted = |failure: &mut Failure| {
+                failure.limit.is_none() && matches!(failure.outcome(), Outcome::Wrong | Outcome::Error)
+            };
             let counted: Vec<_> = failures.extract_if(.., is_counted).collect();
             if is_answer_judged || !counted.is_empty() {
                 impact = self.count(counted.into_iter().next());

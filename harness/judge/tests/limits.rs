@@ -4,7 +4,7 @@ use super::judged;
 use super::recordings::*;
 use crate::model::{Limits, Outcome, ThreadLimit};
 use crate::os::{Ending, State};
-use crate::recording::{Effort, Recording};
+use crate::recording::{Ceilings, Effort, Recording};
 use rstest::rstest;
 use std::time::Duration;
 
@@ -53,6 +53,14 @@ fn a_tool_for_the_main_thread_must_get_that_right(#[case] shown: &str, #[case] i
     let mut recording = dump_of(two_parked(), shown);
     recording.terms.limits.threads = Some(ThreadLimit::Main);
     assert_eq!(is_explained(&recording), is_limit);
+}
+
+#[test]
+fn a_limit_is_no_rate_in_a_racy_scenario() {
+    let mut recording = dump_of(two_parked(), "1 f:2 m:9");
+    recording.terms.limits.threads = Some(ThreadLimit::Main);
+    recording.terms.ceilings = Some(Ceilings { wrong: 0.02, error: 0.05 });
+    assert!(is_explained(&recording));
 }
 
 #[test]
