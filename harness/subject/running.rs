@@ -6,7 +6,7 @@ use super::tool::Placeholders;
 use super::{Decoder, Manifest, Shape, Tool, core_file};
 use crate::error::{Context, Error, Result};
 use crate::model::{Answer, Claim};
-use crate::os::{self, Child, Finished, Launcher, State, signal};
+use crate::os::{self, Child, Ending, Finished, Launcher, State, signal};
 use crate::recording::{LostSamples, SubjectRun};
 use crate::stats::Rate;
 use crate::text::{complaint, without_colours};
@@ -182,6 +182,15 @@ impl RunningSubject<'_> {
             self.patience.note(is_working, self.processes().into_iter().map(os::cpu_time).sum());
         }
         self.patience.is_exhausted()
+    }
+
+    /// Whether it has claimed success, and the script that it was to inject has not run so far.
+    pub fn has_script_pending(&mut self) -> Result<bool> {
+        let ending = self.child.wait(Instant::now())?;
+        let claims_success = matches!(ending, Some(Ending::Status(status)) if self.contract.success.contains(&status));
+        let has_not_run = |answer: &Path| read_answer(answer).is_empty();
+        let injects = self.contract.output.shape() == Shape::Script;
+        Ok(injects && claims_success && self.answer_file.as_deref().is_some_and(has_not_run))
     }
 
     pub fn has_overflowed(&self) -> bool {

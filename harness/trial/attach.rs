@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 const ENDING_TIME: Duration = Duration::from_millis(250);
 /// How long a script's exit handlers may take.
 const EXIT_HANDLERS_TIME: Duration = Duration::from_secs(5);
+/// How long an injected script may wait for its thread, which in a server wakes only now and then.
+const SCRIPT_TIME: Duration = Duration::from_secs(5);
 /// How often the target is looked at before we give up on seeing it held, however long a busy machine takes over that.
 const LOOKS_FOR_A_HOLD: u32 = 2000;
 const LOOKS_FROM_A_CORE: u32 = 200;
@@ -98,6 +100,7 @@ impl<'a> OpenAttach<'a> {
             }
             window.is_after_subject = true;
         }
+        self.await_script()?;
         let has_failed = |window: &Window| window.was_resumed || matches!(window.reply, Reply::StayedStopped);
         let deadline = Instant::now() + GRACE;
         loop {
@@ -113,6 +116,16 @@ impl<'a> OpenAttach<'a> {
             }
             interrupt::sleep_until(Instant::now() + 2 * POLL_INTERVAL)?;
         }
+    }
+
+    /// Waits for an injected script that the checkpoint's thread did not run, since it was left to another thread.
+    fn await_script(&mut self) -> Result<()> {
+        let Some(subject) = &mut self.subject else { return Ok(()) };
+        let deadline = Instant::now() + SCRIPT_TIME;
+        while subject.has_script_pending()? && Instant::now() < deadline {
+            interrupt::sleep_until(Instant::now() + POLL_INTERVAL)?;
+        }
+        Ok(())
     }
 
     /// Looks at each process again. Of the changes that earlier windows saw under a sampler, those that are gone now were

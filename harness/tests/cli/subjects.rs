@@ -62,7 +62,9 @@ fn tachyon() {
 }
 
 fn remote_exec() {
-    check("remote-exec", "conda:3.14.7", &["plain", "stopped-target", "gevent-patched"], ("decoy-text-file", "error"));
+    // In gunicorn's worker, the script waits for the main thread's next heartbeat.
+    let controls = ["plain", "stopped-target", "gevent-patched", "gunicorn-gthread"];
+    check("remote-exec", "conda:3.14.7", &controls, ("decoy-text-file", "error"));
     check("remote-exec", "conda:3.14.7", &[], ("changed-root", "wrong"));
 }
 
