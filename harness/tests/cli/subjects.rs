@@ -83,6 +83,7 @@ fn pdb() {
 
 fn memray() {
     passes("memray", "plain");
+    passes("memray", "spawn-workers");
 }
 
 fn hypno() {
