@@ -178,7 +178,7 @@ impl Manifest {
         }
     }
 
-    fn runs_code_in_the_target(&self) -> bool {
+    pub fn runs_code_in_the_target(&self) -> bool {
         self.injects.is_some() || self.output.shape() == Shape::Script
     }
 

@@ -26,7 +26,8 @@ steps:
       if os.fork() == 0:
           import pyuwsgi
           options = f"--http-socket fd://{listener.fileno()} --threads 2 --mount /one=one.py --mount /two=two.py"
-          rig.describe_outer_thread(), pyuwsgi.run([*options.split(), "--manage-script-name", "--need-app"])
+          options += " --manage-script-name --need-app --honour-stdin"  # A reproducer's checkpoint waits on stdin.
+          rig.describe_outer_thread(), pyuwsgi.run(options.split())
   - exec: |
       import select
 

@@ -141,6 +141,9 @@ impl Assertion {
             (_, Answer::Stacks(answer)) if answer.stacks.is_empty() && is_at_checkpoint => Ok(lacks_word("park")),
             _ if is_sampled => Err(ONLY_A_RATE.into()),
             (_, Answer::Unreadable(_)) => Self::of_unreadable(printed),
+            (Some(Mismatch::Stack { expected, got: Some(got), .. }), _) if is_at_checkpoint && is_injected => {
+                Self::of_invented_function(expected, got)
+            }
             _ if !is_at_checkpoint || is_injected => Err(NO_SHORT_FORM.into()),
             (Some(Mismatch::Stack { expected, got, .. }), _) if !expected.is_empty() => {
                 Self::of_frames(attach, expected, got.as_deref().unwrap_or_default())
@@ -160,6 +163,14 @@ impl Assertion {
             return Err(NO_SHORT_FORM.into());
         }
         Ok(Self::Output { lacks: false, pattern: regex::escape(first_line) })
+    }
+
+    /// A tool that injects may show frames of its own, and only one thread, so no other difference counts.
+    fn of_invented_function(expected: &[Frame], got: &[Frame]) -> Result<Self, Unassertable> {
+        let field = Field::Function;
+        let invented = surplus(field, got, expected).into_iter().find(|frame| !is_of_the_rig(frame));
+        let name = python::string(&value_of(field, invented.ok_or(NO_SHORT_FORM)?));
+        Ok(Self::Frames { field, shows: format!("{name} in extra"), fails_otherwise: None })
     }
 
     fn of_frames(attach: &Attach, expected: &[Frame], got: &[Frame]) -> Result<Self, Unassertable> {
@@ -312,6 +323,17 @@ fn unsampled_word(expected: &[Frame], reported: &[&Frame]) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_injecting_tool_is_held_only_to_a_function_that_it_invents() {
+        let frames = |names: &[&str]| -> Vec<Frame> {
+            names.iter().map(|&name| Frame { function: name.into(), qualname: None, file: None, line: None }).collect()
+        };
+        let truth = frames(&["wait", "main"]);
+        let assertion = Assertion::of_invented_function(&truth, &frames(&["join", "wait", "main"]));
+        assert!(matches!(assertion, Ok(Assertion::Frames { shows, .. }) if shows == "\"join\" in extra"));
+        assert!(Assertion::of_invented_function(&truth, &frames(&["main"])).is_err());
+    }
 
     #[test]
     fn a_redaction_that_was_cut_short_is_no_phrase() {

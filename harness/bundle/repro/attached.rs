@@ -11,7 +11,6 @@ use super::tool::{Field, Tool};
 use crate::model::{Claim, Step};
 use crate::os::{OS, Os};
 use crate::recording::{Attach, Knowledge, Manner};
-use crate::subject::Shape;
 use askama::Template;
 use std::time::Duration;
 
@@ -234,7 +233,7 @@ fn at_checkpoint<'a>(
         },
         compares_lines: matches!(assertion, Assertion::Frames { field: Field::Line, .. }),
         reports_health: matches!(assertion, Assertion::Complaint { .. }),
-        is_injected: manifest.injects.is_some() || manifest.output.shape() == Shape::Script,
+        is_injected: manifest.runs_code_in_the_target(),
         names_its_frame: matches!(assertion, Assertion::Output { .. }),
         needs_folder: tool.needs_folder(),
         dwell,

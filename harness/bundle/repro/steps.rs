@@ -60,6 +60,11 @@ fn before_a_script_s_checkpoint(situation: Situation) -> Result<Vec<Step>, Unass
     if has_run || was_attached_to_running {
         return Err("It showed as the script exited, at a checkpoint that only the harness can set.".into());
     }
+    if situation.plan.tool.manifest().runs_code_in_the_target() {
+        return Err(
+            "It showed before the script's first line, when the interpreter has no main thread to run code in.".into(),
+        );
+    }
     Ok(Vec::new())
 }
 
