@@ -56,7 +56,12 @@ causes:
     scenarios: [no-section-headers]
   - title: A sampler does not find the runtime again after an exec
     kind: bug
-    subjects: [py-spy, py-spy-nonblocking, cpython, tachyon, austin, austin-4]
+    subjects: [py-spy, py-spy-nonblocking]
+    scenarios: [exec-while-sampling, exec-with-threads]
+    link: https://github.com/benfred/py-spy/issues/402
+  - title: A sampler does not find the runtime again after an exec
+    kind: bug
+    subjects: [cpython, tachyon, austin, austin-4]
     scenarios: [exec-while-sampling, exec-with-threads]
   - title: A stack is read while its thread runs, so it is torn, cut or dropped
     kind: limit
@@ -78,6 +83,7 @@ causes:
     kind: bug
     subjects: [py-spy, py-spy-nonblocking]
     scenarios: [libpython-deleted, deleted-without-capabilities]
+    link: https://github.com/benfred/py-spy/issues/109
   - title: A core needs the interpreter's files at their old paths
     kind: limit
     subjects: [py-spy-core, pystack-core]
@@ -187,6 +193,7 @@ causes:
     kind: bug
     subjects: [tachyon]
     scenarios: [thread-without-frames, own-threads, dask-cluster]
+    link: https://github.com/python/cpython/issues/157605
   - title: A greenlet's stack is refused as incomplete
     kind: bug
     subjects: [tachyon]
@@ -205,18 +212,16 @@ causes:
     scenarios:
       [brief-calls, coroutines, generator-pipeline, in-step-with-the-sampler, stdlib-objects, stdlib-parsing,
        stdlib-text, alternating-chains, fast-recursion, switching-generators, task-churn, unwinding-exceptions]
+    link: https://github.com/python/cpython/issues/151424
   - title: The interpreter must have a main thread that is running its program
     kind: limit
     subjects: [remote-exec, pdb]
     scenarios: [at-exit, finalizing, pyinstaller, uwsgi-threads, fork-from-thread, own-script]
-  - title: The script waits until the main thread next runs Python code
-    kind: limit
-    subjects: [remote-exec]
-    scenarios: [gunicorn-gthread]
   - title: The target must be able to read a file that the tool wrote
     kind: limit
-    subjects: [remote-exec, pdb, hypno]
+    subjects: [remote-exec, pdb]
     scenarios: [private-temporary-folder, changed-root, other-user]
+    link: https://github.com/python/cpython/issues/143511
   - title: Only the main thread's tasks are listed
     kind: bug
     subjects: [asyncio-ps]
@@ -266,7 +271,11 @@ causes:
   - title: Its code runs only once the main thread of a running interpreter gets to it
     kind: limit
     subjects: [hypno]
-    scenarios: [gunicorn-gthread, uwsgi-threads, finalizing]
+    scenarios: [uwsgi-threads, finalizing]
+  - title: The target must be able to read a file that the tool wrote
+    kind: limit
+    subjects: [hypno]
+    scenarios: [private-temporary-folder, changed-root, other-user]
   - title: If it is killed during an attach, the target crashes or stays stopped
     kind: limit
     subjects: [hypno, gdb]
@@ -303,7 +312,7 @@ causes:
     kind: bug
     subjects: [pdb]
     scenarios: [gevent-patched]
-  - title: Where threads move, it still shows only the main one
-    kind: limit
-    subjects: [pdb]
-    scenarios: [thread-churn, task-churn]
+  - title: Allocations are given to the stack that its own code had during the attach
+    kind: bug
+    subjects: [memray]
+    scenarios: [line-tracer, gevent-patched]
