@@ -3,7 +3,7 @@
 use super::python;
 use super::situation::{Situation, Unassertable};
 use super::tool::Field;
-use crate::model::{Answer, Aspect, Frame, Mismatch, Outcome, Phase, ThreadKind};
+use crate::model::{Answer, Aspect, Frame, Mismatch, Outcome, Phase, Stacks, ThreadKind};
 use crate::os::{Ending, OS, Os, State};
 use crate::recording::{Attach, Knowledge, Reply, TargetEvent, Window};
 use regex::Regex;
@@ -145,6 +145,9 @@ impl Assertion {
                 Self::of_invented_function(expected, got)
             }
             _ if !is_at_checkpoint || is_injected => Err(NO_SHORT_FORM.into()),
+            (Some(Mismatch::Stack { got: None, .. }), Answer::Stacks(answer)) if has_every_function(attach, answer) => {
+                Err("The thread's frames are reported under another id, which only a decoder can tell.".into())
+            }
             (Some(Mismatch::Stack { expected, got, .. }), _) if !expected.is_empty() => {
                 Self::of_frames(attach, expected, got.as_deref().unwrap_or_default())
             }
@@ -275,6 +278,13 @@ fn shown_in_proc(aspect: Aspect, detail: &str) -> Option<(&'static [&'static str
         Aspect::Credentials => (STATUS, "(?:Uid|Gid|Groups|Cap...|NoNewPrivs|Seccomp).*"),
         _ => return None,
     })
+}
+
+fn has_every_function(attach: &Attach, answer: &Stacks) -> bool {
+    let threads = attach.truths().take(1).flat_map(|truth| &truth.threads);
+    let expected: Vec<_> = threads.flat_map(|thread| &thread.frames).cloned().collect();
+    let reported: Vec<_> = answer.stacks.iter().flat_map(|stack| &stack.frames).cloned().collect();
+    surplus(Field::Function, &expected, &reported).is_empty()
 }
 
 fn is_of_the_rig(frame: &Frame) -> bool {

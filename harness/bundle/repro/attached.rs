@@ -59,7 +59,7 @@ impl Check<'_> {
             Assertion::ToolHangs => "tool.returncode is None".into(),
             Assertion::Frames { shows, .. } => if_succeeded(shows),
             Assertion::Output { lacks, pattern } => if_succeeded(&search(*lacks, pattern, self.text)),
-            Assertion::ScriptDoesNotRun => if_succeeded("not os.path.exists(f\"{folder}/ran\")"),
+            Assertion::ScriptDoesNotRun => if_succeeded("not os.path.exists(f\"{folder}/ran-{pid}\")"),
             Assertion::ThreadState { lacks, pattern } => search(*lacks, pattern, "states"),
             Assertion::Changed { .. } => "state() != before".into(),
             Assertion::TargetEnds { status } => format!("target.poll() == {status}"),

@@ -176,7 +176,7 @@ impl<'a> Tool<'a> {
         }
         if self.has_placeholder("{script}") {
             self.start.setup += "script = f\"{folder}/injected.py\"\n\
-                                 pathlib.Path(script).write_text(f\"open({folder + '/ran'!r}, 'w').close()\")\n";
+                                 pathlib.Path(script).write_text(f\"open({folder + '/ran-' + pid!r}, 'w').close()\")\n";
         }
     }
 
