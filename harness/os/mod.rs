@@ -16,7 +16,7 @@ mod system;
 mod thread;
 
 pub use capture::Tap;
-pub use census::{Blockage, Census, Channel, Death, Descriptor, Family, Futex, Member, Wait, shows_waits};
+pub use census::{Blockage, Census, Channel, Death, Descriptor, Family, Futex, Member, Wait, is_in_tree, shows_waits};
 pub use child::{Child, Ending, Finished, Launcher, signal};
 pub use confinement::Confinement;
 pub use crash::{Caveat, Crash, Fault, Hold, Origin, disable_crash_watch, is_fault};

@@ -12,7 +12,7 @@ use crate::chaos::ActiveChaos;
 use crate::error::{Cause, Result};
 use crate::judge::Impact;
 use crate::model::{Aspect, Claim, Phase, Program};
-use crate::os::interrupt;
+use crate::os::{interrupt, is_in_tree};
 use crate::recording::{
     Ceilings, Doubt, Entry, Event, Knowledge, Manner, Recording, Reply, RequiredNames, Sampling, TargetEvent, Terms,
     Window,
@@ -314,7 +314,8 @@ impl<'a> Recorder<'a> {
         open.observers.clear();
         for index in 0..self.launch.peers.len() {
             let (observer, window) = self.observe_peer(index)?;
-            open.open_window((observer, Window { is_read: follows_subprocesses || index == 0, ..window }));
+            let is_read = index == 0 || (follows_subprocesses && is_in_tree(window.pid, self.launch.child.pid()));
+            open.open_window((observer, Window { is_read, ..window }));
         }
         if is_first {
             let pid = if follows_subprocesses { self.launch.child.pid() } else { self.launch.peers[0].pid };

@@ -49,6 +49,12 @@ pub struct Details {
     pub traffic: BTreeMap<u32, u64>,
 }
 
+/// Whether `pid` is `root`, or its parents lead there. Those of a daemon do not.
+pub fn is_in_tree(pid: u32, root: u32) -> bool {
+    const MAX_DEPTH: usize = 1000;
+    std::iter::successors(Some(pid), |&pid| native::parent_of(pid)).take(MAX_DEPTH).any(|pid| pid == root)
+}
+
 impl Member {
     fn read(pid: u32) -> Option<Self> {
         let parent = native::parent_of(pid)?;
