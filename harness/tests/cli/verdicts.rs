@@ -1,6 +1,6 @@
 //! The judge, against subjects and targets whose faults are known.
 
-use crate::support::needs::Need::Linux;
+use crate::support::needs::Need::{Linux, Mounts};
 use crate::support::{Ran, Sandbox, python, tests};
 use serde_json::Value;
 
@@ -17,6 +17,8 @@ tests! {
     a_thread_of_the_scenario_s_own_is_judged_too [],
     a_thread_that_a_fork_from_c_left_behind_needs_no_id [],
     a_sigcont_of_the_harness_that_stays_pending_is_no_harm [],
+    a_daemon_is_no_subprocess_to_follow [Linux],
+    a_thread_s_outer_id_is_known_after_a_chroot [Linux, Mounts],
     a_refusal_is_an_error_with_a_steady_signature [],
     endless_output_is_an_error [],
     a_signal_is_a_crash [],
@@ -120,6 +122,19 @@ fn a_thread_that_a_fork_from_c_left_behind_needs_no_id() {
 
 fn a_sigcont_of_the_harness_that_stays_pending_is_no_harm() {
     our_reader_passes("- exec: import signal as s; s.pthread_sigmask(s.SIG_BLOCK, {s.SIGCONT})\n- attach_stopped");
+}
+
+fn a_daemon_is_no_subprocess_to_follow() {
+    let daemonizes = "import os; os.wait() if os.fork() else os._exit(0) if os.fork() else rig.park()";
+    our_reader_passes(&format!(
+        "- exec: {daemonizes}\n- exec: rig.await_workers(1)\n- keep_attached\nchecks: [subprocesses]"
+    ));
+}
+
+fn a_thread_s_outer_id_is_known_after_a_chroot() {
+    let starts_thread = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()";
+    let changes_root = "import os; rig.enter_namespace('mount'); rig.attach(); os.mkdir('jail'); os.chroot('jail')";
+    our_reader_passes(&format!("- relaunch: pid-namespace\n- exec: {starts_thread}\n- exec: {changes_root}"));
 }
 
 fn a_refusal_is_an_error_with_a_steady_signature() {
