@@ -12,7 +12,7 @@ causes:
   - title: The interpreter's own frame under a specialized constructor is shown as a call
     kind: bug
     subjects: [py-spy, py-spy-nonblocking, py-spy-core, pystack, pystack-nonblocking, pystack-core, cpython]
-    scenarios: [specialized-constructor, fork-workers, follow-workers, short-lived-pools]
+    scenarios: [specialized-constructor, fork-workers, follow-workers, short-lived-pools, threads-after-attach]
   - title: An instruction without a line is given its function's first line
     kind: contrived
     subjects:
@@ -121,7 +121,11 @@ causes:
   - title: A pause from another core favours the places where the target waits
     kind: limit
     subjects: [py-spy]
-    scenarios: [sleep-and-work]
+    scenarios: [sleep-and-work, system-calls, coroutines]
+  - title: It often fails to find the interpreter of a target whose stacks change quickly
+    kind: bug
+    subjects: [py-spy]
+    scenarios: [task-churn]
   # PyStack
   - title: Names that are not plain ASCII strings are lost or garbled
     kind: bug
