@@ -320,3 +320,22 @@ causes:
     kind: bug
     subjects: [memray]
     scenarios: [line-tracer, gevent-patched]
+  - title: It attaches with CPython's sys.remote_exec, and inherits that function's failures
+    kind: limit
+    subjects: [memray]
+    scenarios:
+      [embedded-host, main-thread-exited, mount-namespace, decoy-text-file, executable-renamed, memfd-executable,
+       no-section-headers, odd-executable-path, uwsgi-threads, idle-subinterpreter, subinterpreter, at-exit, finalizing,
+       own-script, two-live-runtimes, dlmopen-libpython, libpython-mapped-whole, second-libpython, unlimited-stack]
+  - title: The target must be running, and must see the tool's files
+    kind: limit
+    subjects: [memray]
+    scenarios: [stopped-target, private-temporary-folder, changed-root, other-user]
+  - title: An instruction without a line is given a line
+    kind: contrived
+    subjects: [memray]
+    scenarios: [call-without-a-line]
+  - title: A file name that is not UTF-8 keeps tracking from starting
+    kind: bug
+    subjects: [memray]
+    scenarios: [undecodable-path]
