@@ -272,10 +272,10 @@ causes:
     subjects: [austin-4]
     scenarios: [idle-subinterpreter]
   # Debuggers and injectors
-  - title: Its code runs only once the main thread of a running interpreter gets to it
+  - title: Its code does not run in an interpreter that is finalizing
     kind: limit
     subjects: [hypno]
-    scenarios: [uwsgi-threads, finalizing]
+    scenarios: [finalizing]
   - title: The target must be able to read a file that the tool wrote
     kind: limit
     subjects: [hypno]

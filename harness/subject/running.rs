@@ -125,7 +125,8 @@ impl Tool {
             let path = serde_json::Value::from(file.to_string_lossy());
             // gevent replaces the `get_ident` of `_thread`, and the rig has kept the real one.
             let module = "__import__('sys').modules.get('latchrig_target.truth') or __import__('_thread')";
-            let text = format!("open({path}, 'w').write(str(({module}).get_ident()))\n");
+            // Closed outright: in a thread of uWSGI's, a file that is only dropped is not flushed.
+            let text = format!("with open({path}, 'w') as answer: answer.write(str(({module}).get_ident()))\n");
             std::fs::write(&script, text).on("write", &script)?;
         }
         let rate = match assignment.mode {

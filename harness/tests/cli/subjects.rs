@@ -88,6 +88,7 @@ fn memray() {
 
 fn hypno() {
     passes("hypno", "plain");
+    passes("hypno", "uwsgi-threads");
 }
 
 fn readers_of_core_files() {
