@@ -19,6 +19,8 @@ tests! {
     a_sigcont_of_the_harness_that_stays_pending_is_no_harm [],
     a_daemon_is_no_subprocess_to_follow [Linux],
     a_thread_s_outer_id_is_known_after_a_chroot [Linux, Mounts],
+    another_signal_is_not_counted_in_a_flood [Linux],
+    the_main_thread_may_exit_under_a_name_that_is_not_text [Linux],
     a_refusal_is_an_error_with_a_steady_signature [],
     endless_output_is_an_error [],
     a_signal_is_a_crash [],
@@ -135,6 +137,15 @@ fn a_thread_s_outer_id_is_known_after_a_chroot() {
     let starts_thread = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()";
     let changes_root = "import os; rig.enter_namespace('mount'); rig.attach(); os.mkdir('jail'); os.chroot('jail')";
     our_reader_passes(&format!("- relaunch: pid-namespace\n- exec: {starts_thread}\n- exec: {changes_root}"));
+}
+
+fn another_signal_is_not_counted_in_a_flood() {
+    let raises = "import signal; signal.signal(signal.SIGUSR1, slice); signal.raise_signal(signal.SIGUSR1)";
+    our_reader_passes(&format!("- signals\n- exec: {raises}"));
+}
+
+fn the_main_thread_may_exit_under_a_name_that_is_not_text() {
+    our_reader_passes("- exec: open('/proc/self/comm', 'wb', 0).write(b'caf\\xc3')\n- exec: rig.exit_main_thread()");
 }
 
 fn a_refusal_is_an_error_with_a_steady_signature() {
