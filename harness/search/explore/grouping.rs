@@ -8,9 +8,13 @@ use super::publish::Publisher;
 use super::triage::{Confirmed, Triage, Verdict};
 use crate::campaign::in_parallel;
 use crate::error::Result;
+use crate::model::Outcome;
 use crate::stats::Rate;
 
 const MAX_VARIANTS: usize = 20;
+/// A target that hangs by itself is no finding, and is reduced only so that the search can avoid it. Each launch of
+/// that reduction may last a whole timeout, so it pays only for a hang that has been met this often.
+const SIGHTINGS_OF_A_COSTLY_HANG: u64 = 8;
 
 /// What became of a suspect.
 enum Sorted {
@@ -65,7 +69,7 @@ impl Explorer<'_> {
             // A sampler words a failure differently from a single attach, and so does a rate.
             let is_worded_otherwise = seen.phase != found.phase || suspect.judging != finding.reduced.judging;
             let are_the_subject_s = is_the_subject_s(seen.outcome) && is_the_subject_s(found.outcome);
-            let is_no_graver = seen.outcome <= found.outcome.max(crate::model::Outcome::Error);
+            let is_no_graver = seen.outcome <= found.outcome.max(Outcome::Error);
             let is_alike = seen.matches(found) || (are_the_subject_s && is_worded_otherwise && is_no_graver);
             is_alike && self.knowledge().has_cause(&suspect.ids, suspect.state.as_ref(), &finding.cause)
         })
@@ -97,7 +101,16 @@ impl Explorer<'_> {
         self.finding_behind(reduced).or_else(|| self.journal.findings.iter().position(is_same))
     }
 
+    fn is_worth_reducing(&self, suspect: &Suspect) -> bool {
+        let earlier = self.journal.unconfirmed.iter().find(|earlier| earlier.suspect.signature == suspect.signature);
+        let sightings = earlier.map_or(0, |earlier| earlier.sightings) + 1;
+        suspect.signature.outcome != Outcome::TargetHang || sightings >= SIGHTINGS_OF_A_COSTLY_HANG
+    }
+
     fn sort(&self, suspect: &Suspect, jobs: usize, limits: Limits) -> Result<Sorted> {
+        if !self.is_worth_reducing(suspect) {
+            return Ok(Sorted::Unconfirmed(Rate::default(), "it has been met too seldom to be worth reducing"));
+        }
         let (launcher, knowledge) = (&self.launcher, self.knowledge());
         let baseline = &self.journal.baseline.clone().unwrap_or_default();
         let triage = Triage { launcher, knowledge, baseline, jobs, deadline: limits.last_moment };

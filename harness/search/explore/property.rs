@@ -24,6 +24,10 @@ pub enum Property {
     OpensRuntimeFile,
     /// Without capabilities, that may be refused.
     EntersNamespace,
+    /// It has a user namespace, in which there is no other user to become.
+    HasOneUser,
+    ChangesUser,
+    EnablesJit,
     /// The interpreter writes each function's name to a file that is named after the process.
     WritesPerfMap,
     HasUndecodableText,
@@ -80,7 +84,7 @@ const OF_WORDS: &[(&str, &[Property])] = &[
     ("activate_stack_trampoline(", &[WritesPerfMap]),
     ("\\udc", &[HasUndecodableText]),
     ("PTRACE_", &[IsTraced]),
-    ("os.setuid(", &[LosesFiles]),
+    ("os.setuid(", &[LosesFiles, ChangesUser]),
     ("os.chroot(", &[LosesFiles]),
     ("os.chdir(", &[LosesFiles]),
     ("rig.mount_empty(", &[LosesFiles]),
@@ -102,7 +106,8 @@ const CONFLICTS: &[(Property, &[Property])] = &[
     (BareBuild, &[NeedsOrdinaryBuild]),
     (HostedRuntime, &[CopiesInterpreter, RunsFromMemory]),
     (RunsFromMemory, &[OpensRuntimeFile]),
-    (WritesPerfMap, &[HasUndecodableText, StartsProcesses, EntersNamespace]),
+    (WritesPerfMap, &[HasUndecodableText, StartsProcesses, EntersNamespace, EnablesJit]),
+    (HasOneUser, &[ChangesUser]),
     (RelaunchesLast, &[RelaunchesLast]),
     (DamagesInterpreter, &[DamagesInterpreter]),
     (HidesForeignThreads, &[StartsForeignThreads]),
@@ -146,6 +151,7 @@ pub fn of_scenario(scenario: &Scenario) -> Properties {
         // A package may do either.
         (StartsThreads, has_packages),
         (StartsForeignThreads, has_packages),
+        (EnablesJit, scenario.env.contains_key("PYTHON_JIT")),
         (DropsCapabilities, scenario.unprivileged),
         (NeedsRoot, requires.root),
         (IsShape, steps.last().is_some_and(is_shape)),
@@ -173,9 +179,8 @@ fn of_step(step: &Step) -> Vec<Property> {
         }
         Step::Relaunch { via: Launch::Memfd } => properties.extend([RelaunchesLast, RunsFromMemory]),
         Step::Relaunch { via: Launch::Loader | Launch::UvRun } => properties.push(RelaunchesLast),
-        Step::Relaunch { via: Launch::PidNamespace | Launch::MountNamespace | Launch::UserNamespace } => {
-            properties.push(EntersNamespace);
-        }
+        Step::Relaunch { via: Launch::PidNamespace | Launch::MountNamespace } => properties.push(EntersNamespace),
+        Step::Relaunch { via: Launch::UserNamespace } => properties.extend([EntersNamespace, HasOneUser]),
         Step::AttachStopped | Step::AttachAndKill => properties.push(AttachesAlone),
         _ => {}
     }

@@ -89,6 +89,14 @@ fn a_generated_scenario_is_valid_and_survives_being_written() {
     }
 }
 
+#[rstest]
+#[case("other-user", "relaunch-by-user-namespace")]
+#[case("jit-enabled", "perf-trampoline")]
+fn conditions_that_fail_together_are_never_combined(#[case] one: &str, #[case] other: &str) {
+    let pair = ids(&[one, other]);
+    assert!(!VOCABULARY.are_compatible(pair[0], pair[1]));
+}
+
 #[test]
 fn a_cause_is_steered_round_however_it_would_come_about() {
     let probes = probes(&[("one-thread", 1), ("in-a-thread", 1), ("9-threads", 9)]);

@@ -14,6 +14,7 @@ tests! {
     an_expectation_explains_the_failure_that_it_records [Linux],
     a_failure_that_does_not_come_back_is_unconfirmed [Linux],
     a_condition_that_cannot_run_is_not_judged [],
+    a_rare_hang_of_the_target_alone_is_counted_and_not_reduced [],
     a_subject_that_always_fails_ends_the_search [],
     the_seed_and_the_shard_decide_the_scenarios [],
     a_search_resumes_after_ctrl_c_and_drops_what_was_mended [Linux],
@@ -140,6 +141,20 @@ fn a_condition_that_cannot_run_is_not_judged() {
     let search = &document["searches"][0];
     assert_eq!((&search["not_judged"]["launches"], &search["conditions"]["open"]), (&json!(1), &json!(1)));
     assert!(search["conditions"]["unusable"]["never-met"].as_str().unwrap().contains("no such luck"));
+}
+
+fn a_rare_hang_of_the_target_alone_is_counted_and_not_reduced() {
+    let sandbox = Sandbox::new();
+    for name in ["first-taker", "second-taker"] {
+        let code =
+            format!("import _thread; vars(_thread).setdefault('one', _thread.allocate_lock()).acquire(); '{name}'");
+        sandbox.write(&format!("own/{name}.yaml"), format!("name: {name}\ntags: [often]\nsteps:\n  - exec: {code}"));
+    }
+    let arguments = ["explore", "--scenarios", "own", "--only", "taker", "--seed", "1", "--launches", "6"];
+    let document = sandbox.run_on_python(&arguments).exits(0).json();
+    let not_judged = &document["searches"][0]["not_judged"];
+    assert!(not_judged["launches"].as_u64().unwrap() > 0, "{document:#}");
+    assert_eq!((&document["launches"], &not_judged["causes"]), (&json!(6), &json!([])), "{document:#}");
 }
 
 fn a_subject_that_always_fails_ends_the_search() {
