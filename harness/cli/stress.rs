@@ -123,6 +123,12 @@ fn cases(args: &Args, supplier: &Supplier, output: Output) -> Result<Vec<Case>> 
         }
         vec![scenario.own_python(supplier)?]
     };
+    if selection.subjects.iter().any(|name| name != NOBODY) && crate::os::subjects_reach_only_the_first_process() {
+        output.note(
+            "warning: Yama's ptrace_scope is 1, so a subject is attached only to the command's first process. \
+             To reach its children too, use sudo or `sudo sysctl kernel.yama.ptrace_scope=0`.",
+        );
+    }
     let mut cases = Vec::new();
     for name in selection.subjects.iter().map(String::as_str).chain(selection.subjects.is_empty().then_some(NOBODY)) {
         let subject = Subject::resolve(name, supplier)?;

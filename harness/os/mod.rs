@@ -49,3 +49,8 @@ pub fn first_readable(sources: &[BorrowedFd], deadline: Instant) -> Result<Optio
         }
     }
 }
+
+/// Under Yama scope 1, only the process that we started has named us as its tracer. Its children do not inherit that.
+pub fn subjects_reach_only_the_first_process() -> bool {
+    yama_scope() == Some(1) && !may_trace_anything()
+}

@@ -156,10 +156,12 @@ impl AttachQueue {
     /// The next process that the subject can be asked to read.
     fn take(&mut self, plan: &Plan, launch: &Launch) -> Option<u32> {
         if self.waiting.is_empty() {
-            // Under Yama, only the process that we started has named us as its tracer.
-            let is_restricted = os::yama_scope() == Some(1) && !os::may_trace_anything();
             let child = &launch.child;
-            self.waiting = if is_restricted { vec![child.pid()] } else { Process::descendants(child.keeper()) };
+            self.waiting = if os::subjects_reach_only_the_first_process() {
+                vec![child.pid()]
+            } else {
+                Process::descendants(child.keeper())
+            };
         }
         while let Some(pid) = self.waiting.pop() {
             if let Some(activity) = self.activity(plan, launch, pid) {

@@ -17,7 +17,8 @@ tests! {
     a_daemon_does_not_outlive_its_launch [Linux],
     secrets_stay_out_of_a_bundle_that_still_replays [],
     a_bundle_replays_when_the_script_and_its_folder_are_gone [],
-    a_subject_attaches_to_every_python_in_the_tree [Linux],
+    a_subject_attaches_to_every_python_in_the_tree [Linux, Need::Tracing],
+    under_yama_a_subject_reaches_only_the_first_process_and_says_so [Need::Yama],
     a_subject_that_leaves_a_process_stopped_does_harm [],
     a_held_tree_lives_until_ctrl_c [Linux, Need::Program("sleep")],
     bad_usage_names_its_cause [],
@@ -179,25 +180,39 @@ fn a_bundle_replays_when_the_script_and_its_folder_are_gone() {
 const AWAITS_A_SUBJECT: &str = "import os, time\nchild = os.fork()\n\
                                 while not os.path.exists(f'seen-{os.getpid()}'): time.sleep(0.01)\nchild and os.wait()";
 
-fn under_subject(sandbox: &Sandbox, subject: &str, app: &str) -> Ran {
+const UNDER_A_SHELL: &str = "$0 app.py; true";
+const AS_THE_FIRST_PROCESS: &str = "exec $0 app.py";
+
+fn under_subject(sandbox: &Sandbox, subject: &str, start: &str, app: &str) -> Ran {
     let manifest = format!("name: tool\ncommand: [sh, -c, '{subject}', \"{{pid}}\", \"{{latchrig}}\"]");
     sandbox.write("tool.yaml", manifest).write("app.py", app);
-    stress(sandbox, &["--launches", "1", "--subject", "tool.yaml"], &["sh", "-c", "$0 app.py; true", python()])
+    stress(sandbox, &["--launches", "1", "--subject", "tool.yaml"], &["sh", "-c", start, python()])
 }
 
 fn a_subject_attaches_to_every_python_in_the_tree() {
     let sandbox = Sandbox::new();
-    let case = under_subject(&sandbox, "$1 dump --json $0 && touch seen-$0", AWAITS_A_SUBJECT).exits(0).case();
+    let case =
+        under_subject(&sandbox, "$1 dump --json $0 && touch seen-$0", UNDER_A_SHELL, AWAITS_A_SUBJECT).exits(0).case();
     assert!(case["attaches"].as_u64() >= Some(2), "{case}");
-    let case = under_subject(&sandbox, "echo error: no >&2; exit 1", AWAITS_A_SUBJECT).exits(1).case();
+    let case = under_subject(&sandbox, "echo error: no >&2; exit 1", UNDER_A_SHELL, AWAITS_A_SUBJECT).exits(1).case();
     assert_eq!((&case["outcome"], &case["message"]), (&"error".into(), &"error: no".into()));
     repro(&sandbox, bundle(&case)).exits(1).says("error: no");
+}
+
+fn under_yama_a_subject_reaches_only_the_first_process_and_says_so() {
+    let app = "import os, time\nwhile not os.path.exists('seen'): time.sleep(0.01)";
+    let ran = under_subject(&Sandbox::new(), "$1 dump --json $0 && touch seen", AS_THE_FIRST_PROCESS, app).exits(0);
+    assert!(ran.stderr.contains("only to the command's first process"), "{ran:?}");
+    assert_eq!(ran.case()["outcome"], "pass");
 }
 
 fn a_subject_that_leaves_a_process_stopped_does_harm() {
     // It ends at once in the controls, which come after the subject has run.
     let app = "import os, time\nwhile not os.path.exists('touched'): time.sleep(0.01)";
-    let case = under_subject(&Sandbox::new(), "$1 dump --json $0; kill -STOP $0; touch touched", app).exits(1).case();
+    let case =
+        under_subject(&Sandbox::new(), "$1 dump --json $0; kill -STOP $0; touch touched", AS_THE_FIRST_PROCESS, app)
+            .exits(1)
+            .case();
     assert_eq!((&case["outcome"], &case["message"]), (&"harm".into(), &"the target was left stopped".into()));
 }
 

@@ -1,5 +1,6 @@
 //! What the first release wrote must still open, and its flags and JSON keys must still be there.
 
+use crate::support::needs::Need;
 use crate::support::{Ran, Sandbox, python, tests};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,7 +12,7 @@ tests! {
     released_results_still_make_every_report [],
     released_snapshots_still_give_their_stacks [],
     every_released_flag_is_still_there [],
-    every_released_json_key_is_still_there [],
+    every_released_json_key_is_still_there [Need::Mounts],
 }
 
 const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/harness/tests/fixtures/released");

@@ -8,6 +8,8 @@ pub enum Need {
     Linux,
     /// It reads processes that have not named a tracer to Yama.
     Tracing,
+    /// It is about an ordinary user under Yama scope 1, as in `ci/yama`.
+    Yama,
     /// It mounts something, in a mount namespace of its own.
     Mounts,
     /// It runs the `repro.py` of a reduced program.
@@ -20,6 +22,12 @@ pub const CONDA: Need = Need::Program("micromamba");
 
 pub fn may_download() -> bool {
     std::env::var_os("LATCHRIG_TEST_INSTALL").is_some_and(|value| value == "1")
+}
+
+/// 0 for root, and on a kernel without Yama.
+fn binding_yama_scope() -> u8 {
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok();
+    scope.filter(|_| !nix::unistd::geteuid().is_root()).map_or(0, |scope| scope.trim().parse().unwrap())
 }
 
 impl Need {
@@ -44,10 +52,8 @@ impl Need {
                 let has_failed = probe.stdout_null().stderr_null().run().is_err();
                 has_failed.then(|| "needs a gdb that can call a function on this processor".into())
             }
-            Self::Tracing => {
-                let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or("0".into());
-                (scope.trim() != "0" && !nix::unistd::geteuid().is_root()).then(|| "needs root, or no Yama".into())
-            }
+            Self::Tracing => (binding_yama_scope() > 0).then(|| "needs root, or no Yama".into()),
+            Self::Yama => (binding_yama_scope() != 1).then(|| "needs an ordinary user under Yama scope 1".into()),
             Self::Linux => (std::env::consts::OS != "linux").then(|| "needs Linux".into()),
         }
     }
