@@ -76,8 +76,10 @@ fn wait_outlasts_a_launcher() {
 
 fn subprocesses_passes_over_what_is_not_python() {
     let sandbox = Sandbox::new();
-    sandbox.app("os.fork()\nwait()");
-    let mut tree = Running::start(&mut sandbox.command("sh", &["-c", "\"$0\" app.py; :", python()]));
+    // The shell takes over a process that has admitted us to Yama.
+    let shell = "os.execvp('sh', ['sh', '-c', '\"$0\" app.py child; :', sys.executable])";
+    let mut tree = sandbox.waiting(&format!("import sys\nsys.argv[1:] or (wait(), {shell})\nos.fork()\nwait()"));
+    tree.nudge();
     let mut pids = [tree.line(), tree.line()];
     let dump = sandbox.run(&["dump", &tree.pid(), "--subprocesses", "--json"]).exits(0).json();
     let mut found = [dump["pid"].to_string(), dump["subprocesses"][0]["pid"].to_string()];
@@ -89,7 +91,9 @@ fn subprocesses_passes_over_what_is_not_python() {
 }
 
 fn a_process_that_admits_the_sampler_late_is_sampled() {
+    // It also admits any tracer to Yama, which a shell cannot do for itself.
     const WITHOUT_CAPABILITIES: &str = "import ctypes, os, sys
+ctypes.CDLL(None).prctl(0x59616D61, *map(ctypes.c_long, (-1, 0, 0, 0)))
 for number in range(64): ctypes.CDLL(None).prctl(24, *map(ctypes.c_ulong, (number, 0, 0, 0)))
 os.execv(sys.argv[1], sys.argv[1:])";
     let sandbox = Sandbox::new();
