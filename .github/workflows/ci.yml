@@ -66,7 +66,7 @@ jobs:
         if: runner.os == 'Linux'
         run: cargo run --locked -- run --python "$RUNNER_TEMP/tools/bin/python3" --install
 
-      # Some tests read a process that has named no tracer.
+      # At scope 1, the tests that read a process which has named no tracer would be ignored.
       - name: Test
         if: runner.os == 'Linux'
         run: |

@@ -26,6 +26,8 @@ FAIR_SKIPS = (
     "needs root",
     "it takes a static libpython",
     "`java` is not on the PATH",
+    # An emulated core cannot keep up with the timer that measures them.
+    "too busy to measure shares of time",
 )
 WAITER = "def wait():\n    import os; os.write(1, b'!'); os.read(0, 1)\nwait()"
 
@@ -64,7 +66,7 @@ def run_cases(user: str, *selection: str) -> None:
         print(f"skip   {', '.join(sorted(scenarios))}: {reason}")
     local = [case for case in cases if case["outcome"] == "skip" and "--install" not in (case["help"] or "")]
     unfair = [case["message"] for case in local if not any(fair in case["message"] for fair in FAIR_SKIPS)]
-    expect(not unfair, "a case is skipped only for want of a download or of another build", unfair)
+    expect(not unfair, "a case is skipped only for want of a download, another build or a real processor", unfair)
     tried = [case for case in cases if case["outcome"] != "skip"]
     unexpected = [
         json.dumps([case["arguments"], case["surprise"], case["failures"]]) for case in tried if not case["expected"]
