@@ -7,6 +7,7 @@ tests! {
     a_long_tmpdir_or_one_with_a_space_fails_no_scenario [],
     a_noexec_tmpdir_fails_no_scenario [Need::Mounts],
     more_workers_than_descriptors_are_no_failure [],
+    start_up_hooks_stay_out_of_a_second_runtime [Need::Linux, Need::Program("cc"), Need::Downloads, CONDA],
     a_libpython_named_from_the_executable_s_folder_works_from_a_memfd
         [Need::Linux, Need::Program("cc"), Need::Downloads, CONDA],
 }
@@ -42,6 +43,17 @@ fn more_workers_than_descriptors_are_no_failure() {
                    for _ in range(120): os.wait()";
     let script = "ulimit -n 64; exec \"$0\" stress --launches 2 -- \"$1\" -c \"$2\"";
     Ran::of(&mut Sandbox::new().command("sh", &["-ec", script, LATCHRIG, python(), workers])).exits(0);
+}
+
+/// An extension module that such a hook imports would bind to the first runtime, and crash the target.
+fn start_up_hooks_stay_out_of_a_second_runtime() {
+    let scenario = "name: hooked\nbuild: shared\nattaches: 1\nsteps:\n  - exec: |\n      \
+                    import os, pathlib\n      \
+                    pathlib.Path('sitecustomize.py').write_text('import os; os.abort()')\n      \
+                    os.environ['PYTHONPATH'] = os.getcwd()\n      \
+                    rig.second_runtime()";
+    let sandbox = Sandbox::new();
+    sandbox.write("s.yaml", scenario).run(&["run", "s.yaml", "--python", "conda:3.14.3"]).exits(0).says("1 passed");
 }
 
 /// As uv's builds were linked until May 2025.
