@@ -1,5 +1,6 @@
 //! An odd machine must not raise a false alarm. `ci/odd-tmpdirs` runs the whole catalog in such places.
 
+use crate::commands::bundle;
 use crate::support::needs::{CONDA, Need};
 use crate::support::{LATCHRIG, Ran, Sandbox, python, tests};
 
@@ -46,14 +47,21 @@ fn more_workers_than_descriptors_are_no_failure() {
 }
 
 /// An extension module that such a hook imports would bind to the first runtime, and crash the target.
+/// A bundle's `repro.py` starts the second runtime with code of its own, so a refusing tool is used to get one.
 fn start_up_hooks_stay_out_of_a_second_runtime() {
     let scenario = "name: hooked\nbuild: shared\nattaches: 1\nsteps:\n  - exec: |\n      \
                     import os, pathlib\n      \
                     pathlib.Path('sitecustomize.py').write_text('import os; os.abort()')\n      \
-                    os.environ['PYTHONPATH'] = os.getcwd()\n      \
-                    rig.second_runtime()";
+                    os.environ['PYTHONPATH'] = os.getcwd()\n  \
+                    - exec: rig.second_runtime()";
+    let run = ["run", "s.yaml", "--python", "conda:3.14.3"];
     let sandbox = Sandbox::new();
-    sandbox.write("s.yaml", scenario).run(&["run", "s.yaml", "--python", "conda:3.14.3"]).exits(0).says("1 passed");
+    sandbox.write("s.yaml", scenario).run(&run).exits(0).says("1 passed");
+
+    sandbox.write("tool.yaml", "name: refuser\ncommand: [sh, -c, 'echo error: refused >&2; exit 1', '{pid}']");
+    let case = sandbox.run(&[&run[..], &["--subject", "tool.yaml", "--json"]].concat()).exits(1).case();
+    let script = format!("{}/repro.py", bundle(&case));
+    Ran::of(&mut sandbox.command(python(), &[&script, "--launches", "1"])).exits(1).says("the recorded error shows");
 }
 
 /// As uv's builds were linked until May 2025.
