@@ -38,7 +38,8 @@ impl Build {
                 .map_err(|error| Error::unable(format!("cannot build {label}: {error}")))
         })?;
         let path = self.executable(&folder)?;
-        let made = probe(&path)?;
+        let rebuild = format!("remove {} to have it built again", folder.display());
+        let made = probe(&path).map_err(|error| error.into_unable().help(rebuild))?;
         let spec = format!("{}+{self}", plain.spec);
         Ok(Arc::new(Interpreter {
             label,

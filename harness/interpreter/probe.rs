@@ -5,6 +5,7 @@ use crate::embedded;
 use crate::error::{Error, Result};
 use crate::os::Launcher;
 use crate::text::complaint;
+use crate::tmpdir;
 use crate::values::word;
 use crate::version::Version;
 use serde::Deserialize;
@@ -32,6 +33,8 @@ pub fn probe(path: &Path) -> Result<Interpreter> {
     let shown = path.display();
     let mut command = Command::new(std::path::absolute(path).unwrap_or_else(|_| path.into()));
     command.args(["-E", "-s", "-c", BOOTSTRAP, embedded::fixture_text("probe.py")]);
+    // A program made by PyInstaller unpacks its libraries there, and must be able to load them.
+    command.env("TMPDIR", tmpdir::choose(None));
     let finished = Launcher::default().run(command, PATIENCE)?;
     if finished.ending.is_none() {
         let waited = humantime::format_duration(PATIENCE);

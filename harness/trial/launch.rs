@@ -1,7 +1,6 @@
 //! One running target: its folder, its processes, and its channel to each.
 
 use super::channel::{Message, Order, Peer};
-use super::folder::trial_folder;
 use super::printed::Printed;
 use super::{Flow, Plan, Settings};
 use crate::chaos::ActiveChaos;
@@ -12,7 +11,8 @@ use crate::model::{Frame, Phase};
 use crate::os::{self, Child, Crash, Death, Hold, Launcher, first_readable};
 use crate::recording::{CrashSummary, Motion, TargetEvent};
 use crate::redaction::Secrets;
-use crate::scratch::Scratch;
+use crate::scratch::{PREFIX, Scratch};
+use crate::tmpdir;
 use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
@@ -56,7 +56,7 @@ pub struct Launch {
 impl Launch {
     pub fn start(plan: &Plan, settings: Settings) -> Result<Self> {
         let scenario = &plan.case.scenario;
-        let folder = trial_folder(plan.scratch.as_deref())?;
+        let folder = Scratch::inside(&tmpdir::choose(plan.scratch.as_deref()), PREFIX)?;
         let listener = UnixListener::bind(folder.path().join("channel")).on("listen in", folder.path())?;
         let choices = settings.chaos.choices(settings.seed, scenario);
         let hook = choices.map_or(Ok(None), |choices| choices.hook_folder())?;

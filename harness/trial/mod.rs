@@ -12,7 +12,6 @@ mod controls;
 mod crash;
 mod evidence;
 mod failure;
-mod folder;
 mod follower;
 mod held;
 mod invocation;

@@ -7,6 +7,9 @@ use crate::support::{LATCHRIG, Ran, Sandbox, python, tests};
 tests! {
     a_long_tmpdir_or_one_with_a_space_fails_no_scenario [],
     a_noexec_tmpdir_fails_no_scenario [Need::Mounts],
+    a_build_that_unpacks_itself_runs_under_a_noexec_tmpdir
+        [Need::Mounts, Need::Program("objdump"), Need::Downloads, CONDA],
+    a_cached_build_that_has_stopped_working_skips_only_its_cases [Need::Program("cc"), Need::Downloads, CONDA],
     more_workers_than_descriptors_are_no_failure [],
     start_up_hooks_stay_out_of_a_second_runtime [Need::Linux, Need::Program("cc"), Need::Downloads, CONDA],
     a_libpython_named_from_the_executable_s_folder_works_from_a_memfd
@@ -27,11 +30,39 @@ fn a_long_tmpdir_or_one_with_a_space_fails_no_scenario() {
     }
 }
 
+fn run_with_noexec_tmpdir(sandbox: &Sandbox, arguments: &[&str]) -> Ran {
+    let script = "mount -t tmpfs -o noexec none \"$TMPDIR\"; exec \"$0\" run \"$@\"";
+    let mut command = sandbox.command("unshare", &["--map-root-user", "--mount", "sh", "-ec", script, LATCHRIG]);
+    Ran::of(command.args(arguments))
+}
+
 fn a_noexec_tmpdir_fails_no_scenario() {
     let sandbox = Sandbox::new();
-    let script = "mount -t tmpfs -o noexec none \"$TMPDIR\"; \"$0\" run s.yaml --python \"$1\"";
-    let arguments = ["--map-root-user", "--mount", "sh", "-ec", script, LATCHRIG, python()];
-    Ran::of(&mut sandbox.write("s.yaml", DEMANDING).command("unshare", &arguments)).exits(0).says("1 passed");
+    sandbox.write("s.yaml", DEMANDING);
+    run_with_noexec_tmpdir(&sandbox, &["s.yaml", "--python", python()]).exits(0).says("1 passed");
+}
+
+/// PyInstaller's one file loads its libraries from `TMPDIR`, even when it is only asked what it is.
+fn a_build_that_unpacks_itself_runs_under_a_noexec_tmpdir() {
+    let arguments = ["pyinstaller", "--python", "conda:3.14.3", "--install"];
+    run_with_noexec_tmpdir(&Sandbox::new(), &arguments).exits(0).says("1 passed");
+}
+
+fn a_cached_build_that_has_stopped_working_skips_only_its_cases() {
+    let sandbox = Sandbox::new();
+    let listed = sandbox.run(&["list", "--pythons", "--python", "conda:3.14.3", "--json"]).exits(0).json();
+    let plain = listed["pythons"][0]["path"].as_str().unwrap();
+    sandbox.write("s.yaml", "name: built\nbuild: embedded\nattaches: 1\nsteps: []");
+    let run = || {
+        let mut command = sandbox.command(LATCHRIG, &["run", "plain", "s.yaml", "--python", plain]);
+        Ran::of(command.env("LATCHRIG_CACHE", sandbox.path("cache")))
+    };
+    run().exits(0).says("2 passed");
+
+    let mut builds = std::fs::read_dir(sandbox.path("cache/builds")).unwrap().map(|entry| entry.unwrap().path());
+    let program = builds.find(|path| path.is_symlink()).unwrap().join("bin/app");
+    std::fs::write(program, "#!/bin/sh\necho 'error: a library has gone' >&2; exit 127\n").unwrap();
+    run().exits(0).says("1 passed, 1 skipped").says("a library has gone").says("remove ");
 }
 
 /// macOS allows 256 by default.

@@ -1,8 +1,7 @@
-//! The folder that a trial runs in.
+//! Chooses a temporary folder in which targets work, since `TMPDIR` is not always one.
 
 use crate::cache;
-use crate::error::Result;
-use crate::scratch::{PREFIX, Scratch};
+use crate::scratch::PREFIX;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -10,19 +9,17 @@ use std::sync::LazyLock;
 
 /// The longest path of a Unix socket on macOS. Linux allows four bytes more.
 const MAX_SOCKET_PATH: usize = 103;
-/// The trial's folder is the target's `TMPDIR`, and `multiprocessing` puts a socket two levels below that.
+/// A trial's folder is the target's `TMPDIR`, and `multiprocessing` puts a socket two levels below that.
 const MAX_PARENT_PATH: usize = MAX_SOCKET_PATH - "/latchrig-XXXXXX/pymp-XXXXXXXX/listener-XXXXXXXX".len();
 
-/// A new folder in `preferred` or in `TMPDIR`. It is made elsewhere if a scenario would fail there through no fault of
-/// the subject.
-pub fn trial_folder(preferred: Option<&Path>) -> Result<Scratch> {
-    static USUAL: LazyLock<PathBuf> = LazyLock::new(choose_parent);
+/// `preferred` or `TMPDIR`, unless a scenario would fail there through no fault of the subject.
+pub fn choose(preferred: Option<&Path>) -> PathBuf {
+    static USUAL: LazyLock<PathBuf> = LazyLock::new(first_usable);
     let preferred = preferred.and_then(|folder| folder.canonicalize().ok());
-    let parent = preferred.filter(|folder| has_usable_path(folder) && allows_programs(folder));
-    Scratch::inside(parent.as_ref().unwrap_or_else(|| &USUAL), PREFIX)
+    preferred.filter(|folder| has_usable_path(folder) && allows_programs(folder)).unwrap_or_else(|| USUAL.clone())
 }
 
-fn choose_parent() -> PathBuf {
+fn first_usable() -> PathBuf {
     let usual = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
     // Without links, so that paths in the maps and in the truth agree.
     let candidates = usual.into_iter().chain(cache::root()).filter_map(|folder| folder.canonicalize().ok());
