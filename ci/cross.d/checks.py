@@ -30,6 +30,22 @@ FAIR_SKIPS = (
     "too busy to measure shares of time",
 )
 WAITER = "def wait():\n    import os; os.write(1, b'!'); os.read(0, 1)\nwait()"
+# Sleeps and computes by turns. For each line of input, it prints how long it has run, and how long it has computed.
+NAPPER = """
+import ctypes, os, select, time
+ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))  # PR_SET_PTRACER, to anyone
+def calculate():
+    began = time.monotonic()
+    while time.monotonic() < began + 0.001:
+        pass
+    return time.monotonic() - began
+computed = 0
+while True:
+    computed += calculate()
+    if select.select([0], [], [], 0.004)[0]:
+        os.read(0, 1) or os._exit(0)
+        print(time.monotonic(), computed, flush=True)
+"""
 
 problems: list[str] = []
 
@@ -105,6 +121,26 @@ def families() -> None:
     run_cases("root", "--tag", "static", "--python", DEBIAN)
 
 
+def old_scheduler() -> None:
+    """On this kernel, an ordinary user's sampler can interrupt only a target that uses more processor time."""
+    with start("user", CONDA, "-c", NAPPER) as target:
+
+        def read_clocks() -> list[float]:
+            assert target.stdin and target.stdout
+            print(file=target.stdin, flush=True)
+            return [float(word) for word in target.stdout.readline().split()]
+
+        before = read_clocks()
+        _, stdout, stderr = latchrig("user", "sample", "--rate", "1000", "--duration", "10s", str(target.pid))
+        elapsed, computed = (late - early for early, late in zip(before, read_clocks()))
+    counts = [("calculate" in line, int(line.split()[-1])) for line in stdout.splitlines()]
+    samples = sum(count for _, count in counts)
+    sampled = sum(count for is_computing, count in counts if is_computing) / max(samples, 1)
+    timed = computed / elapsed
+    claim = f"as user, {sampled:.0%} of {samples} samples are of work that takes {timed:.0%} of the time"
+    expect(abs(sampled - timed) < timed / 2, claim, stdout + stderr)
+
+
 def scope_1() -> None:
     SCOPE.write_text("1")
     # The control: Yama is at work, so the catalog passes only because targets admit their subjects.
@@ -128,7 +164,7 @@ def scope_3() -> None:
 
 
 # Scope 3 comes last, since it cannot be lowered.
-CHECKS = {check.__name__: check for check in (families, scope_1, scope_2, scope_3)}
+CHECKS = {check.__name__: check for check in (families, old_scheduler, scope_1, scope_2, scope_3)}
 
 if __name__ == "__main__":
     if __file__ != "/ci/checks.py":

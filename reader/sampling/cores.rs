@@ -9,7 +9,7 @@
 
 use super::schedule::Schedule;
 use crate::target::job_control::StopsDeferred;
-use crate::target::scheduling::{move_to_core, runs_on};
+use crate::target::scheduling::{move_to_core, preempts_on_waking, runs_on};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
@@ -38,6 +38,8 @@ pub(super) enum Progress {
     Incomplete,
     Complete {
         target_ran: bool,
+        /// All the processor time that the target has used.
+        target_computed: Duration,
     },
     /// No more samples are wanted.
     Finished,
@@ -233,11 +235,11 @@ impl State<'_, '_> {
                     now + SETTLING_TIME.max(held)
                 }
             }
-            Progress::Complete { target_ran } => {
+            Progress::Complete { target_ran, target_computed } => {
                 self.attempts = 0;
                 self.cores.samples += 1;
                 self.cores.summon_the_wanted(now);
-                self.schedule.advance(now, held, target_ran || own_core.is_some());
+                self.schedule.advance(now, held, target_ran || own_core.is_some(), target_computed);
                 self.schedule.due()
             }
             Progress::Finished => {
@@ -341,6 +343,9 @@ impl<'a, 'b> Shared<'a, 'b> {
         let mut wake = None;
         let mut has_core = move_to_core(number);
         let closer = Closer(self);
+        if has_core && !preempts_on_waking() {
+            self.lock().schedule.keep_pace();
+        }
         while has_core && self.sleep_until(wake, signals) {
             // A change to our cpuset can move us.
             if !runs_on(number) {

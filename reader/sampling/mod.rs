@@ -10,6 +10,7 @@
 mod cache;
 mod cores;
 mod off_core;
+mod pace;
 mod repeated;
 mod runtimes;
 mod schedule;
@@ -157,7 +158,7 @@ impl Sampler {
                 }
             }
             is_first = false;
-            Progress::Complete { target_ran: has_changed || is_busy }
+            Progress::Complete { target_ran: has_changed || is_busy, target_computed: self.target_computed() }
         });
     }
 
@@ -187,6 +188,10 @@ impl Sampler {
 
     fn changes(&self) -> Option<u64> {
         Some(self.monitor.as_ref()?.as_ref()?.changes())
+    }
+
+    fn target_computed(&self) -> Duration {
+        self.monitor.iter().flatten().map(ThreadMonitor::computed).sum()
     }
 
     fn is_any_thread_active(&self) -> bool {

@@ -3,6 +3,7 @@
 //! Time is divided into periods, and each has one sample at a random point. So the rate is exact, and no program can
 //! fall in step with it.
 
+use super::pace::Pace;
 use std::time::{Duration, Instant};
 
 /// The shortest period for a target that runs. It must have its core for most of the time, or it is not the same program.
@@ -18,6 +19,8 @@ pub(super) struct Schedule {
     /// When the sample after that is planned, and the end of the period that it lies in.
     following: Instant,
     following_period_end: Instant,
+    /// `Some` if the kernel does not simply give our threads the core when they wake.
+    pace: Option<Pace>,
     random: fastrand::Rng,
 }
 
@@ -30,6 +33,7 @@ impl Schedule {
             due: start,
             following: start,
             following_period_end: start + period,
+            pace: None,
             random: fastrand::Rng::new(),
         };
         schedule.plan_following(start);
@@ -45,9 +49,18 @@ impl Schedule {
         self.period <= SHORTEST_PERIOD
     }
 
+    /// From now on, leaves out periods where that is needed in order to use less processor time than the target.
+    pub fn keep_pace(&mut self) {
+        self.pace.get_or_insert_with(Pace::new);
+    }
+
     /// Moves on from a sample that ended `now`, and whose last attempt kept a core for `held`.
-    pub fn advance(&mut self, now: Instant, held: Duration, target_ran: bool) {
+    /// `computed` is all the processor time that the target has used.
+    pub fn advance(&mut self, now: Instant, held: Duration, target_ran: bool, computed: Duration) {
         self.target_has_run |= target_ran;
+        if let Some(pace) = &mut self.pace {
+            pace.note(now, held, computed);
+        }
         self.due = self.following(now, held);
         self.plan_following(self.due);
     }
@@ -57,8 +70,10 @@ impl Schedule {
         if !self.target_has_run {
             return self.following.max(now);
         }
-        let gap = held.max(SHORTEST_GAP);
-        if self.following >= now + gap { self.following } else { now + gap + self.up_to(SHORTEST_GAP) }
+        let gap = self.pace.as_ref().map_or(held, |pace| pace.gap_after(held)).max(SHORTEST_GAP);
+        // A paced gap is as long as a program's own steps may be, so it must vary by as much.
+        let spread = if self.pace.is_some() { SHORTEST_GAP.max(gap / 2) } else { SHORTEST_GAP };
+        if self.following >= now + gap { self.following } else { now + gap + self.up_to(spread) }
     }
 
     /// Periods that are already over are skipped. To make them up in a burst would weigh one moment more.
@@ -87,7 +102,7 @@ mod tests {
         schedule.random.seed(1);
         let next = || {
             let due = schedule.due();
-            schedule.advance(due + cost, cost, true);
+            schedule.advance(due + cost, cost, true, Duration::ZERO);
             due - start
         };
         std::iter::repeat_with(next).take(count).collect()
@@ -100,6 +115,39 @@ mod tests {
         let mut tenths = [0; 10];
         times.iter().for_each(|time| tenths[(time.as_micros() % 1000 / 100) as usize] += 1);
         assert!(tenths.iter().all(|count| (850..1150).contains(count)), "{tenths:?}");
+    }
+
+    /// The paced samples of ten seconds, and the target's processor time. It computes for `busy_share` of what it is left.
+    fn paced(cost: Duration, busy_share: f64) -> (u32, Duration) {
+        let start = Instant::now();
+        let mut schedule = Schedule::new(PERIOD, start);
+        schedule.random.seed(1);
+        schedule.keep_pace();
+        let (mut samples, mut computed) = (0, Duration::ZERO);
+        while schedule.due() - start < Duration::from_secs(10) {
+            computed = (schedule.due() - start - cost * samples).mul_f64(busy_share);
+            schedule.advance(schedule.due() + cost, cost, true, computed);
+            samples += 1;
+        }
+        (samples, computed)
+    }
+
+    #[test]
+    fn a_paced_sampler_uses_less_processor_time_than_its_target() {
+        let cost = Duration::from_micros(400);
+        for busy_share in [0.1, 0.35, 0.7, 1.0] {
+            let (samples, computed) = paced(cost, busy_share);
+            let ratio = computed.div_duration_f64(cost * samples);
+            assert!((1.5..2.5).contains(&ratio), "{ratio} at {busy_share}");
+        }
+    }
+
+    #[test]
+    fn cheap_samples_keep_their_rate_when_paced() {
+        for busy_share in [0.0, 0.35, 1.0] {
+            let (samples, _) = paced(Duration::from_micros(20), busy_share);
+            assert!((9_900..=10_001).contains(&samples), "{samples} at {busy_share}");
+        }
     }
 
     #[test]

@@ -3,9 +3,12 @@
 //! Only Linux offers either.
 
 #[cfg(target_os = "linux")]
-pub(crate) use super::linux::{affinity::move_to_core, affinity::runs_on, monitor::ThreadMonitor};
+pub(crate) use super::linux::{
+    affinity::{move_to_core, preempts_on_waking, runs_on},
+    monitor::ThreadMonitor,
+};
 #[cfg(not(target_os = "linux"))]
-pub(crate) use unavailable::{ThreadMonitor, move_to_core, runs_on};
+pub(crate) use unavailable::{ThreadMonitor, move_to_core, preempts_on_waking, runs_on};
 
 /// The scheduler's counts for one thread. One or the other changes whenever it gets a core or leaves one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +42,10 @@ mod unavailable {
         false
     }
 
+    pub fn preempts_on_waking() -> bool {
+        false
+    }
+
     pub fn runs_on(_core: usize) -> bool {
         false
     }
@@ -60,6 +67,10 @@ mod unavailable {
         }
 
         pub fn changes(&self) -> u64 {
+            match *self {}
+        }
+
+        pub fn computed(&self) -> std::time::Duration {
             match *self {}
         }
 

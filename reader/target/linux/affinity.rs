@@ -9,11 +9,20 @@ const SHORTEST_SLICE_NS: u64 = 100_000;
 
 /// Returns false if a cpuset or a sandbox keeps us from the core.
 pub fn move_to_core(core: usize) -> bool {
-    preempt_on_waking();
+    ask_to_preempt();
     // With slack, the kernel fires our timer together with another, which may be one that wakes the target.
     _ = nix::sys::prctl::set_timerslack(1);
     let mut cores = CpuSet::new();
     cores.set(core).is_ok() && sched_setaffinity(Pid::from_raw(0), &cores).is_ok()
+}
+
+/// Whether the kernel granted what [`move_to_core`] asked for. Before 6.12 it ignores a time slice, and reports none.
+pub fn preempts_on_waking() -> bool {
+    // SAFETY: all zeros is a valid `sched_attr`.
+    let mut granted: libc::sched_attr = unsafe { std::mem::zeroed() };
+    // SAFETY: the kernel writes at most the given size, which is that of the struct.
+    unsafe { libc::syscall(libc::SYS_sched_getattr, 0, &raw mut granted, size_of::<libc::sched_attr>(), 0) };
+    granted.sched_policy == libc::SCHED_FIFO as u32 || granted.sched_runtime == SHORTEST_SLICE_NS
 }
 
 pub fn runs_on(core: usize) -> bool {
@@ -22,7 +31,7 @@ pub fn runs_on(core: usize) -> bool {
 
 /// Asks to get the core as soon as we wake. A real-time thread always does, but that takes `CAP_SYS_NICE` or an
 /// `RLIMIT_RTPRIO`. From Linux 6.12, so does nearly always an ordinary thread whose time slice is the shorter one.
-fn preempt_on_waking() {
+fn ask_to_preempt() {
     // SAFETY: all zeros is a valid `sched_attr`.
     let mut ordinary: libc::sched_attr = unsafe { std::mem::zeroed() };
     ordinary.size = size_of::<libc::sched_attr>() as u32;

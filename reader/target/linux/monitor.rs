@@ -114,6 +114,11 @@ impl ThreadMonitor {
         self.changes
     }
 
+    /// The processor time of all its living threads, as last seen.
+    pub fn computed(&self) -> Duration {
+        Duration::from_nanos(self.known_nanoseconds)
+    }
+
     pub fn tids(&self) -> Vec<u32> {
         self.threads.keys().copied().collect()
     }
