@@ -65,7 +65,7 @@ impl Profile {
     ///
     /// On Linux it starts a thread on each core that the target runs on, at real-time priority if that is allowed. The
     /// calling thread's own affinity and priority stay as they are. Without that priority and before Linux 6.12, it leaves
-    /// out periods so as to use less processor time than the target, which it could not interrupt otherwise.
+    /// out periods so as to use less processor time than a target that sleeps, which it could not interrupt otherwise.
     pub fn record(&mut self, period: Duration, end: Option<Instant>, keep_going: impl Fn() -> bool) -> Result<()> {
         let mut outcome = Ok(());
         self.reader.sampler.run(Timing { period, end, keep_going: &keep_going }, |sampler, sample| {

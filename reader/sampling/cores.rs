@@ -7,6 +7,7 @@
 //! The calling thread is never moved. It starts the others, and takes the samples itself while no core needs one.
 //! This module knows nothing of Python, and leaves it to the attempt to say which cores it needs.
 
+use super::pace::Usage;
 use super::schedule::Schedule;
 use crate::target::job_control::StopsDeferred;
 use crate::target::scheduling::{move_to_core, preempts_on_waking, runs_on};
@@ -38,8 +39,7 @@ pub(super) enum Progress {
     Incomplete,
     Complete {
         target_ran: bool,
-        /// All the processor time that the target has used.
-        target_computed: Duration,
+        usage: Usage,
     },
     /// No more samples are wanted.
     Finished,
@@ -235,11 +235,11 @@ impl State<'_, '_> {
                     now + SETTLING_TIME.max(held)
                 }
             }
-            Progress::Complete { target_ran, target_computed } => {
+            Progress::Complete { target_ran, usage } => {
                 self.attempts = 0;
                 self.cores.samples += 1;
                 self.cores.summon_the_wanted(now);
-                self.schedule.advance(now, held, target_ran || own_core.is_some(), target_computed);
+                self.schedule.advance(now, held, target_ran || own_core.is_some(), usage);
                 self.schedule.due()
             }
             Progress::Finished => {

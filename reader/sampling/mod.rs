@@ -27,6 +27,7 @@ use crate::{Error, Result};
 use cache::StackCache;
 use cores::{Attempt, Progress};
 use off_core::{Moments, NoCores, Occupancy, OffCoreReader, Outcome};
+use pace::Usage;
 use std::borrow::BorrowMut;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -158,7 +159,7 @@ impl Sampler {
                 }
             }
             is_first = false;
-            Progress::Complete { target_ran: has_changed || is_busy, target_computed: self.target_computed() }
+            Progress::Complete { target_ran: has_changed || is_busy, usage: self.usage() }
         });
     }
 
@@ -190,8 +191,9 @@ impl Sampler {
         Some(self.monitor.as_ref()?.as_ref()?.changes())
     }
 
-    fn target_computed(&self) -> Duration {
-        self.monitor.iter().flatten().map(ThreadMonitor::computed).sum()
+    fn usage(&self) -> Usage {
+        let computed = self.monitor.iter().flatten().map(ThreadMonitor::computed).sum();
+        Usage { computed, is_asleep: !self.is_any_thread_active() }
     }
 
     fn is_any_thread_active(&self) -> bool {

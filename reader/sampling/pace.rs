@@ -12,8 +12,20 @@ const WINDOW: Duration = Duration::from_millis(20);
 const MARGIN: f64 = 1.5;
 /// A target that computes for less of the time gets no longer gaps, since little of its time can be misplaced.
 const SMALLEST_BUSY_SHARE: f64 = 0.1;
+/// A target that no sample has found asleep for this long has no sleep for samples to slip into.
+const SLEEP_MEMORY: Duration = Duration::from_secs(1);
+
+/// What a sample found of the target's use of the processor.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    /// All the processor time that it has used.
+    pub computed: Duration,
+    /// Whether none of its threads was running or waiting for a core.
+    pub is_asleep: bool,
+}
 
 pub(super) struct Pace {
+    last_asleep: Option<Instant>,
     /// When the window began, and the processor time that the target had used by then.
     window_start: Option<(Instant, Duration)>,
     held_in_window: Duration,
@@ -23,11 +35,12 @@ pub(super) struct Pace {
 
 impl Pace {
     pub fn new() -> Self {
-        Self { window_start: None, held_in_window: Duration::ZERO, busy_share: 1.0 }
+        Self { last_asleep: None, window_start: None, held_in_window: Duration::ZERO, busy_share: 1.0 }
     }
 
-    /// Notes a sample that ended `now`. `computed` is all the processor time that the target has used.
-    pub fn note(&mut self, now: Instant, held: Duration, computed: Duration) {
+    /// Notes a sample that ended `now`.
+    pub fn note(&mut self, now: Instant, held: Duration, Usage { computed, is_asleep }: Usage) {
+        self.last_asleep = if is_asleep { Some(now) } else { self.last_asleep.filter(|&at| now - at < SLEEP_MEMORY) };
         if let Some((start, computed_before)) = self.window_start {
             self.held_in_window += held;
             let left_to_target = (now - start).saturating_sub(self.held_in_window);
@@ -42,7 +55,8 @@ impl Pace {
     }
 
     /// How long the target needs in order to stay ahead of us, after we have kept its core for `held`.
-    pub fn gap_after(&self, held: Duration) -> Duration {
-        held.mul_f64(MARGIN / self.busy_share)
+    /// `None` if it does not sleep.
+    pub fn gap_after(&self, held: Duration) -> Option<Duration> {
+        self.last_asleep.map(|_| held.mul_f64(MARGIN / self.busy_share))
     }
 }

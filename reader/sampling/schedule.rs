@@ -3,7 +3,7 @@
 //! Time is divided into periods, and each has one sample at a random point. So the rate is exact, and no program can
 //! fall in step with it.
 
-use super::pace::Pace;
+use super::pace::{Pace, Usage};
 use std::time::{Duration, Instant};
 
 /// The shortest period for a target that runs. It must have its core for most of the time, or it is not the same program.
@@ -55,11 +55,10 @@ impl Schedule {
     }
 
     /// Moves on from a sample that ended `now`, and whose last attempt kept a core for `held`.
-    /// `computed` is all the processor time that the target has used.
-    pub fn advance(&mut self, now: Instant, held: Duration, target_ran: bool, computed: Duration) {
+    pub fn advance(&mut self, now: Instant, held: Duration, target_ran: bool, usage: Usage) {
         self.target_has_run |= target_ran;
         if let Some(pace) = &mut self.pace {
-            pace.note(now, held, computed);
+            pace.note(now, held, usage);
         }
         self.due = self.following(now, held);
         self.plan_following(self.due);
@@ -70,9 +69,10 @@ impl Schedule {
         if !self.target_has_run {
             return self.following.max(now);
         }
-        let gap = self.pace.as_ref().map_or(held, |pace| pace.gap_after(held)).max(SHORTEST_GAP);
+        let paced_gap = self.pace.as_ref().and_then(|pace| pace.gap_after(held));
+        let gap = paced_gap.unwrap_or(held).max(SHORTEST_GAP);
         // A paced gap is as long as a program's own steps may be, so it must vary by as much.
-        let spread = if self.pace.is_some() { SHORTEST_GAP.max(gap / 2) } else { SHORTEST_GAP };
+        let spread = if paced_gap.is_some() { SHORTEST_GAP.max(gap / 2) } else { SHORTEST_GAP };
         if self.following >= now + gap { self.following } else { now + gap + self.up_to(spread) }
     }
 
@@ -102,7 +102,7 @@ mod tests {
         schedule.random.seed(1);
         let next = || {
             let due = schedule.due();
-            schedule.advance(due + cost, cost, true, Duration::ZERO);
+            schedule.advance(due + cost, cost, true, Usage::default());
             due - start
         };
         std::iter::repeat_with(next).take(count).collect()
@@ -126,7 +126,8 @@ mod tests {
         let (mut samples, mut computed) = (0, Duration::ZERO);
         while schedule.due() - start < Duration::from_secs(10) {
             computed = (schedule.due() - start - cost * samples).mul_f64(busy_share);
-            schedule.advance(schedule.due() + cost, cost, true, computed);
+            let is_asleep = schedule.random.f64() >= busy_share;
+            schedule.advance(schedule.due() + cost, cost, true, Usage { computed, is_asleep });
             samples += 1;
         }
         (samples, computed)
@@ -135,11 +136,17 @@ mod tests {
     #[test]
     fn a_paced_sampler_uses_less_processor_time_than_its_target() {
         let cost = Duration::from_micros(400);
-        for busy_share in [0.1, 0.35, 0.7, 1.0] {
+        for busy_share in [0.1, 0.35, 0.7] {
             let (samples, computed) = paced(cost, busy_share);
             let ratio = computed.div_duration_f64(cost * samples);
             assert!((1.5..2.5).contains(&ratio), "{ratio} at {busy_share}");
         }
+    }
+
+    #[test]
+    fn a_target_that_never_sleeps_is_sampled_at_the_full_rate() {
+        let (samples, _) = paced(Duration::from_micros(400), 1.0);
+        assert!(samples > 9_500, "{samples}");
     }
 
     #[test]
