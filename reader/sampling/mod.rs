@@ -145,21 +145,23 @@ impl Sampler {
             };
             self.changes_seen = self.changes();
             let has_changed = self.changes_seen != changes_before;
-            let is_busy = self.changes_seen.is_some() && self.idle_at.is_none() && self.is_any_thread_active();
+            let is_active = self.idle_at.is_none() && self.cache.threads.iter().any(|thread| thread.is_active);
+            let is_busy = self.changes_seen.is_some() && is_active;
             // A thread that has waited for a core ever since the last sample has no new moment to give. At a fixed
             // rate it is counted all the same, since the time passes there.
             let is_repeat = is_busy && !has_changed && matches!(completion, Ok(Completion::Proven));
             if is_first || !(is_repeat && attempt.is_saturated) {
                 let sample = completion.map(|completion| Sample {
                     is_late: has_changed && !is_first && attempt.delay > LATE,
-                    is_remote: completion == Completion::Remote && self.is_any_thread_active(),
+                    is_remote: completion == Completion::Remote && is_active,
                 });
                 if consume(self, sample).is_break() {
                     return Progress::Finished;
                 }
             }
             is_first = false;
-            Progress::Complete { target_ran: has_changed || is_busy, usage: self.usage() }
+            let usage = Usage { computed: self.computed(), is_asleep: !is_active };
+            Progress::Complete { target_ran: has_changed || is_busy, usage }
         });
     }
 
@@ -191,13 +193,8 @@ impl Sampler {
         Some(self.monitor.as_ref()?.as_ref()?.changes())
     }
 
-    fn usage(&self) -> Usage {
-        let computed = self.monitor.iter().flatten().map(ThreadMonitor::computed).sum();
-        Usage { computed, is_asleep: !self.is_any_thread_active() }
-    }
-
-    fn is_any_thread_active(&self) -> bool {
-        self.cache.threads.iter().any(|thread| thread.is_active)
+    fn computed(&self) -> Duration {
+        self.monitor.iter().flatten().map(ThreadMonitor::computed).sum()
     }
 
     fn attempt(&mut self, attempt: &mut Attempt) -> Result<Completion> {

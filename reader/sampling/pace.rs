@@ -12,6 +12,8 @@ const WINDOW: Duration = Duration::from_millis(20);
 const MARGIN: f64 = 1.5;
 /// A target that computes for less of the time gets no longer gaps, since little of its time can be misplaced.
 const SMALLEST_BUSY_SHARE: f64 = 0.1;
+/// One slow sample, such as the first of a large program, must not leave a hole of seconds in the profile.
+const LONGEST_GAP: Duration = Duration::from_millis(100);
 /// A target that no sample has found asleep for this long has no sleep for samples to slip into.
 const SLEEP_MEMORY: Duration = Duration::from_secs(1);
 
@@ -57,6 +59,6 @@ impl Pace {
     /// How long the target needs in order to stay ahead of us, after we have kept its core for `held`.
     /// `None` if it does not sleep.
     pub fn gap_after(&self, held: Duration) -> Option<Duration> {
-        self.last_asleep.map(|_| held.mul_f64(MARGIN / self.busy_share))
+        self.last_asleep.map(|_| held.mul_f64(MARGIN / self.busy_share).min(LONGEST_GAP).max(held))
     }
 }

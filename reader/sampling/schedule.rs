@@ -158,6 +158,28 @@ mod tests {
     }
 
     #[test]
+    fn one_slow_sample_leaves_no_long_hole_in_a_paced_profile() {
+        let gap_after = |cost: Duration| {
+            let start = Instant::now();
+            let mut schedule = Schedule::new(PERIOD, start);
+            schedule.random.seed(1);
+            schedule.keep_pace();
+            let asleep = Usage { computed: Duration::ZERO, is_asleep: true };
+            while schedule.due() - start < Duration::from_secs(1) {
+                schedule.advance(schedule.due(), Duration::ZERO, true, asleep);
+            }
+            let end = schedule.due() + cost;
+            schedule.advance(end, cost, true, asleep);
+            (schedule.due() - end).as_millis()
+        };
+        let gap = gap_after(Duration::from_millis(50));
+        assert!((100..=150).contains(&gap), "{gap} ms");
+        // The target still gets as long as it was held.
+        let gap = gap_after(Duration::from_millis(400));
+        assert!((400..=600).contains(&gap), "{gap} ms");
+    }
+
+    #[test]
     fn a_running_target_keeps_its_core_for_at_least_half_of_the_time() {
         let cost = Duration::from_micros(300);
         assert!(times(Duration::ZERO, cost, 100).windows(2).all(|pair| pair[1] - pair[0] >= 2 * cost));
