@@ -32,8 +32,7 @@ FAIR_SKIPS = (
 WAITER = "def wait():\n    import os; os.write(1, b'!'); os.read(0, 1)\nwait()"
 # Sleeps and computes by turns. For each line of input, it prints how long it has run, and how long it has computed.
 NAPPER = """
-import ctypes, os, select, time
-ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))  # PR_SET_PTRACER, to anyone
+import os, select, time
 def calculate():
     began = time.monotonic()
     while time.monotonic() < began + 0.001:
@@ -123,6 +122,7 @@ def families() -> None:
 
 def old_scheduler() -> None:
     """On this kernel, an ordinary user's sampler can interrupt only a target that uses more processor time."""
+    SCOPE.write_text("0")
     with start("user", CONDA, "-c", NAPPER) as target:
 
         def read_clocks() -> list[float]:

@@ -117,12 +117,17 @@ mod tests {
         assert!(tenths.iter().all(|count| (850..1150).contains(count)), "{tenths:?}");
     }
 
-    /// The paced samples of ten seconds, and the target's processor time. It computes for `busy_share` of what it is left.
-    fn paced(cost: Duration, busy_share: f64) -> (u32, Duration) {
-        let start = Instant::now();
+    fn paced_schedule(start: Instant) -> Schedule {
         let mut schedule = Schedule::new(PERIOD, start);
         schedule.random.seed(1);
         schedule.keep_pace();
+        schedule
+    }
+
+    /// The paced samples of ten seconds, and the target's processor time. It computes for `busy_share` of what it is left.
+    fn paced(cost: Duration, busy_share: f64) -> (u32, Duration) {
+        let start = Instant::now();
+        let mut schedule = paced_schedule(start);
         let (mut samples, mut computed) = (0, Duration::ZERO);
         while schedule.due() - start < Duration::from_secs(10) {
             computed = (schedule.due() - start - cost * samples).mul_f64(busy_share);
@@ -161,9 +166,7 @@ mod tests {
     fn one_slow_sample_leaves_no_long_hole_in_a_paced_profile() {
         let gap_after = |cost: Duration| {
             let start = Instant::now();
-            let mut schedule = Schedule::new(PERIOD, start);
-            schedule.random.seed(1);
-            schedule.keep_pace();
+            let mut schedule = paced_schedule(start);
             let asleep = Usage { computed: Duration::ZERO, is_asleep: true };
             while schedule.due() - start < Duration::from_secs(1) {
                 schedule.advance(schedule.due(), Duration::ZERO, true, asleep);
