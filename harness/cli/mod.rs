@@ -26,6 +26,7 @@ use crate::error::{Cause, Error, Result};
 use crate::values;
 use clap::{Parser, Subcommand};
 use output::Output;
+use std::io::Write;
 use std::process::ExitCode;
 
 /// Finds out whether a tool can attach to a Python process, tells the truth about it, and leaves it unharmed.
@@ -139,6 +140,7 @@ impl Exit {
 
 /// The whole program.
 pub fn main() -> ExitCode {
+    start_log();
     if let Some((args, json)) = dump::Args::of_plain_command(std::env::args_os().skip(1)) {
         return conclude(dump::execute(&args, Output { json }), Output { json }).status(false);
     }
@@ -166,6 +168,17 @@ pub fn main() -> ExitCode {
     };
     let output = Output { json: cli.json };
     conclude(cli.command.execute(output), output).status(for_git_bisect)
+}
+
+/// `LATCHRIG_LOG=debug` says on standard error what was decided and why. A message may quote a target's text.
+fn start_log() {
+    let filter = env_logger::Env::new().filter_or("LATCHRIG_LOG", "off");
+    let mut builder = env_logger::Builder::from_env(filter);
+    builder.format(|out, record| {
+        let message = crate::text::one_line(&record.args().to_string());
+        writeln!(out, "[{} {}] {message}", out.timestamp_millis(), record.target())
+    });
+    builder.init();
 }
 
 fn conclude(result: Result<Exit>, output: Output) -> Exit {
