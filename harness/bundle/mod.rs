@@ -95,7 +95,7 @@ fn json(value: &impl Serialize) -> Result<String> {
 /// Writes the failure of `trial` under `out`, and returns the new folder. It appears whole or not at all.
 pub fn write(out: &Path, plan: &Plan, settings: Settings, trial: &Trial, launches: u64) -> Result<PathBuf> {
     let environment = Environment { scenario: &plan.case.scenario, python: plan.python.plain() };
-    let project = Project::collect(environment, trial.duration)?.unwrap_or_default();
+    let project = Project::collect(environment, trial.evidence.usage.clone())?.unwrap_or_default();
     write_with(&project, out, plan, settings, trial, launches)
 }
 

@@ -9,7 +9,7 @@ use regex::Regex;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::Instant;
 
 /// The most that a bundle takes of its own accord. The script, its modules and what the user includes are extra.
 const MAX_BYTES: u64 = 10 << 20;
@@ -39,10 +39,26 @@ fn is_watched(scenario: &Scenario) -> bool {
     (scenario.is_command() || scenario.origin.file.is_some()) && !scenario.confined
 }
 
-/// Begins to note what a launch uses. To be called before each launch that may become a bundle.
-pub fn watch(environment: Environment) {
-    if let Some(root) = root_of(environment.scenario).filter(|_| is_watched(environment.scenario)) {
+/// Notes what one launch uses.
+pub struct Watch {
+    root: PathBuf,
+    python: PathBuf,
+    start: Instant,
+}
+
+impl Watch {
+    pub fn begin(environment: Environment) -> Option<Self> {
+        let root = root_of(environment.scenario).filter(|_| is_watched(environment.scenario))?;
         usage::begin_launch(&root, environment);
+        Some(Self { root, python: environment.python.path.clone(), start: Instant::now() })
+    }
+
+    pub fn follow(&self, keeper: u32) {
+        log::debug!("watching the files that the processes below {keeper} use in {}", self.root.display());
+    }
+
+    pub fn usage(&self) -> Usage {
+        usage::of_launch(&self.root, &self.python, self.start.elapsed())
     }
 }
 
@@ -59,13 +75,12 @@ pub fn check_included(scenario: &Scenario, path: &Path) -> Result<()> {
 }
 
 impl Project {
-    /// The project as a launch has just used it, in `duration`. `None` for steps.
-    pub fn collect(environment: Environment, duration: Duration) -> Result<Option<Self>> {
+    /// The project as a launch has just used it. `None` for steps.
+    pub fn collect(environment: Environment, usage: Usage) -> Result<Option<Self>> {
         let scenario = environment.scenario;
         let Some(root) = root_of(scenario) else { return Ok(None) };
         let relative = |path: &Path| path.strip_prefix(&root).ok().map(Path::to_owned);
         let is_watched = is_watched(scenario);
-        let usage = if is_watched { usage::of_launch(&root, environment, duration) } else { Usage::default() };
 
         let script = scenario.script();
         let command_folder = scenario.command().map(|command| command.folder.clone());

@@ -5,9 +5,9 @@ mod environment;
 mod stage;
 mod usage;
 
-pub use collect::{check_included, watch};
+pub use collect::{Watch, check_included};
 pub use environment::{Environment, Package};
-pub use usage::{BYTECODE_FOLDER, source_of};
+pub use usage::{BYTECODE_FOLDER, Usage, source_of};
 
 use crate::error::{Context, Error, Result};
 use crate::scenario::ScenarioFile;

@@ -21,7 +21,7 @@ const IGNORED_FOLDERS: [&str; 9] =
 const START_UP_MODULES: [&str; 4] = ["_distutils_hack", "_virtualenv", "sitecustomize", "apport_python_hook"];
 
 /// What a launch used. The paths are relative to the project's root.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Usage {
     /// What it read, and had not made itself.
     pub inputs: BTreeSet<PathBuf>,
@@ -86,11 +86,11 @@ pub fn begin_launch(root: &Path, environment: Environment) {
 }
 
 /// What has been used since the start of a launch that has just ended, after `duration`.
-pub fn of_launch(root: &Path, environment: Environment, duration: Duration) -> Usage {
+pub fn of_launch(root: &Path, python: &Path, duration: Duration) -> Usage {
     match watcher() {
         Ok(mut watcher) => {
             watcher.collect_events();
-            watcher.usage(root, &environment.python.path, duration).unwrap_or_default()
+            watcher.usage(root, python, duration).unwrap_or_default()
         }
         Err(gap) => Usage { gap: Some(gap), ..Usage::default() },
     }

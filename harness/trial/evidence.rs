@@ -7,6 +7,7 @@ use crate::diagnosis::{FailureSnapshot, Handlers};
 use crate::evidence::{View, snapshot};
 use crate::model::{Failure, Stack, Truth};
 use crate::os::Finished;
+use crate::project::{Usage, Watch};
 
 #[derive(Debug, Default)]
 pub struct Evidence {
@@ -21,6 +22,7 @@ pub struct Evidence {
     pub handlers: Handlers,
     /// What was taken out of all this, in words that give nothing away.
     pub redacted: Vec<String>,
+    pub usage: Usage,
 }
 
 /// One run of the subject, with all that it printed.
@@ -79,6 +81,7 @@ impl Evidence {
             self.failure_snapshot.files.push((dap::TRANSCRIPT.into(), launch.secrets.hide(&transcript)));
         }
         self.target = launch.settle_output();
+        self.usage = launch.file_watch.as_ref().map(Watch::usage).unwrap_or_default();
         self.handlers = launch.handlers.clone();
         self.redacted = launch.secrets.redacted();
     }

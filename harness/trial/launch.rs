@@ -9,6 +9,7 @@ use crate::error::{Context, Result};
 use crate::evidence::View;
 use crate::model::{Frame, Phase};
 use crate::os::{self, Child, Crash, Death, Hold, Launcher, first_readable};
+use crate::project::{Environment, Watch};
 use crate::recording::{CrashSummary, Motion, TargetEvent};
 use crate::redaction::Secrets;
 use crate::scratch::{PREFIX, Scratch};
@@ -49,6 +50,8 @@ pub struct Launch {
     pub diagnosis: Option<Diagnosis>,
     pub failure_snapshot: Option<FailureSnapshot>,
     pub chaos: Option<ActiveChaos>,
+    /// Notes which files it uses, if it may become a bundle.
+    pub file_watch: Option<Watch>,
     listener: UnixListener,
     folder: Scratch,
 }
@@ -64,9 +67,8 @@ impl Launch {
         let chaos = choices.map(|choices| ActiveChaos::start(choices, settings.seed, &mut command, folder.path()));
         let chaos = chaos.transpose()?;
         let printed = Printed::default();
-        if settings.thorough {
-            crate::project::watch(crate::project::Environment { scenario, python: plan.python.plain() });
-        }
+        let environment = Environment { scenario, python: plan.python.plain() };
+        let file_watch = settings.thorough.then(|| Watch::begin(environment)).flatten();
         let tap = printed.tap(scenario.command().and_then(|command| command.fail_on.clone()));
         let (unprivileged, tap) = (scenario.unprivileged, Some(&tap));
         let confinement = plan.confinement.as_deref();
@@ -84,11 +86,18 @@ impl Launch {
             crash_watch,
             ..Launcher::default()
         };
+        let started = SystemTime::now();
+        let working_folder = command.get_current_dir().unwrap_or(folder.path()).into();
+        let secrets = plan.case.secrets();
+        let child = launcher.spawn(command)?;
+        if let Some(watch) = &file_watch {
+            watch.follow(child.keeper());
+        }
         Ok(Self {
-            started: SystemTime::now(),
-            working_folder: command.get_current_dir().unwrap_or(folder.path()).into(),
-            secrets: plan.case.secrets(),
-            child: launcher.spawn(command)?,
+            started,
+            working_folder,
+            secrets,
+            child,
             peers: Vec::new(),
             step: None,
             phase: Phase::Start,
@@ -104,6 +113,7 @@ impl Launch {
             diagnosis: None,
             failure_snapshot: None,
             chaos,
+            file_watch,
             listener,
             folder,
         })
