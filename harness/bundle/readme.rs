@@ -65,11 +65,19 @@ fn reproduction(situation: Situation) -> String {
     let mut parts = Vec::new();
     if scenario.is_command() {
         let line = shell_line(super::stored_command(scenario));
-        parts.push(format!("The failure is of this command:\n\n{}", fenced("sh", &excerpt(&line, LINES))));
+        let shown = excerpt(&line, LINES);
+        parts.push(if scenario.confined {
+            format!("The failure is of {}, with lines missing. Run it only as below, confined.\n", code_span(&shown))
+        } else {
+            format!("The failure is of this command:\n\n{}", fenced("sh", &shown))
+        });
         parts.push("It ran with the user's environment, which is not recorded.\n".into());
         if line.contains("{env:") {
             parts.push("Each `{env:NAME}` was a secret: set that variable to supply it.\n".into());
         }
+    }
+    if scenario.allow_network {
+        parts.push("It was reduced with `--allow-network`, so it still reaches the servers that it names.\n".into());
     }
     match repro::write(Situation { paths: Paths::Portable, ..situation }) {
         Script::Asserting(text) => {

@@ -39,7 +39,10 @@ pub struct Args {
     /// Download the packages and tools that the case lacks, and smaller sets of its packages to try
     #[arg(long)]
     install: bool,
-    /// Run reduced programs without confinement, in a copy of their folder; they can then change any of your files
+    /// Let reduced programs reach servers outside their launch, which then get requests with parts missing
+    #[arg(long)]
+    allow_network: bool,
+    /// Run reduced programs in a copy of their folder; they can then reach any of your files, servers and processes
     #[arg(long)]
     unconfined: bool,
     #[command(flatten)]
@@ -59,6 +62,7 @@ impl Args {
             command,
             budget: self.budget.unwrap_or(DEFAULT_BUDGET),
             jobs: self.jobs.map_or_else(default_jobs, usize::from),
+            allow_network: self.allow_network,
             unconfined: self.unconfined,
             supplier: &supplier(self.install, output),
             note: &|line| output.note(line),
@@ -76,6 +80,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
 pub fn after_stress(
     bundle: &Path,
     command: &[String],
+    allow_network: bool,
     common: &Common,
     output: Output,
 ) -> Result<(serde_json::Value, String)> {
@@ -89,6 +94,7 @@ pub fn after_stress(
         subject: None,
         jobs,
         install,
+        allow_network,
         unconfined: false,
         crash_watch: super::CrashWatch::default(),
     };

@@ -39,6 +39,9 @@ pub struct Args {
     /// Minimize the first unexpected failure
     #[arg(long)]
     minimize: bool,
+    /// Let reduced programs reach servers outside their launch, which then get requests with parts missing
+    #[arg(long, requires = "minimize")]
+    allow_network: bool,
     /// Stop at the first unexpected outcome, print its processes' ids, and keep them alive until Ctrl-C
     #[arg(long, conflicts_with = "minimize")]
     hold: bool,
@@ -80,7 +83,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     // What was caught is reported even if minimizing it goes wrong.
     match bundle
         .filter(|_| args.minimize && !results.interrupted)
-        .map(|bundle| minimize::after_stress(bundle, &args.command, common, output))
+        .map(|bundle| minimize::after_stress(bundle, &args.command, args.allow_network, common, output))
     {
         Some(Ok((document, report))) => (minimized, text) = (Some(document), format!("{text}\n{report}")),
         Some(Err(error)) => output.note(&format!("warning: not minimized: {}", error.with_remedy())),

@@ -1,7 +1,7 @@
 //! A process that we started, with all that it starts in turn.
 
 use super::capture::{Capture, EXCERPT, Tap};
-use super::confinement::{Confinement, Mounts};
+use super::confinement::{Confinement, Sandbox};
 use super::crash::{self, Caveat, Crash, CrashWatch, Hold};
 use super::system::{OS, Os};
 use super::{first_readable, keeper};
@@ -86,7 +86,7 @@ impl Launcher<'_> {
             harness: Pid::this().as_raw(),
             folder: self.folder.and_then(|folder| CString::new(folder.as_os_str().as_bytes()).ok()),
             unprivileged: self.unprivileged,
-            mounts: self.confinement.map(|confinement| self.mounts(confinement, &command)).transpose()?,
+            sandbox: self.confinement.map(|confinement| self.sandbox(confinement, &command)).transpose()?,
             watch: watch.as_ref().and_then(CrashWatch::line),
         };
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -105,9 +105,9 @@ impl Launcher<'_> {
         Ok(Child { keeper, line, pid, ending: None, capture, watch })
     }
 
-    fn mounts(self, confinement: &Confinement, command: &Command) -> Result<Mounts> {
+    fn sandbox(self, confinement: &Confinement, command: &Command) -> Result<Sandbox> {
         let folder = self.folder.ok_or_else(|| Error::unable("a confined process needs a folder of its own"))?;
-        Mounts::plan(confinement, folder, command.get_current_dir().unwrap_or(Path::new(".")))
+        Sandbox::plan(confinement, folder, command.get_current_dir().unwrap_or(Path::new(".")))
     }
 
     /// Runs a command to its end, or for `timeout`.

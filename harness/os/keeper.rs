@@ -4,7 +4,7 @@
 //!
 //! All of this runs between `fork` and `exec` in a program with threads, so it must not allocate or take a lock.
 
-use super::confinement::Mounts;
+use super::confinement::Sandbox;
 use super::{crash, system};
 use nix::libc::{self, c_int, pid_t};
 use std::cell::Cell;
@@ -32,7 +32,7 @@ pub struct Orders {
     pub folder: Option<CString>,
     pub unprivileged: bool,
     /// For a process that is to be confined.
-    pub mounts: Option<Mounts>,
+    pub sandbox: Option<Sandbox>,
     /// The line to the crash watch, for a process that is to have one.
     pub watch: Option<RawFd>,
 }
@@ -60,8 +60,8 @@ pub fn split(orders: &mut Orders) -> std::io::Result<()> {
                 let mut cores = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
                 libc::getrlimit(libc::RLIMIT_CORE, &mut cores);
                 libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, ..cores });
-                if let Some(mounts) = &mut orders.mounts {
-                    mounts.enter()?;
+                if let Some(sandbox) = &mut orders.sandbox {
+                    sandbox.enter()?;
                 }
                 if let Some(line) = orders.watch {
                     crash::admit_watch(line, orders.harness);

@@ -18,7 +18,7 @@ mod thread;
 pub use capture::Tap;
 pub use census::{Blockage, Census, Channel, Death, Descriptor, Family, Futex, Member, Wait, is_in_tree, shows_waits};
 pub use child::{Child, Ending, Finished, Launcher, signal};
-pub use confinement::Confinement;
+pub use confinement::{Confinement, join_network_of};
 pub use crash::{Caveat, Crash, Fault, Hold, Origin, disable_crash_watch, is_fault};
 pub use state::{Change, Changes, Memory, MemoryChange, ProcessState, shares_pid_namespace};
 pub use suspension::time_suspended;

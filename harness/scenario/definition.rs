@@ -2,6 +2,7 @@
 
 use crate::dap::Debugger;
 use crate::interpreter::{Build, Requirement, Trait};
+use crate::model::step::Launch;
 use crate::model::{Claim, Outcome, Signature};
 use crate::model::{CommandProgram, Effect, Need, ProfileTerms, Program, Script, Step};
 use crate::os::Os;
@@ -32,6 +33,7 @@ pub struct Scenario {
     pub racy: Option<Racy>,
     pub unprivileged: bool,
     pub confined: bool,
+    pub allow_network: bool,
     pub expect: Option<Expect>,
     pub origin: Origin,
 }
@@ -131,6 +133,17 @@ impl Scenario {
     }
 
     /// A built-in scenario's family counts as a tag.
+    /// Whether a step enters a namespace, and may then mount something.
+    pub fn enters_namespace(&self) -> bool {
+        self.steps().iter().any(|step| match step {
+            Step::Relaunch { via } => {
+                matches!(via, Launch::PidNamespace | Launch::MountNamespace | Launch::UserNamespace)
+            }
+            Step::Exec { code } => ["rig.enter_namespace(", "rig.mount_empty("].iter().any(|call| code.contains(call)),
+            _ => false,
+        })
+    }
+
     pub fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().any(|own| own == tag) || (self.origin.file.is_none() && self.origin.family == tag)
     }

@@ -76,9 +76,12 @@ pub struct ScenarioFile {
     /// Whether target and subject run without root's capabilities.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unprivileged: bool,
-    /// Whether all that the target writes is discarded. `minimize` sets it on what it reduces.
+    /// Whether the target reaches nothing outside its launch, and its writes are discarded. `minimize` sets it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub confined: bool,
+    /// Whether a confined target may reach servers outside its launch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_network: bool,
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "outcome_or_expect")]
     #[schemars(schema_with = "either_form")]
     pub expect: Option<Expect>,
@@ -103,6 +106,7 @@ impl ScenarioFile {
             racy: self.racy,
             unprivileged: self.unprivileged,
             confined: self.confined,
+            allow_network: self.allow_network,
             expect: self.expect,
             program,
             origin: Default::default(),
@@ -143,6 +147,7 @@ impl From<&Scenario> for ScenarioFile {
             racy: scenario.racy,
             unprivileged: scenario.unprivileged,
             confined: scenario.confined,
+            allow_network: scenario.allow_network,
             expect: scenario.expect.clone(),
         }
     }

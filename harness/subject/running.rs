@@ -43,6 +43,8 @@ pub struct Assignment<'a> {
     pub folder: &'a Path,
     /// Without root's capabilities.
     pub unprivileged: bool,
+    /// Whether the target is confined to a network of its own, which the subject must join.
+    pub has_own_network: bool,
     pub timeout: Duration,
 }
 
@@ -143,8 +145,12 @@ impl Tool {
         let launcher =
             Launcher { stdout_limit: Some(MAX_ANSWER), unprivileged: assignment.unprivileged, ..Launcher::default() };
         let writes_file = uses(contract.command, "{file}") || uses(contract.command, "{script}");
+        let mut command = self.command(&words);
+        if assignment.has_own_network {
+            os::join_network_of(assignment.pid, &mut command);
+        }
         Ok(RunningSubject {
-            child: launcher.spawn(self.command(&words))?,
+            child: launcher.spawn(command)?,
             words,
             timeout: assignment.timeout,
             patience: Patience::new(assignment.timeout, Duration::ZERO),

@@ -175,7 +175,12 @@ impl Case {
 /// `None` unless the scenario is confined. The interpreter, and all that we installed, is mapped as it is without that.
 pub fn confinement_of(scenario: &Scenario, python: &Interpreter) -> Option<Arc<Confinement>> {
     let installed = cache::root().into_iter().chain([python.path.clone()]).chain(python.libpython.clone());
-    let confinement = Confinement { without_overlay: installed.collect(), ..(*scenario.origin.confinement).clone() };
+    let confinement = Confinement {
+        without_overlay: installed.collect(),
+        allows_network: scenario.allow_network,
+        allows_mounts: scenario.enters_namespace(),
+        ..(*scenario.origin.confinement).clone()
+    };
     scenario.confined.then(|| Arc::new(confinement))
 }
 

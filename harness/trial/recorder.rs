@@ -383,6 +383,7 @@ impl<'a> Recorder<'a> {
             python: (!plan.case.scenario.is_command()).then_some(&plan.python.version),
             folder: self.launch.folder(),
             unprivileged: plan.case.scenario.unprivileged,
+            has_own_network: plan.confinement.as_ref().is_some_and(|confinement| !confinement.allows_network),
             timeout: self.subject_timeout(),
         };
         open.subject = Some(plan.tool.start(&assignment).map_err(|error| match error.cause {

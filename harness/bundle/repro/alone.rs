@@ -25,7 +25,6 @@ const FATAL: &str = "\"Fatal Python error: \"";
 struct Alone<'a> {
     start: &'a Start,
     seconds: u64,
-    is_confined: bool,
     dumps_stacks: bool,
     strips_colours: bool,
     shows: String,
@@ -79,7 +78,6 @@ pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
             situation,
             if is_hang { Duration::from_secs(SLACK) } else { timeout.unwrap_or(Duration::from_secs(60)) },
         ),
-        is_confined: target.is_confined,
         dumps_stacks: !hung_in.is_empty(),
         strips_colours: printed.stdout.contains('\x1b') || printed.stderr.contains('\x1b'),
         shows,

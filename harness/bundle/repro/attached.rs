@@ -100,7 +100,6 @@ struct AtCheckpoint<'a> {
     early_sampler: Option<String>,
     is_sampled: bool,
     is_linux: bool,
-    is_confined: bool,
     is_debugged: bool,
     /// An expression for the lines that the target writes.
     lines: &'static str,
@@ -117,7 +116,6 @@ struct Following<'a> {
     attach: String,
     seconds: u64,
     is_linux: bool,
-    is_confined: bool,
 }
 
 pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
@@ -262,7 +260,6 @@ fn at_checkpoint<'a>(
         early_sampler: is_sampled_early.then(|| tool.start.setup.clone() + &start_in_background(&tool, dwell)),
         is_sampled: dwell.is_some(),
         is_linux: OS == Os::Linux,
-        is_confined: target.is_confined,
         is_debugged: situation.scenario().debugger.is_some(),
         lines: if situation.scenario().debugger.is_some() { "ends[1]" } else { "target.stdout" },
         is_reaped: !assertion.reads_output(),
@@ -284,7 +281,6 @@ fn following<'a>(situation: Situation<'a>, attach: &Attach, assertion: &Assertio
         attach: check(situation, attach, assertion, &tool, true)?,
         seconds: patience(situation, Duration::from_secs(SLACK)),
         is_linux: OS == Os::Linux,
-        is_confined: target.is_confined,
     };
     Ok(Launch { body: body.render()?, target, tool: Some(tool) })
 }

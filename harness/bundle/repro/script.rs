@@ -16,12 +16,14 @@ use std::collections::BTreeSet;
 /// What a script says that has no short form for its failure.
 pub const CANNOT_ASSERT: &str = "This script cannot assert the failure.";
 
-const MODULES: [&str; 18] = [
+const MODULES: [&str; 21] = [
     "argparse",
     "ast",
     "collections",
     "contextlib",
     "ctypes",
+    "fcntl",
+    "glob",
     "itertools",
     "json",
     "os",
@@ -30,6 +32,7 @@ const MODULES: [&str; 18] = [
     "resource",
     "shutil",
     "signal",
+    "socket",
     "struct",
     "subprocess",
     "sys",
@@ -78,6 +81,8 @@ struct Asserting<'a> {
     secrets: BTreeSet<&'a String>,
     is_unprivileged: bool,
     is_confined: bool,
+    allows_network: bool,
+    allows_mounts: bool,
     /// Whether processes may be left that are in no group of the script's.
     leaves_orphans: bool,
     launches: u64,
@@ -144,6 +149,8 @@ fn assemble(situation: Situation, launch: &Launch, title: String) -> Result<Stri
         secrets: starts.iter().flat_map(|start| &start.secrets).collect(),
         is_unprivileged: situation.scenario().unprivileged,
         is_confined: target.is_confined,
+        allows_network: situation.scenario().allow_network,
+        allows_mounts: situation.scenario().enters_namespace(),
         leaves_orphans: OS == Os::Linux
             && (situation.scenario().debugger.is_some() || plan.tool.manifest().injects.is_some()),
         launches: index.patience(situation.scenario()).min(MAX_LAUNCHES),

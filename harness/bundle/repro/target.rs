@@ -81,7 +81,7 @@ pub struct Target {
     /// The statements that fill a folder that all launches share, as the user's own runs shared theirs.
     pub shared_folder: Option<String>,
     pub python: PythonOption,
-    /// Whether it is a reduced program, which may write only in its folder.
+    /// Whether it is a reduced program, which the script must confine.
     pub is_confined: bool,
     environment: BTreeMap<String, String>,
 }
@@ -152,12 +152,7 @@ impl Target {
             self.start.setup += &statement;
         }
         self.has_folder = true;
-        if situation.scenario().confined && steps.iter().any(|step| matches!(step, Step::Exec { .. })) {
-            // Landlock allows no mounts.
-            self.is_confined = !rig.contains("def enter_namespace(");
-            let warning = "Its code was reduced, and runs unconfined: read it before you run it.";
-            self.start.notes.extend((!self.is_confined).then(|| warning.into()));
-        }
+        self.is_confined = situation.scenario().confined && steps.iter().any(|step| matches!(step, Step::Exec { .. }));
         if checkpoints.has_workers {
             self.environment.insert("REPRO_PID".into(), "str(os.getpid())".into());
         }
@@ -272,10 +267,6 @@ impl Target {
 
     fn started_by(mut self, situation: Situation, command: String) -> Self {
         self.start.command = command;
-        if self.is_confined {
-            self.start.setup += "confine = confinement(folder, cleanup)\n";
-            self.environment.insert("TMPDIR".into(), "folder".into());
-        }
         if let Some(debugger) = situation.scenario().debugger {
             self.start.needs_bundle();
             let options = debugger.options().map(|option| python::string(&option)).join(", ");

@@ -1,12 +1,14 @@
-//! Confinement: a process sees the user's files as they are, and whatever it writes is thrown away when it ends.
+//! Confinement: a process sees the user's files as they are, and whatever it writes is thrown away when it ends. It
+//! reaches no server and no process outside its own launch.
 //!
 //! It guards against accidents, such as a program with a line missing. It is no barrier to a program that means harm.
 
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
 
-pub(super) use native::Mounts;
+pub(super) use native::Sandbox;
+pub use native::join_network_of;
 
 use super::Launcher;
 use crate::error::{Cause, Context, Error, Result};
@@ -19,7 +21,7 @@ use std::time::Duration;
 /// The kind of the error that says that this system cannot confine a process.
 const CANNOT_CONFINE: &str = "cannot-confine";
 
-/// How a confined process's view of the files differs from ours.
+/// What a confined process finds and may do.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Confinement {
     /// A folder that it must be able to write in, beside its working folder and the usual places.
@@ -29,12 +31,16 @@ pub struct Confinement {
     pub without_overlay: Vec<PathBuf>,
     /// Files that it finds with other contents, or with `None` does not find. The paths are absolute.
     pub edits: BTreeMap<PathBuf, Option<Vec<u8>>>,
+    /// Whether it may reach servers outside its launch, by the network or by Unix sockets.
+    pub allows_network: bool,
+    /// Whether it mounts file systems in a namespace of its own.
+    pub allows_mounts: bool,
 }
 
 impl Confinement {
     /// For a scenario that asks to be confined. Refuses if this system does not allow that.
     pub fn check_required() -> Result<()> {
-        let help = "to let it change your files, remove `confined: true` from the scenario";
+        let help = "to let it reach your files, servers and processes, remove `confined: true` from the scenario";
         Self::check_available().map_err(|error| error.help(help.to_owned()))
     }
 
@@ -44,7 +50,7 @@ impl Confinement {
         let explain = |error: Error| match error.cause {
             Cause::Interrupted => error,
             _ => {
-                let message = format!("this system cannot confine a program's writes ({}): {error}", native::NEEDS);
+                let message = format!("this system cannot confine a program ({}): {error}", native::NEEDS);
                 Error { kind: CANNOT_CONFINE, ..Error::unable(message) }
             }
         };

@@ -15,6 +15,20 @@ static LAST_LINE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is fixed")
 });
 
+/// How the C library words the errors of a connection, or of a name's look-up, that leads out of a confined launch.
+const CONNECTION_ERRORS: [&str; 4] = [
+    "Connection refused",
+    "Network is unreachable",
+    "Temporary failure in name resolution",
+    "Name or service not known",
+];
+
+/// A connection's error that `output` shows, and `recorded` does not.
+pub fn new_connection_error(recorded: &Finished, output: &Finished) -> Option<&'static str> {
+    let shows = |output: &Finished, error: &str| output.stdout.contains(error) || output.stderr.contains(error);
+    CONNECTION_ERRORS.into_iter().find(|error| shows(output, error) && !shows(recorded, error))
+}
+
 /// Those that the original prints.
 #[derive(Default)]
 pub struct KnownExceptions {
@@ -44,6 +58,10 @@ fn is_assertion(line: &str) -> bool {
 }
 
 impl KnownExceptions {
+    pub fn of(output: &Finished) -> Self {
+        Self { lines: lines_in(output), vary: true }
+    }
+
     /// Takes note of a launch of the original.
     pub fn learn(&mut self, output: &Finished) {
         let lines = lines_in(output);

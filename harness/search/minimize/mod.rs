@@ -45,6 +45,9 @@ use trials::{CandidateTrials, Mode};
 
 const NOT_REPRODUCED: &str = "not-reproduced";
 const FAILS_DIFFERENTLY: &str = "fails-differently";
+const NEEDS_NETWORK: &str = "needs-network";
+const ALLOW_NETWORK: &str =
+    "point it at one that nothing depends on, and add `--allow-network`: it will get requests with parts missing";
 /// A failure that shows in this many launches in a row is taken to be steady.
 const STEADY: u64 = 10;
 /// A flaky one is measured until it has shown this often, in at least this many launches.
@@ -67,10 +70,19 @@ pub struct Request<'a> {
     pub command: Option<&'a [String]>,
     pub budget: Duration,
     pub jobs: usize,
+    /// Whether the user lets reduced programs reach servers outside their launch.
+    pub allow_network: bool,
     /// Whether the user lets reduced programs run without confinement.
     pub unconfined: bool,
     pub supplier: &'a Supplier,
     pub note: &'a dyn Fn(&str),
+}
+
+impl Request<'_> {
+    /// Whether its launches reach no server but their own.
+    fn is_offline(&self) -> bool {
+        !self.allow_network && !self.unconfined
+    }
 }
 
 /// Neither Ctrl-C nor the end of the budget is an error once the failure has shown: the best so far is the result.
@@ -78,12 +90,15 @@ pub fn run(request: &Request) -> Result<Report> {
     let mut bundle = Bundle::open(request.bundle)?;
     bundle.scenario.description = format!("Minimized from {}.", bundle.scenario.name);
     if request.unconfined {
-        (request.note)("warning: reduced programs run unconfined, and can change or delete any of your files");
+        (request.note)(
+            "warning: reduced programs run unconfined, and can reach any of your files, servers and processes",
+        );
     } else {
-        let help = "`--unconfined` goes on all the same: use it only where no file matters, as in a container";
+        let help = "`--unconfined` goes on all the same: use it only where nothing can be harmed, as in a container without a network";
         Confinement::check_available().map_err(|error| error.help(help.to_owned()))?;
     }
     bundle.scenario.confined = !request.unconfined;
+    bundle.scenario.allow_network = request.allow_network;
     bundle.index.timeout = request.timeout.map(Period).or(bundle.index.timeout);
     if let (Some(words), Some(command)) = (request.command, bundle.scenario.command_mut()) {
         command.words = words.to_vec();
@@ -111,6 +126,10 @@ pub fn run(request: &Request) -> Result<Report> {
     let trials = CandidateTrials::new(request, &bundle, &original, plan, store, &scratch);
     let report = reduce(request, &bundle, &original, trials).map_err(|error| match error.kind {
         NOT_REPRODUCED | FAILS_DIFFERENTLY if !lacks.is_empty() => error.help(format!("it lacks {}", lacks.join("; "))),
+        NOT_REPRODUCED | FAILS_DIFFERENTLY if request.is_offline() => {
+            let other = error.help.clone().unwrap_or_default();
+            error.help(format!("if the program needs a server outside its launch, {ALLOW_NETWORK}. Otherwise, {other}"))
+        }
         _ => error,
     })?;
     write_atomically(&summary, &serde_json::to_vec_pretty(&report).doing("write JSON")?)?;
@@ -165,6 +184,7 @@ fn reduce(request: &Request, bundle: &Bundle, original: &Candidate, mut trials: 
         untried: trials.lacks.into_iter().collect(),
         launches: trials.runner.launches(),
         seconds: start.elapsed().as_secs_f64(),
+        allow_network: request.allow_network,
         code: best.script(),
     })
 }
@@ -192,7 +212,12 @@ fn measure_original(
         }
         Ok(())
     };
-    let ending = ending_of(measure_both())?;
+    let ending = ending_of(measure_both());
+    if let Some(refusal) = trials.refused_connection.filter(|_| fresh.count + seeded.count == 0) {
+        let message = format!("the program needs a server outside its launch: confined, it got `{refusal}`");
+        return Err(Error { kind: NEEDS_NETWORK, ..Error::unable(message) }.help(ALLOW_NETWORK.to_owned()));
+    }
+    let ending = ending?;
     // A failure that shows nearly always would pass for one that depends on the seed.
     let holds_seed = is_steady(seeded) && fresh.interval().1 < 0.6;
     match ending {

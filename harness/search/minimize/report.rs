@@ -69,6 +69,8 @@ pub struct Report {
     pub launches: u64,
     pub seconds: f64,
     #[serde(skip)]
+    pub allow_network: bool,
+    #[serde(skip)]
     pub code: String,
 }
 
@@ -131,7 +133,14 @@ impl Report {
             self.others.iter().map(|other| ("also met", format!("{}, in {}", other.signature, other.bundle.display()))),
         );
         rows.push(("script", self.script.display().to_string()));
-        let verb = if self.ending == Ending::Minimal { "replay" } else { "minimize" };
+        rows.extend(
+            self.allow_network.then(|| ("network", "the result too reaches servers outside its launch".into())),
+        );
+        let verb = match self.ending {
+            Ending::Minimal => "replay",
+            _ if self.allow_network => "minimize --allow-network",
+            _ => "minimize",
+        };
         rows.push(("next", format!("latchrig {verb} {}", shell_line([&self.bundle]))));
         let rows: String = rows.iter().map(|(name, text)| one_line(&format!("{name:9}{text}")) + "\n").collect();
         format!("{}\n\n{code}\n{rows}", one_line(&head))

@@ -1,7 +1,7 @@
 //! Real trials of candidates.
 
 use super::candidate::Candidate;
-use super::exceptions::KnownExceptions;
+use super::exceptions::{KnownExceptions, new_connection_error};
 use super::search::Oracle;
 use super::source::Statement;
 use super::store::{Store, Witness};
@@ -11,7 +11,7 @@ use crate::bundle::Bundle;
 use crate::cache;
 use crate::error::{Error, Result};
 use crate::model::{Outcome, Phase, Program, Signature};
-use crate::os::interrupt;
+use crate::os::{Finished, interrupt};
 use crate::project::Project;
 use crate::scenario::Scenario;
 use crate::scratch::Scratch;
@@ -65,6 +65,10 @@ pub struct CandidateTrials<'a> {
     pub background: HashSet<Signature>,
     /// How many of its launches failed in those ways.
     pub failed_otherwise: u64,
+    /// The error of a connection that confinement kept the original from making.
+    pub refused_connection: Option<&'static str>,
+    /// What the launch that was recorded in the bundle printed.
+    recorded_output: Finished,
     exceptions: KnownExceptions,
     witnesses: HashMap<String, Witness>,
     loaded: HashMap<String, Vec<String>>,
@@ -80,6 +84,12 @@ fn is_breakage(signature: &Signature) -> bool {
     signature.phase == Phase::Start
         || matches!(signature.outcome, Outcome::Skip | Outcome::Unmet | Outcome::TargetHang)
         || (signature.outcome == Outcome::TargetCrash && signature.message.contains("exited with status"))
+}
+
+fn recorded_output(bundle: &Bundle) -> Finished {
+    let read =
+        |name| String::from_utf8_lossy(&std::fs::read(bundle.folder.join(name)).unwrap_or_default()).into_owned();
+    Finished { stdout: read("target.stdout"), stderr: read("target.stderr"), ..Finished::default() }
 }
 
 /// The scenario that runs a candidate: over the user's project, or in `copy` if that is gone or would not be safe.
@@ -117,6 +127,8 @@ impl<'a> CandidateTrials<'a> {
             slowest: Duration::ZERO,
             background: HashSet::new(),
             failed_otherwise: 0,
+            refused_connection: None,
+            recorded_output: recorded_output(bundle),
             exceptions: KnownExceptions::default(),
             witnesses: HashMap::new(),
             loaded: HashMap::new(),
@@ -207,6 +219,13 @@ impl<'a> CandidateTrials<'a> {
         };
         let output = &witness.trial.evidence.target;
         if identity == self.original {
+            let refusal = new_connection_error(&self.recorded_output, output).filter(|_| self.request.is_offline());
+            self.refused_connection = self.refused_connection.or(refusal);
+            if refusal.is_some() && !KnownExceptions::of(&self.recorded_output).cover(output) {
+                // It may have the bundle's signature, such as the same failing test, but it has another cause.
+                self.failed_otherwise += 1;
+                return Ok(Answer::Unknown);
+            }
             self.exceptions.learn(output);
         } else if !self.exceptions.cover(output) {
             return Ok(Answer::Unknown);

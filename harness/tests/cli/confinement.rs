@@ -1,9 +1,10 @@
-//! A reduced program never changes the user's files. Each program here would, if it were not confined.
+//! A reduced program reaches no file, server or process of the user's. Each program here would, if it were not confined.
 
 use crate::support::needs::Need;
 use crate::support::{LATCHRIG, Ran, Sandbox, tests};
-use serde_json::Value;
-use std::os::unix::fs::MetadataExt;
+use serde_json::{Value, json};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,6 +14,11 @@ tests! {
     nor_does_it_for_an_ordinary_user [Need::Mounts, Need::Program(PYTHON)],
     reduced_steps_change_no_file_and_can_still_be_attached_to [Need::Mounts, Need::Program(PYTHON)],
     without_confinement_minimize_goes_on_only_when_told_to [Need::Mounts, Need::Program(PYTHON), Need::Program("unshare")],
+    no_way_to_run_a_reduced_program_reaches_a_server_or_a_process [Need::Mounts, Need::Program(PYTHON)],
+    nor_does_one_as_an_ordinary_user [Need::Mounts, Need::Program(PYTHON)],
+    nor_does_one_without_landlock [Need::Mounts, Need::Program(PYTHON)],
+    a_program_that_needs_a_server_is_reduced_only_when_that_is_allowed [Need::Mounts, Need::Program(PYTHON)],
+    a_subject_reaches_a_confined_target_over_loopback [Need::Mounts, Need::Program(PYTHON)],
 }
 
 /// One that any user may run.
@@ -135,4 +141,81 @@ fn without_confinement_minimize_goes_on_only_when_told_to() {
     let before = user.files();
     assert_eq!(minimize(&["--unconfined", "--json"]).exits(0).json()["after"]["lines"], 1);
     assert_eq!(user.files(), before, "it runs in a copy of its folder");
+}
+
+/// Runs `outside.py`, which starts servers and a bystander, has latchrig catch and reduce a program that tries to reach
+/// them, and reports what reached them. All is in a PID namespace, so a stray signal can hit nothing else.
+fn outside_world(user: &User, arguments: &[&str]) -> Value {
+    user.sandbox.write("outside.py", include_str!("../fixtures/confinement/outside.py"));
+    user.sandbox.write("project/job.py", include_str!("../fixtures/confinement/reaches_out.py"));
+    let latchrig = if user.id.is_some() { user.sandbox.path("latchrig") } else { LATCHRIG.into() };
+    let is_root = user.id.is_none() && nix::unistd::geteuid().is_root();
+    let mut words = if is_root { Vec::new() } else { vec!["--map-current-user"] };
+    words.extend(["--pid", "--kill-child", "--mount-proc", PYTHON, "../outside.py", latchrig.to_str().unwrap()]);
+    Ran::of(&mut user.command("unshare", &[&words, arguments].concat())).exits(0).json()
+}
+
+fn check_nothing_is_reached(user: &User, arguments: &[&str]) {
+    let mut reached = outside_world(user, arguments);
+    if reached["has-landlock"] == false {
+        // The manual gives this limit.
+        reached["repro.py"].as_array_mut().unwrap().retain(|way| way != "fifo");
+    }
+    let all = ["abstract", "fifo", "group", "kill-all", "pid", "tcp", "udp", "unix", "unix-read-only", "unix-relative"];
+    assert_eq!(reached["stress"], json!(all), "unconfined, each way works");
+    for way in ["minimize", "replay", "repro.py"] {
+        assert_eq!(reached[way], json!([]), "{way}");
+    }
+}
+
+fn no_way_to_run_a_reduced_program_reaches_a_server_or_a_process() {
+    check_nothing_is_reached(&User::new(None), &[]);
+}
+
+fn nor_does_one_as_an_ordinary_user() {
+    check_nothing_is_reached(&User::ordinary(), &[]);
+}
+
+fn nor_does_one_without_landlock() {
+    check_nothing_is_reached(&User::ordinary(), &["--without-landlock"]);
+}
+
+fn a_program_that_needs_a_server_is_reduced_only_when_that_is_allowed() {
+    let user = User::ordinary();
+    let socket = user.sandbox.path("project/db.sock");
+    let server = UnixListener::bind(&socket).unwrap();
+    std::fs::set_permissions(&socket, std::fs::Permissions::from_mode(0o777)).unwrap();
+    server.set_nonblocking(true).unwrap();
+    let connections = || server.incoming().map_while(Result::ok).count();
+    let program = "unused = 1\n__import__('socket').socket(1).connect('db.sock') or 1 / 0\n";
+    user.sandbox.write("project/job.py", program);
+    let bundle = user.catch(&["--", PYTHON, "job.py"]);
+    connections();
+
+    let refused = user.run(&["minimize", &bundle, "--json"]).exits(3).says("--allow-network");
+    assert_eq!(refused.json()["error"]["kind"], "needs-network");
+    assert_eq!(connections(), 0);
+
+    let stress = ["stress", "--until-fail", "--minimize", "--allow-network", "--json", "--out", "../out", "--"];
+    let report = user.run(&[&stress[..], &[PYTHON, "job.py"]].concat()).exits(1).json()["minimized"].take();
+    assert_eq!(report["after"]["lines"], 1);
+    let reduced = report["bundle"].as_str().unwrap();
+    assert_eq!(user.run(&["replay", reduced, "--json"]).exits(1).json()["reproduced"], true);
+    assert!(connections() > 0);
+    user.run(&["minimize", reduced]).exits(3).says("--allow-network");
+    assert_eq!(connections(), 0, "each reduction takes a permission of its own");
+}
+
+fn a_subject_reaches_a_confined_target_over_loopback() {
+    let user = User::ordinary();
+    let listen = "import socket; server = socket.create_server(('127.0.0.1', 0)); \
+                  open(__import__('os').environ['TMPDIR'] + '/port', 'w').write(str(server.getsockname()[1]))";
+    user.sandbox.write("s.yaml", format!("name: listens\nconfined: true\nsteps:\n  - exec: {listen}\n"));
+    let connect = "import socket, sys; port = open(f'/proc/{sys.argv[1]}/cwd/port').read(); \
+                   socket.create_connection(('127.0.0.1', int(port))); sys.exit('connected')";
+    user.sandbox.write("connect.py", connect);
+    let command = json!([PYTHON, user.sandbox.path("connect.py"), "{pid}"]);
+    user.sandbox.write("tool.yaml", format!("name: tool\ncommand: {command}\n"));
+    let case = user.run(&["run", "../s.yaml", "--python", PYTHON, "--subject", "../tool.yaml", "--json"]).case();
+    assert_eq!(case["message"], "connected", "{case}");
 }

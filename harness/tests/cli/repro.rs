@@ -1,7 +1,7 @@
 //! A bundle's `repro.py` and its README.
 
 use crate::commands::{bundle, stress};
-use crate::support::needs::Need::{Landlock, Linux, Mounts};
+use crate::support::needs::Need::{Linux, Mounts};
 use crate::support::{Ran, Sandbox, python, tests};
 
 tests! {
@@ -10,7 +10,7 @@ tests! {
     each_step_has_a_short_form_that_runs [Linux],
     the_interpreter_of_a_command_can_be_chosen [],
     another_crash_by_the_same_signal_is_not_the_failure [Linux],
-    a_reduced_program_cannot_change_files_outside_its_folder [Landlock, Mounts],
+    a_reduced_program_cannot_change_files_outside_its_folder [Mounts],
     a_redacted_value_must_be_supplied [],
     a_failure_without_a_short_form_is_declined [],
     the_readme_s_own_script_shows_the_failure [],
@@ -131,7 +131,7 @@ fn a_reduced_program_cannot_change_files_outside_its_folder() {
     let report = sandbox.run(&["minimize", bundle(&case), "--json"]).exits(0).json();
     let (reduced, precious) = (report["bundle"].as_str().unwrap(), outside.path("precious"));
     let doomed = [("DOOMED", precious.to_str().unwrap())];
-    repro(&sandbox, reduced, &[], &doomed).exits(1).says("Permission denied");
+    repro(&sandbox, reduced, &[], &doomed).exits(1).says("Read-only");
     assert_eq!(outside.read("precious"), "kept");
     repro(&sandbox, reduced, &["--unconfined"], &doomed).exits(1);
     assert!(!precious.exists());

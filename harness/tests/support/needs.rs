@@ -12,8 +12,6 @@ pub enum Need {
     Yama,
     /// It mounts something, in a mount namespace of its own.
     Mounts,
-    /// It runs the `repro.py` of a reduced program.
-    Landlock,
     /// It has gdb call a function in a process. gdb 13 cannot on a processor with AMX, and leaves the registers wrong.
     GdbThatCalls,
 }
@@ -38,12 +36,6 @@ impl Need {
             Self::Mounts => {
                 let probe = duct::cmd!("unshare", "--map-root-user", "--mount", "true").stderr_null().run();
                 probe.is_err().then(|| "needs `unshare`, and the right to make a mount namespace".into())
-            }
-            Self::Landlock => {
-                let ask = "import ctypes, sys; sys.exit(ctypes.CDLL(None).syscall(444, None, None, 1) < 1)";
-                Self::Linux
-                    .lack()
-                    .or_else(|| duct::cmd!("python3", "-c", ask).run().err().map(|_| "needs Landlock".into()))
             }
             Self::GdbThatCalls => {
                 let commands = ["set breakpoint pending on", "break exit", "run", "call (int) getpid()"];

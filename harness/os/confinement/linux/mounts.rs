@@ -1,23 +1,22 @@
-//! Confinement by a mount namespace. Every mount becomes read-only, which also stops `chmod` and `utime`. The folders
-//! that programs write in then get an overlay, whose upper layer is in memory and goes with the namespace.
-//!
-//! [`Mounts::plan`] does all that allocates, since [`Mounts::enter`] runs between `fork` and `exec`.
+//! A confined process's view of the files. Every mount becomes read-only, which also stops `chmod` and `utime`. The
+//! folders that programs write in then get an overlay, whose upper layer is in memory and goes with the namespace.
 
-use super::Confinement;
+use super::endpoints;
 use crate::error::{Context, Result};
+use crate::os::confinement::Confinement;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, open};
 use nix::libc::{self, c_int, c_uint, c_ulong};
 use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat};
-use nix::unistd::{Gid, Uid, chdir, chown, getegid, geteuid, mkdir, unlink, write};
+use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::{Gid, Uid, chdir, chown, mkdir, unlink, write};
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, OsString};
 use std::io::Write;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-
-pub const NEEDS: &str = "that needs Linux 5.12, and root or user namespaces";
 
 /// The folders of `/` that belong to the system. They stay read-only, and the others get an overlay.
 const SYSTEM_FOLDERS: [&str; 15] = [
@@ -38,20 +37,19 @@ const SYSTEM_FOLDERS: [&str; 15] = [
     "var",
 ];
 const TEMPORARY_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
-/// What root could get around the mounts with: DAC_READ_SEARCH, SYS_MODULE, SYS_RAWIO, SYS_PTRACE, SYS_ADMIN and MKNOD.
-const DROPPED_CAPABILITIES: [c_ulong; 6] = [2, 16, 17, 19, 21, 27];
+/// The parts of `/proc` through which root changes the kernel.
+const KERNEL_SETTINGS: [&CStr; 2] = [c"/proc/sys", c"/proc/sysrq-trigger"];
 /// A program that writes without end gets ENOSPC before the machine runs out of memory.
 const UPPER_LAYER_OPTIONS: &CStr = c"size=25%";
 
-/// All that it takes to confine one process.
 pub struct Mounts {
     /// The one folder whose changes are real.
     own_folder: CString,
     working_folder: CString,
-    uid_map: String,
-    gid_map: String,
     /// Parents come before their children.
     overlays: Vec<Overlay>,
+    /// The sockets, named pipes and disks to put out of reach.
+    hidden: Vec<CString>,
     edits: Vec<(CString, Option<Vec<u8>>)>,
 }
 
@@ -72,14 +70,23 @@ fn c_string(text: impl AsRef<Path>) -> Result<CString> {
 
 impl Mounts {
     pub fn plan(confinement: &Confinement, own_folder: &Path, working_folder: &Path) -> Result<Self> {
-        let own_folder = own_folder.canonicalize().on("find", own_folder)?;
-        let working_folder = working_folder.canonicalize().on("find", working_folder)?;
-        let mut folders = folders_to_overlay(confinement.project.iter().cloned().chain([working_folder.clone()]))?;
+        let mount_points = mount_points()?;
+        let wanted = confinement.project.iter().cloned().chain([working_folder.to_owned()]);
+        let mut folders = folders_to_overlay(wanted, &mount_points)?;
         let read_only: BTreeSet<_> =
             confinement.without_overlay.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let read_only = &read_only - &folders;
+        let mut read_only = &read_only - &folders;
+        let mut servers = endpoints::server_sockets(&mount_points);
+        let mut hidden = endpoints::of_the_system();
+        if confinement.allows_network {
+            // The kernel finds a socket by its inode, which an overlay changes. So each is mounted back in its place.
+            read_only.append(&mut servers);
+            hidden.retain(|path| !path.metadata().is_ok_and(|found| found.file_type().is_socket()));
+        }
+        hidden.append(&mut servers);
+        hidden.retain(|path| !path.starts_with(own_folder));
         folders.extend(read_only.iter().cloned());
-        folders.retain(|folder| !folder.starts_with(&own_folder));
+        folders.retain(|folder| !folder.starts_with(own_folder));
         let overlay = |(number, folder): (usize, &PathBuf)| {
             let (upper, work) = (c_string(format!("upper{number}"))?, c_string(format!("work{number}"))?);
             Ok(Overlay {
@@ -94,20 +101,21 @@ impl Mounts {
         Ok(Self {
             own_folder: c_string(own_folder)?,
             working_folder: c_string(working_folder)?,
-            uid_map: format!("{0} {0} 1", geteuid()),
-            gid_map: format!("{0} {0} 1", getegid()),
             overlays: folders.iter().enumerate().map(overlay).collect::<Result<_>>()?,
+            hidden: hidden.iter().map(c_string).collect::<Result<_>>()?,
             edits: confinement.edits.iter().map(edit).collect::<Result<_>>()?,
         })
     }
 
-    /// Confines the calling process, which must have one thread. After an error it must not go on to `exec`.
-    pub fn enter(&mut self) -> std::io::Result<()> {
-        self.enter_namespace()?;
+    /// The calling process must be in a mount namespace of its own.
+    pub fn apply(&mut self) -> nix::Result<()> {
         mount(c"none", c"/", libc::MS_REC | libc::MS_PRIVATE, c"")?;
         let own_folder = copy_mounts(&self.own_folder)?;
         set_attributes(c"/", libc::AT_RECURSIVE, libc::MOUNT_ATTR_RDONLY, 0)?;
         // Programs write to /proc/self. It holds none of the user's files.
+        for place in KERNEL_SETTINGS {
+            let _ = bind(place, place);
+        }
         let _ = set_attributes(c"/proc", 0, 0, libc::MOUNT_ATTR_RDONLY);
 
         for overlay in &mut self.overlays {
@@ -127,26 +135,23 @@ impl Mounts {
         attach_mounts(&own_folder, &self.own_folder)?;
         chdir(&*self.working_folder)?;
 
+        // Through an overlay a socket or a pipe leads nowhere already, and the program must be able to replace it.
+        let is_on_real_mount =
+            |path: &&CString| statvfs(&***path).is_ok_and(|it| it.flags().contains(FsFlags::ST_RDONLY));
+        for path in self.hidden.iter().filter(is_on_real_mount) {
+            match bind(c"/dev/null", path) {
+                Ok(()) | Err(Errno::ENOENT) => {}
+                Err(error) => return Err(error),
+            }
+        }
+
         for (path, contents) in &self.edits {
             match contents {
                 Some(contents) => write_file(path, OFlag::O_CREAT | OFlag::O_TRUNC, contents)?,
                 None => unlink(&**path).or_else(|error| if error == Errno::ENOENT { Ok(()) } else { Err(error) })?,
             }
         }
-        Ok(drop_privileges()?)
-    }
-
-    /// Root needs no user namespace, and without one it keeps its rights over other users' files.
-    fn enter_namespace(&self) -> nix::Result<()> {
-        // SAFETY: `unshare` takes no pointer.
-        let unshare = |flags| Errno::result(unsafe { libc::unshare(flags) });
-        if unshare(libc::CLONE_NEWNS).is_ok() {
-            return Ok(());
-        }
-        unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS)?;
-        write_file(c"/proc/self/setgroups", OFlag::empty(), b"deny")?;
-        write_file(c"/proc/self/uid_map", OFlag::empty(), self.uid_map.as_bytes())?;
-        write_file(c"/proc/self/gid_map", OFlag::empty(), self.gid_map.as_bytes())
+        Ok(())
     }
 }
 
@@ -176,8 +181,7 @@ impl Overlay {
 /// `wanted`, the places where programs usually write, and the mounts inside those, which an overlay would hide.
 ///
 /// A folder inside another gets an overlay of its own, since a user namespace cannot write below a stranger's folder.
-fn folders_to_overlay(wanted: impl Iterator<Item = PathBuf>) -> Result<BTreeSet<PathBuf>> {
-    let mount_points = mount_points()?;
+fn folders_to_overlay(wanted: impl Iterator<Item = PathBuf>, mount_points: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
     let usual =
         TEMPORARY_FOLDERS.map(PathBuf::from).into_iter().chain([std::env::temp_dir()]).chain(std::env::home_dir());
     let real = wanted.chain(usual).filter_map(|folder| folder.canonicalize().ok());
@@ -215,7 +219,7 @@ fn unescape(field: &[u8]) -> PathBuf {
     OsString::from_vec(path).into()
 }
 
-fn write_file(path: &CStr, flags: OFlag, mut contents: &[u8]) -> nix::Result<()> {
+pub fn write_file(path: &CStr, flags: OFlag, mut contents: &[u8]) -> nix::Result<()> {
     let file = open(path, flags | OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::from_bits_truncate(0o666))?;
     while !contents.is_empty() {
         contents = &contents[write(&file, contents)?..];
@@ -223,15 +227,8 @@ fn write_file(path: &CStr, flags: OFlag, mut contents: &[u8]) -> nix::Result<()>
     Ok(())
 }
 
-fn drop_privileges() -> nix::Result<()> {
-    // SAFETY: none of these calls takes a pointer.
-    unsafe {
-        for capability in DROPPED_CAPABILITIES {
-            Errno::result(libc::prctl(libc::PR_CAPBSET_DROP, capability, 0 as c_ulong, 0 as c_ulong, 0 as c_ulong))?;
-        }
-        // A descriptor inherited from the user's shell would still lead to the real file.
-        Errno::result(libc::syscall(libc::SYS_close_range, 3, c_int::MAX, libc::CLOSE_RANGE_CLOEXEC)).map(drop)
-    }
+fn bind(source: &CStr, place: &CStr) -> nix::Result<()> {
+    attach_mounts(&copy_mounts(source)?, place)
 }
 
 fn mount(kind: &CStr, place: &CStr, flags: c_ulong, options: &CStr) -> nix::Result<()> {
