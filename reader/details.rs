@@ -17,7 +17,8 @@ impl Reader {
         let known: FxHashSet<u32> = dump.threads.iter().filter_map(|thread| thread.tid).collect();
         let target = self.target();
         let others = tids.filter(|tid| !known.contains(tid));
-        dump.native_threads = others.map(|tid| NativeThread { tid, name: target.thread_name(tid) }).collect();
+        dump.native_threads =
+            others.map(|tid| NativeThread { tid, name: target.thread_name(tid), running: false }).collect();
         dump.native_threads.sort_by_key(|thread| thread.tid);
         Ok(())
     }
@@ -65,15 +66,25 @@ impl Reader {
 
     fn add_locals(&mut self, dump: &mut Dump) -> Result<()> {
         let mut allowance = MAX_OBJECTS;
+        let mut threads_over_limit = 0;
         for thread in &mut dump.threads {
-            if !read_locals(self.objects(thread.runtime), thread, &mut allowance)? {
-                let name = thread.tid.map_or("a thread that has ended".into(), |tid| format!("thread {tid}"));
-                let cause = match allowance {
-                    0 => format!("a dump describes at most {MAX_OBJECTS} objects"),
-                    _ => "they changed while they were read, or are damaged".into(),
-                };
-                dump.warnings.push(format!("some frames of {name} lack their locals: {cause}"));
+            if allowance > 0 && read_locals(self.objects(thread.runtime), thread, &mut allowance)? {
+                continue;
             }
+            if allowance == 0 {
+                threads_over_limit += usize::from(!thread.frames.is_empty());
+                continue;
+            }
+            self.is_torn = true;
+            let name = thread.tid.map_or("a thread that has ended".into(), |tid| format!("thread {tid}"));
+            let cause = "they changed while they were read, or are damaged";
+            dump.warnings.push(format!("some frames of {name} lack their locals: {cause}"));
+        }
+        if threads_over_limit > 0 {
+            dump.warnings.push(format!(
+                "some frames lack their locals, in {threads_over_limit} of the threads: a dump describes at most \
+                 {MAX_OBJECTS} objects"
+            ));
         }
         Ok(())
     }

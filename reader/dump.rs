@@ -74,6 +74,9 @@ pub struct NativeThread {
     pub tid: u32,
     /// Its name in the operating system. Cores and snapshots do not keep it.
     pub name: Option<String>,
+    /// Whether it was on a core or waiting for one, just before a pause.
+    #[serde(skip)]
+    pub(crate) running: bool,
 }
 
 /// One call. A lone surrogate in a name, as in a path that is not UTF-8, is spelled `\udce9`, as in a traceback.

@@ -1,17 +1,27 @@
 //! Takes one dump: a sample of every thread, with names and ids.
 
 use crate::cpython::Objects;
-use crate::sampling::{Extent, Runtimes, SampledThread, Sampler, checked, os_thread_id, while_paused};
-use crate::target::{OsThread, Process, Target};
+use crate::sampling::{Extent, Runtimes, SampledThread, Sampler, os_thread_id};
+use crate::target::instant::InstantCopy;
+use crate::target::{OsThread, Process, Recorder, Target};
 use crate::{Dump, Error, Frame, Result, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::borrow::{Borrow, BorrowMut};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// How often a dump samples a changing target before it gives up.
 const DUMP_ATTEMPTS: u32 = 40;
 /// Names and whole stacks are given up on sooner: the rest matters more.
 const PATIENT_ATTEMPTS: u32 = 20;
+/// A pause may catch a thread between two stores that belong together. Only letting it run on mends that.
+const MAX_PAUSES: u32 = 10;
+const TIME_TO_RUN_ON: Duration = Duration::from_micros(100);
+/// No further pause begins once the target has been held this long. With one more of 250 ms, that is under 500 in all.
+const MAX_HELD_BEFORE_RETRY: Duration = Duration::from_millis(150);
+/// A rehearsal reads a running process, so a list may change under it before it has found most of its pages.
+const MAX_REHEARSALS: u32 = 3;
+const MISSED_MEMORY: &str =
+    "some frames, values or tasks are missing: not all of their memory could be copied in one short pause";
 const MAX_REMEMBERED_FUNCTIONS: usize = 1 << 18;
 const MAX_DUMP_TEXT: usize = 1 << 30;
 
@@ -19,6 +29,8 @@ const MAX_DUMP_TEXT: usize = 1 << 30;
 pub struct Reader {
     pub(crate) sampler: Sampler,
     pub(crate) locals: bool,
+    /// Whether a read met something halfway through a change. A limit is not that, and is never a reason to read again.
+    pub(crate) is_torn: bool,
 }
 
 impl Reader {
@@ -29,10 +41,10 @@ impl Reader {
 
     /// Finds the Python runtime in any target.
     pub fn new(target: Arc<dyn Target>) -> Result<Self> {
-        Ok(Self { sampler: Sampler::new(target)?, locals: false })
+        Ok(Self { sampler: Sampler::new(Runtimes::find(target)?), locals: false, is_torn: false })
     }
 
-    /// Whether to hold the target still during each read, so that all its stacks are of one instant.
+    /// Whether to hold the target still for a moment in each read, so that all its stacks are of one instant.
     #[must_use]
     pub fn pausing(mut self, pause: bool) -> Self {
         self.sampler.pause = pause;
@@ -53,39 +65,47 @@ impl Reader {
 
     /// The stack of every thread, with names and ids.
     pub fn dump(&mut self) -> Result<Dump> {
-        let is_still = self.target().is_still();
-        if !self.sampler.pause && !is_still {
-            return self.dump_without_pausing(false);
-        }
-        let runnable = self.runnable_threads();
-        let mut dump = if self.sampler.pause {
-            self.start_afresh();
-            let is_whole = |reader: &Self, dump: &Dump| dump.warnings.len() == reader.sampler.runtimes.warnings.len();
-            while_paused(self, is_whole, Self::dump_still)?
-        } else {
-            self.dump_without_pausing(true)?
-        };
-        for thread in &mut dump.threads {
-            thread.running = thread.tid.is_some_and(|tid| runnable.contains(&tid));
-        }
-        Ok(dump)
+        Ok(self.dump_and(self.sampler.pause, false, |_, _| Ok(()))?.0)
     }
 
-    /// The threads that are on a core or wait for one. A pause hides that, so it is asked before.
-    pub(crate) fn runnable_threads(&self) -> FxHashSet<u32> {
-        self.target().runnable_threads().into_iter().collect()
-    }
-
-    /// `still` says whether the target is known to stand still, as it does while the caller has paused it.
-    pub(crate) fn dump_without_pausing(&mut self, still: bool) -> Result<Dump> {
+    /// A dump, and what `read_more` adds to it. With `pause`, both are of one instant.
+    pub(crate) fn dump_and<T: Send>(
+        &mut self,
+        pause: bool,
+        with_native_stacks: bool,
+        read_more: impl Fn(&mut Self, &mut Dump) -> Result<T> + Sync,
+    ) -> Result<(Dump, T)> {
+        let target = self.target();
+        let is_still = target.is_still();
         self.start_afresh();
-        if still {
-            return checked(self, Self::dump_still);
+        if !pause && !is_still {
+            let mut dump = self.dump_running()?;
+            let more = read_more(self, &mut dump);
+            // A search of the heap passes over what it cannot read, which is everything once the process has gone.
+            target.check_identity()?;
+            return Ok((dump, more?));
         }
-        let pause = std::mem::take(&mut self.sampler.pause);
-        let dump = self.dump_running();
-        self.sampler.pause = pause;
-        dump
+        // A pause hides which threads run, so that is asked before.
+        let runnable: FxHashSet<u32> = target.runnable_threads().into_iter().collect();
+        let read = |reader: &mut Self| {
+            let mut dump = reader.dump_still()?;
+            for thread in &mut dump.threads {
+                thread.running = thread.tid.is_some_and(|tid| runnable.contains(&tid));
+            }
+            for thread in &mut dump.native_threads {
+                thread.running = runnable.contains(&thread.tid);
+            }
+            let more = read_more(reader, &mut dump)?;
+            Ok((dump, more))
+        };
+        let is_file = is_still && target.as_process().is_none();
+        if pause && !is_file {
+            let locals = self.locals;
+            return self.sampler.checked(|sampler| read_instant(&sampler.runtimes, locals, with_native_stacks, read));
+        }
+        self.sampler.checked(|_| Ok(()))?;
+        let outcome = read(self);
+        self.sampler.check_identity(outcome)
     }
 
     pub(crate) fn target(&self) -> Arc<dyn Target> {
@@ -105,20 +125,24 @@ impl Reader {
     }
 
     fn dump_running(&mut self) -> Result<Dump> {
+        let pause = std::mem::take(&mut self.sampler.pause);
         let mut attempt = 0;
-        loop {
+        let outcome = loop {
             attempt += 1;
             let patient = attempt < PATIENT_ATTEMPTS;
             let outcome = self.sampler.sample().and_then(|_| self.finish_dump(patient));
             match self.sampler.check_identity(outcome) {
-                Err(error) if error.is_torn() && attempt < DUMP_ATTEMPTS => {}
-                Err(Error::Replaced { .. }) if attempt == 1 => {}
-                outcome => return outcome,
+                Err(error) if error.is_torn() && attempt < DUMP_ATTEMPTS => log::debug!("reading again: {error}"),
+                Err(error @ Error::Replaced { .. }) if attempt == 1 => log::debug!("reading again: {error}"),
+                outcome => break outcome,
             }
-        }
+        };
+        self.sampler.pause = pause;
+        outcome
     }
 
-    fn dump_still(&mut self) -> Result<Dump> {
+    /// For a target whose memory does not change.
+    pub(crate) fn dump_still(&mut self) -> Result<Dump> {
         self.sampler.read_still()?;
         let mut dump = self.finish_dump(false)?;
         dump.threads.iter_mut().for_each(|thread| thread.running = false);
@@ -127,26 +151,56 @@ impl Reader {
 
     fn finish_dump(&mut self, patient: bool) -> Result<Dump> {
         let os_threads = self.target().threads()?;
-        let mut dump = describe(&mut self.sampler, &os_threads, patient)?;
+        let mut dump = describe(self, &os_threads, patient)?;
         self.add_details(&mut dump, os_threads.iter().map(|thread| thread.tid))?;
         Ok(dump)
     }
 }
 
-impl Borrow<Sampler> for Reader {
-    fn borrow(&self) -> &Sampler {
-        &self.sampler
-    }
-}
-
-impl BorrowMut<Sampler> for Reader {
-    fn borrow_mut(&mut self) -> &mut Sampler {
-        &mut self.sampler
+/// Calls `read` with a reader of the process as it was at one instant. Pauses again if that caught it in a change.
+fn read_instant<T: Send>(
+    runtimes: &Runtimes,
+    locals: bool,
+    with_native_stacks: bool,
+    read: impl Fn(&mut Reader) -> Result<(Dump, T)> + Sync,
+) -> Result<(Dump, T)> {
+    let copy = Arc::new(InstantCopy::new(Recorder::bypass(&runtimes.target).clone()));
+    let read_through = |view| {
+        let mut reader = Reader { sampler: Sampler::new(runtimes.through(view)), locals, is_torn: false };
+        let outcome = read(&mut reader);
+        let is_torn = outcome.as_ref().map_or_else(Error::is_torn, |_| reader.is_torn);
+        (outcome, is_torn)
+    };
+    let mut held = Duration::ZERO;
+    let mut pauses = 0;
+    loop {
+        for _ in 0..MAX_REHEARSALS {
+            copy.begin_rehearsal();
+            match read_through(copy.clone()) {
+                (Err(error), true) => log::debug!("rehearsing again: {error}"),
+                _ => break,
+            }
+        }
+        let recorded_copy = Recorder::redirect(&runtimes.target, copy.clone());
+        let reading = copy.read_paused(with_native_stacks, || read_through(recorded_copy))?;
+        let (mut outcome, is_torn) = reading.answer;
+        held += reading.held;
+        pauses += 1;
+        log::debug!("pause {pauses} took {:?}; torn: {is_torn}, lacks memory: {}", reading.held, reading.has_missed);
+        if (is_torn || reading.has_missed) && pauses < MAX_PAUSES && held < MAX_HELD_BEFORE_RETRY {
+            std::thread::sleep(TIME_TO_RUN_ON * pauses);
+            continue;
+        }
+        if let Ok((dump, _)) = &mut outcome {
+            dump.warnings.extend(reading.has_missed.then(|| MISSED_MEMORY.to_owned()));
+        }
+        return outcome;
     }
 }
 
 /// Turns the last sample into a dump. While `patient`, a cut stack or unreadable names fail the attempt.
-fn describe(sampler: &mut Sampler, os_threads: &[OsThread], patient: bool) -> Result<Dump> {
+fn describe(reader: &mut Reader, os_threads: &[OsThread], patient: bool) -> Result<Dump> {
+    let Reader { sampler, is_torn, .. } = reader;
     let sampled: Vec<_> = sampler.cache.threads().collect();
     let Runtimes { target, memory, walkers, functions, warnings, .. } = &mut sampler.runtimes;
     if let Some(thread) = sampled.iter().find(|thread| patient && thread.extent == Extent::Cut) {
@@ -167,7 +221,8 @@ fn describe(sampler: &mut Sampler, os_threads: &[OsThread], patient: bool) -> Re
         let interpreter = walker.interpreter_id(memory, address)?;
         collecting |= walker.is_collecting(memory, address)?;
         let names = match walker.thread_names(memory, address) {
-            Err(error) if !patient && (error.is_torn() || matches!(error, Error::Limit { .. })) => {
+            Err(error) if (error.is_torn() && !patient) || matches!(error, Error::Limit { .. }) => {
+                *is_torn |= error.is_torn();
                 warnings.push(format!("no thread names for interpreter {interpreter}: {error}"));
                 FxHashMap::default()
             }
@@ -183,6 +238,7 @@ fn describe(sampler: &mut Sampler, os_threads: &[OsThread], patient: bool) -> Re
                 continue;
             }
             let tid = os_thread_id(memory, state, |inner| outer_by_inner.get(&inner).copied())?;
+            *is_torn |= thread.extent != Extent::Whole;
             warnings.extend(incompleteness(thread, tid));
             threads.push(Thread {
                 tid,

@@ -1,7 +1,9 @@
 //! Suspended work: asyncio tasks and greenlets.
 
+use crate::cpython::GreenletSearch;
 use crate::strands::{Awaited, Kind, Request, Strand};
-use crate::{Frame, Reader, Result};
+use crate::target::Recorder;
+use crate::{Dump, Frame, MergedDump, Reader, Result, Thread};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -40,32 +42,29 @@ pub struct Task {
 impl Reader {
     /// Every asyncio task and suspended greenlet. Those of a busy process are of one instant only with a pause.
     pub fn tasks(&mut self) -> Result<Tasks> {
-        let (strands, warnings) = self.read_strands(&Request::default())?;
-        let strands: Vec<_> = strands.into_iter().filter(|strand| strand.kind != Kind::Thread).collect();
-        let names: FxHashMap<_, _> = strands.iter().map(|strand| (strand.id, &strand.name)).collect();
-        let mut awaiters: FxHashMap<u64, Vec<String>> = FxHashMap::default();
-        for strand in &strands {
-            for &id in joined(strand) {
-                awaiters.entry(id).or_default().push(strand.name.clone());
-            }
-        }
-        let task = |strand: &Strand| Task {
-            name: strand.name.clone(),
-            kind: strand.kind.noun(),
-            id: strand.id,
-            tid: strand.tid,
-            running: strand.is_running,
-            frames: strand.frames.clone(),
-            awaits: awaits(strand, &names),
-            awaited_by: awaiters.remove(&strand.id).unwrap_or_default(),
-        };
-        Ok(Tasks { tasks: strands.iter().map(task).collect(), warnings })
+        let (dump, tasks) = self.dump_with_tasks()?;
+        Ok(Tasks { tasks, warnings: dump.warnings })
+    }
+
+    /// [`Reader::dump`] and [`Reader::tasks`], with one pause for both if any. The dump has all the warnings.
+    pub fn dump_with_tasks(&mut self) -> Result<(Dump, Vec<Task>)> {
+        let (dump, strands) = self.dump_with_strands(&Request::default())?;
+        Ok((dump, tasks_among(strands)))
+    }
+
+    /// [`Reader::dump_native`] and [`Reader::tasks`], with one pause for both. The dump has all the warnings.
+    pub fn dump_native_with_tasks(&mut self) -> Result<(MergedDump, Vec<Task>)> {
+        let search = GreenletSearch::new(Recorder::bypass(&self.target()).clone());
+        let request = Request::default();
+        let (dump, strands) =
+            self.dump_native_and(|reader, dump| Ok(reader.read_strands(dump, &request, Some(&search))))?;
+        Ok((dump, tasks_among(strands)))
     }
 
     /// Every thread, task and greenlet, with what it holds and what it waits for.
     #[doc(hidden)]
     pub fn strands(&mut self, request: &Request) -> Result<Vec<Strand>> {
-        Ok(self.read_strands(request)?.0)
+        Ok(self.dump_with_strands(request)?.1)
     }
 
     /// Where the bytecode of the functions that this reader has seen lies. The interpreter keeps counters in it.
@@ -74,25 +73,45 @@ impl Reader {
         self.sampler.runtimes.walkers.iter().flat_map(|walker| walker.bytecode_ranges()).collect()
     }
 
-    fn read_strands(&mut self, request: &Request) -> Result<(Vec<Strand>, Vec<String>)> {
-        let dump = self.dump()?;
-        let target = self.target();
-        let (mut strands, mut warnings) = (Vec::new(), Vec::new());
-        for threads in
-            dump.threads.chunk_by(|one, next| (one.runtime, one.interpreter) == (next.runtime, next.interpreter))
-        {
-            let mut heap = self.sampler.runtimes.walkers[threads[0].runtime].heap(target.clone());
-            let mut read = || strands.extend(heap.strands(threads, request, &mut warnings));
-            if self.sampler.pause {
-                target.paused(&mut read)?;
-            } else {
-                read();
-            }
-        }
-        // A heap passes over what it cannot read, which is everything once the process has gone.
-        target.check_identity()?;
-        Ok((strands, warnings))
+    fn dump_with_strands(&mut self, request: &Request) -> Result<(Dump, Vec<Strand>)> {
+        let pause = self.sampler.pause;
+        let search = pause.then(|| GreenletSearch::new(Recorder::bypass(&self.target()).clone()));
+        self.dump_and(pause, false, |reader, dump| Ok(reader.read_strands(dump, request, search.as_ref())))
     }
+
+    fn read_strands(&mut self, dump: &mut Dump, request: &Request, search: Option<&GreenletSearch>) -> Vec<Strand> {
+        let mut strands = Vec::new();
+        let is_same_interpreter =
+            |one: &Thread, next: &Thread| (one.runtime, one.interpreter) == (next.runtime, next.interpreter);
+        for threads in dump.threads.chunk_by(is_same_interpreter) {
+            let mut heap = self.sampler.runtimes.walkers[threads[0].runtime].heap(self.target());
+            strands.extend(heap.strands(threads, request, search, &mut dump.warnings));
+            self.is_torn |= heap.is_torn;
+        }
+        strands
+    }
+}
+
+fn tasks_among(mut strands: Vec<Strand>) -> Vec<Task> {
+    strands.retain(|strand| strand.kind != Kind::Thread);
+    let names: FxHashMap<_, _> = strands.iter().map(|strand| (strand.id, strand.name.clone())).collect();
+    let mut awaiters: FxHashMap<u64, Vec<String>> = FxHashMap::default();
+    for strand in &strands {
+        for &id in joined(strand) {
+            awaiters.entry(id).or_default().push(strand.name.clone());
+        }
+    }
+    let task = |strand: Strand| Task {
+        awaits: awaits(&strand, &names),
+        awaited_by: awaiters.remove(&strand.id).unwrap_or_default(),
+        name: strand.name,
+        kind: strand.kind.noun(),
+        id: strand.id,
+        tid: strand.tid,
+        running: strand.is_running,
+        frames: strand.frames,
+    };
+    strands.into_iter().map(task).collect()
 }
 
 fn joined(strand: &Strand) -> &[u64] {
@@ -102,7 +121,7 @@ fn joined(strand: &Strand) -> &[u64] {
     }
 }
 
-fn awaits(strand: &Strand, names: &FxHashMap<u64, &String>) -> Option<String> {
+fn awaits(strand: &Strand, names: &FxHashMap<u64, String>) -> Option<String> {
     const LISTED: usize = 5;
     let mut listed: Vec<_> =
         joined(strand).iter().filter_map(|id| names.get(id)).map(|name| format!("\"{name}\"")).collect();

@@ -13,6 +13,7 @@ import distance
 import growth
 import launches
 import native
+import pauses
 import slowdown
 import speed
 import truth
@@ -27,6 +28,7 @@ PARTS = {
     "speed": speed.measure,
     "cold": cold.measure,
     "native": native.measure,
+    "pauses": pauses.measure,
     "crash-watch": native.measure_crash_watch,
     "truth": truth.measure,
     "growth": growth.measure,

@@ -8,12 +8,11 @@ use crate::text::one_line;
 use latchrig_reader::target::{Process, Recorder, Target};
 use latchrig_reader::{Dump, Frame, MergedDump, Reader, Task};
 use serde::Serialize;
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-#[derive(clap::Args, Debug, PartialEq)]
+#[derive(clap::Args)]
 #[command(after_help = "Example: latchrig dump 4121 --subprocesses")]
 pub struct Args {
     /// A process id, a core file or a snapshot
@@ -42,37 +41,6 @@ pub struct Args {
     snapshot: Option<PathBuf>,
 }
 
-impl Args {
-    /// `dump PID [--pause] [--json]`, and whether that asks for JSON. Merely to load the general parser's code would add
-    /// a tenth to its time, and a `stress` run pays that at every attach.
-    pub fn of_plain_command(mut words: impl Iterator<Item = OsString>) -> Option<(Self, bool)> {
-        words.next().filter(|word| word == "dump")?;
-        let (mut pid, mut pause, mut json) = (None, false, false);
-        for word in words {
-            match word.to_str()? {
-                "--pause" if !pause => pause = true,
-                "--json" if !json => json = true,
-                number if pid.is_none() => pid = Some(number.parse().ok()?),
-                _ => return None,
-            }
-        }
-        let source = Source::Process(pid?);
-        Some((
-            Self {
-                source,
-                pause,
-                native: false,
-                locals: false,
-                tasks: false,
-                wait: None,
-                subprocesses: false,
-                snapshot: None,
-            },
-            json,
-        ))
-    }
-}
-
 /// What was read of one process.
 #[derive(Serialize)]
 struct Reading {
@@ -86,14 +54,18 @@ impl Reading {
     fn read(target: Arc<dyn Target>, args: &Args) -> latchrig_reader::Result<Self> {
         // A running thread frees its locals at any moment.
         let mut reader = Reader::new(target)?.pausing(args.pause || args.locals).with_locals(args.locals);
-        let mut stacks =
-            if args.native { Stacks::Merged(reader.dump_native()?) } else { Stacks::Python(reader.dump()?) };
-        if !args.tasks {
-            return Ok(Self { stacks, tasks: None });
-        }
-        let found = reader.tasks()?;
-        stacks.warnings().extend(found.warnings);
-        Ok(Self { stacks, tasks: Some(found.tasks) })
+        Ok(match (args.native, args.tasks) {
+            (false, false) => Self { stacks: Stacks::Python(reader.dump()?), tasks: None },
+            (true, false) => Self { stacks: Stacks::Merged(reader.dump_native()?), tasks: None },
+            (false, true) => {
+                let (dump, tasks) = reader.dump_with_tasks()?;
+                Self { stacks: Stacks::Python(dump), tasks: Some(tasks) }
+            }
+            (true, true) => {
+                let (dump, tasks) = reader.dump_native_with_tasks()?;
+                Self { stacks: Stacks::Merged(dump), tasks: Some(tasks) }
+            }
+        })
     }
 
     fn text(&self) -> String {
@@ -218,33 +190,4 @@ fn read_tree(root: u32, args: &Args) -> latchrig_reader::Result<Answer> {
     let mut first = dumps.remove(0);
     first.stacks.warnings().extend(warnings);
     Ok(Answer { first, subprocesses: Some(dumps) })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::{Cli, Command};
-    use super::*;
-    use clap::Parser;
-    use rstest::rstest;
-
-    #[rstest]
-    #[case("dump 41", true)]
-    #[case("dump --json 41 --pause", true)]
-    #[case("dump 41 --json --json", false)]
-    #[case("dump 41 42", false)]
-    #[case("dump 41 --subprocesses", false)]
-    #[case("dump core.41", false)]
-    #[case("dump --pause", false)]
-    #[case("sample 41", false)]
-    fn a_plain_command_means_what_it_means_to_the_parser(#[case] line: &str, #[case] is_plain: bool) {
-        let parsed =
-            Cli::try_parse_from(["latchrig"].into_iter().chain(line.split(' '))).ok().and_then(|cli| {
-                match cli.command {
-                    Command::Dump(args) if is_plain => Some((args, cli.json)),
-                    _ => None,
-                }
-            });
-        assert_eq!(parsed.is_some(), is_plain);
-        assert_eq!(Args::of_plain_command(line.split(' ').map(Into::into)), parsed);
-    }
 }

@@ -141,9 +141,6 @@ impl Exit {
 /// The whole program.
 pub fn main() -> ExitCode {
     start_log();
-    if let Some((args, json)) = dump::Args::of_plain_command(std::env::args_os().skip(1)) {
-        return conclude(dump::execute(&args, Output { json }), Output { json }).status(false);
-    }
     // These two must also govern an error in the other arguments.
     let is_given = |flag: &str| std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == flag);
     let for_git_bisect = is_given("--git-bisect");

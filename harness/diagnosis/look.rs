@@ -37,6 +37,8 @@ pub struct Look {
     pub(super) strands: BTreeMap<u32, Vec<Strand>>,
     /// By pid. Only those that were asked for, since reading them stops a process for a moment.
     pub(super) native: BTreeMap<u32, latchrig_reader::Result<MergedDump>>,
+    /// By pid. Native stacks that were read without a pause: those of blocked threads, which may end early.
+    unpaused_native: BTreeMap<u32, MergedDump>,
 }
 
 impl Look {
@@ -50,7 +52,14 @@ impl Look {
         let mut look = Self::take(tree, true);
         let members = look.census.members.iter().filter(|member| look.has_blocked_gil_holder(member));
         for pid in Vec::from_iter(members.map(|member| member.pid)) {
-            look.read_native(pid);
+            match tree {
+                Tree::Below(_) => look.read_native(pid),
+                // It is not ours, and may be healthy: only a verdict against it is a reason to pause it.
+                Tree::From(_) => {
+                    let dump = Reader::attach(pid).and_then(|mut reader| reader.dump_native_unpaused());
+                    look.unpaused_native.extend(dump.map(|dump| (pid, dump)));
+                }
+            }
         }
         look
     }
@@ -68,7 +77,7 @@ impl Look {
                 strands.insert(member.pid, read);
             }
         }
-        Self { census, strands, native: BTreeMap::new() }
+        Self { census, strands, native: BTreeMap::new(), unpaused_native: BTreeMap::new() }
     }
 
     fn has_blocked_gil_holder(&self, member: &Member) -> bool {
@@ -84,7 +93,7 @@ impl Look {
             }
             match Reader::attach(pid) {
                 Ok(mut reader) => reader.dump_native(),
-                Err(_) => native_stacks_alone(pid),
+                Err(_) => MergedDump::without_python(Arc::new(Process::open(pid)?)),
             }
         });
     }
@@ -105,7 +114,11 @@ impl Look {
     }
 
     pub(super) fn merged_thread(&self, pid: u32, tid: u32) -> Option<&MergedThread> {
-        self.native.get(&pid)?.as_ref().ok()?.threads.iter().find(|thread| thread.tid == Some(tid))
+        self.native_dump(pid)?.threads.iter().find(|thread| thread.tid == Some(tid))
+    }
+
+    fn native_dump(&self, pid: u32) -> Option<&MergedDump> {
+        self.native.get(&pid).and_then(|dump| dump.as_ref().ok()).or(self.unpaused_native.get(&pid))
     }
 
     /// The native calls that the thread's innermost Python frame has made, leaf first.
@@ -121,17 +134,8 @@ impl Look {
     pub(super) fn is_extension(&self, pid: u32, library: &str) -> bool {
         const SYSTEM: [&str; 7] = ["libc.", "libc-", "libpthread", "libstdc++", "libgcc", "ld-", "[vdso"];
         let name = library.rsplit('/').next().unwrap_or(library);
-        let dump = self.native.get(&pid).and_then(|dump| dump.as_ref().ok());
+        let dump = self.native_dump(pid);
         let is_interpreter = dump.is_some_and(|dump| dump.runtimes.iter().any(|runtime| runtime.path == library));
         !is_interpreter && !SYSTEM.iter().any(|prefix| name.starts_with(prefix))
     }
-}
-
-/// For a process that is not Python.
-fn native_stacks_alone(pid: u32) -> latchrig_reader::Result<MergedDump> {
-    use latchrig_reader::target::Target;
-    let process = Arc::new(Process::open(pid)?);
-    let mut stacks = Err(latchrig_reader::Error::Exited { pid });
-    process.paused(&mut || stacks = MergedDump::of_stopped(process.clone()))?;
-    stacks
 }

@@ -22,7 +22,7 @@ pub(crate) use activations::Evaluations;
 pub(crate) use code::{Functions, Location};
 pub(crate) use compiled::restore_compiled_lines;
 pub(crate) use frames::{MAX_FRAMES, RawFrame};
-pub(crate) use heap::Heap;
+pub(crate) use heap::{GreenletSearch, Heap};
 pub(crate) use locals::{MAX_OBJECTS, read_locals};
 pub(crate) use objects::Objects;
 pub(crate) use survey::live_runtimes;

@@ -60,6 +60,11 @@ impl Walker {
         Self { address, layout, path, codes: Codes::default(), interpreters: Vec::new(), main_gil: (0, 0) }
     }
 
+    /// A walker of the same runtime that remembers nothing of its memory.
+    pub fn fresh(&self) -> Self {
+        Self::new(self.address, self.layout, self.path.clone())
+    }
+
     pub fn bytecode_ranges(&self) -> Vec<std::ops::Range<u64>> {
         self.codes.bytecode_ranges(&self.layout)
     }

@@ -25,7 +25,6 @@ pub(super) struct PythonStack {
 #[derive(Default)]
 pub(super) struct ThreadCapture {
     pub tid: Option<u32>,
-    pub os_name: Option<String>,
     pub python: Vec<PythonStack>,
     pub native: NativeStack,
 }
@@ -61,9 +60,10 @@ impl ThreadCapture {
         let threads = || self.python.iter().map(|stack| &stack.thread);
         let mut merged = MergedThread {
             tid: self.tid,
-            name: threads().find_map(|thread| thread.name.clone()).or(self.os_name),
+            name: threads().find_map(|thread| thread.name.clone()),
             ident: threads().next().map(|thread| thread.ident),
             gil: threads().any(|thread| thread.gil),
+            running: threads().any(|thread| thread.running),
             ..MergedThread::default()
         };
         let native = &self.native.frames;

@@ -18,21 +18,17 @@ pub use report::{MergedDump, MergedFrame, MergedThread, NativeFrame, UnwindStop}
 
 use crate::cpython::Evaluations;
 use crate::target::Target;
+use crate::target::instant::InstantCopy;
 use crate::{Dump, Error, Reader, Result};
 use merge::{PythonStack, ThreadCapture};
 use names::Names;
+use rustc_hash::FxHashSet;
 use space::Space;
 use std::sync::Arc;
-use std::time::Duration;
 use unwind::Unwinder;
 
-/// A pause may catch a thread between two stores that belong together. Only letting it run on mends that.
-const PAUSE_ATTEMPTS: u32 = 5;
-const TIME_TO_RUN_ON: Duration = Duration::from_micros(200);
-
-/// All that has to be read while the target stands still. Naming the frames takes longer, and can wait.
+/// All that has to be of one instant. Naming the frames takes longer, and can wait.
 struct Capture {
-    dump: Option<Dump>,
     threads: Vec<ThreadCapture>,
     space: Space,
 }
@@ -40,39 +36,43 @@ struct Capture {
 impl Reader {
     /// The stack of every thread, with native and Python frames in call order. It needs Linux or a Linux core.
     ///
-    /// A live process is paused while its stacks are read. One that cannot be paused, because it has another tracer or
-    /// a thread that does not stop, is read as it runs: only its blocked threads then get native frames.
+    /// A live process is paused for a moment. One that cannot be paused, because it has another tracer or a thread that
+    /// does not stop, is read as it runs: only its blocked threads then get native frames.
     pub fn dump_native(&mut self) -> Result<MergedDump> {
-        let runnable = self.runnable_threads();
-        let mut merged = self.merge_while_paused()?;
-        for thread in &mut merged.threads {
-            thread.running = thread.tid.is_some_and(|tid| runnable.contains(&tid));
-        }
-        Ok(merged)
+        Ok(self.dump_native_and(|_, _| Ok(()))?.0)
     }
 
-    fn merge_while_paused(&mut self) -> Result<MergedDump> {
-        let target = self.target();
-        let mut attempt = 1;
-        loop {
-            let mut outcome = Err(Error::Exited { pid: target.pid() });
-            let pause = target.paused(&mut || outcome = Capture::with_python(self, true));
-            if let Err(refusal @ (Error::Traced { .. } | Error::Unstoppable { .. })) = pause {
-                let mut merged = Capture::with_python(self, false)?.merge()?;
+    /// Like [`Reader::dump_native`] of a process that cannot be paused.
+    #[doc(hidden)]
+    pub fn dump_native_unpaused(&mut self) -> Result<MergedDump> {
+        Ok(self.merged_dump_and(false, |_, _| Ok(()))?.0)
+    }
+
+    /// A native dump, and what `read_more` finds in the same instant.
+    pub(crate) fn dump_native_and<T: Send>(
+        &mut self,
+        read_more: impl Fn(&mut Self, &mut Dump) -> Result<T> + Sync,
+    ) -> Result<(MergedDump, T)> {
+        match self.merged_dump_and(true, &read_more) {
+            Err(refusal @ (Error::Traced { .. } | Error::Unstoppable { .. })) => {
+                log::debug!("reading without a pause: {refusal}");
+                let (mut merged, more) = self.merged_dump_and(false, read_more)?;
                 merged.warnings.push(format!("the stacks are not of one instant: {refusal}"));
-                return Ok(merged);
+                Ok((merged, more))
             }
-            pause?;
-            let is_torn = match &outcome {
-                Ok(capture) => capture.is_torn(),
-                Err(error) => error.is_torn(),
-            };
-            if !is_torn || attempt == PAUSE_ATTEMPTS {
-                return outcome?.merge();
-            }
-            std::thread::sleep(TIME_TO_RUN_ON * attempt);
-            attempt += 1;
+            outcome => outcome,
         }
+    }
+
+    fn merged_dump_and<T: Send>(
+        &mut self,
+        pause: bool,
+        read_more: impl Fn(&mut Self, &mut Dump) -> Result<T> + Sync,
+    ) -> Result<(MergedDump, T)> {
+        let read =
+            |reader: &mut Self, dump: &mut Dump| Ok((Capture::with_python(reader, dump)?, read_more(reader, dump)?));
+        let (dump, (capture, more)) = self.dump_and(pause, true, read)?;
+        Ok((capture.merge(self.target(), Some(dump))?, more))
     }
 }
 
@@ -82,51 +82,65 @@ impl MergedDump {
     ///
     /// Where there is no Python to be read, the stacks are native only, and a warning says why.
     pub fn of_stopped(target: Arc<dyn Target>) -> Result<Self> {
-        let with_python = Reader::new(target.clone()).and_then(|mut reader| Capture::with_python(&mut reader, true));
+        let with_python = Reader::new(target.clone()).and_then(|mut reader| {
+            let dump = reader.dump_still()?;
+            Ok((Capture::with_python(&mut reader, &dump)?, dump))
+        });
         match with_python {
-            Ok(capture) => capture.merge(),
+            Ok((capture, dump)) => capture.merge(target, Some(dump)),
             Err(error) => {
-                let mut merged = Capture::new(target, None, Vec::new())?.merge()?;
+                let mut merged = Capture::new(target.clone(), Vec::new())?.merge(target, None)?;
                 merged.warnings.push(format!("no Python frames: {error}"));
                 Ok(merged)
             }
         }
     }
+
+    /// The native stacks alone of a running process, which need not be Python. It is paused for a moment.
+    #[doc(hidden)]
+    pub fn without_python(target: Arc<dyn Target>) -> Result<Self> {
+        let copy = Arc::new(InstantCopy::new(target.clone()));
+        let capture = || Capture::new(copy.clone(), Vec::new());
+        // The rehearsal.
+        capture()?;
+        copy.read_paused(true, capture)?.answer?.merge(target, None)
+    }
 }
 
 impl Capture {
-    fn with_python(reader: &mut Reader, still: bool) -> Result<Self> {
-        let mut dump = reader.dump_without_pausing(still)?;
+    fn with_python(reader: &mut Reader, dump: &Dump) -> Result<Self> {
         let mut stacks = Vec::new();
-        for thread in std::mem::take(&mut dump.threads) {
-            let evaluations = Evaluations::read(reader.objects(thread.runtime), &thread)?;
-            stacks.push(PythonStack { thread, evaluations });
+        for thread in &dump.threads {
+            let evaluations = Evaluations::read(reader.objects(thread.runtime), thread)?;
+            reader.is_torn |= evaluations.is_none();
+            stacks.push(PythonStack { thread: thread.clone(), evaluations });
         }
-        Self::new(reader.target(), Some(dump), stacks)
+        Self::new(reader.target(), stacks)
     }
 
-    fn new(target: Arc<dyn Target>, dump: Option<Dump>, stacks: Vec<PythonStack>) -> Result<Self> {
+    fn new(target: Arc<dyn Target>, stacks: Vec<PythonStack>) -> Result<Self> {
         let mut threads = ThreadCapture::group(stacks, &target.threads()?);
-        let mut space = Space::new(target.clone())?;
+        let mut space = Space::new(target)?;
         let mut unwinder = Unwinder::new(&mut space);
         for thread in &mut threads {
             let Some(tid) = thread.tid else { continue };
-            thread.os_name = target.thread_name(tid);
             thread.native = unwinder.thread(tid, &thread.python_frame_objects());
         }
-        Ok(Self { dump, threads, space })
+        Ok(Self { threads, space })
     }
 
-    fn is_torn(&self) -> bool {
-        self.threads.iter().flat_map(|thread| &thread.python).any(|stack| stack.evaluations.is_none())
-    }
-
-    fn merge(self) -> Result<MergedDump> {
-        let pid = self.space.target.pid();
+    /// Names come from `target` as it is now: they are in its images, which do not change.
+    fn merge(mut self, target: Arc<dyn Target>, dump: Option<Dump>) -> Result<MergedDump> {
+        self.space.target = target.clone();
         let names = Names::resolve(&self.space, self.threads.iter().flat_map(|thread| &thread.native.frames));
-        let mut merged = MergedDump::without_threads(pid, self.dump);
+        let native_threads = dump.iter().flat_map(|dump| &dump.native_threads);
+        let running: FxHashSet<u32> = native_threads.filter(|thread| thread.running).map(|thread| thread.tid).collect();
+        let mut merged = MergedDump::without_threads(target.pid(), dump);
         for thread in self.threads {
-            merged.threads.push(thread.merge(&names, &mut merged.warnings)?);
+            let mut thread = thread.merge(&names, &mut merged.warnings)?;
+            thread.name = thread.name.or_else(|| target.thread_name(thread.tid?));
+            thread.running |= thread.tid.is_some_and(|tid| running.contains(&tid));
+            merged.threads.push(thread);
         }
         Ok(merged)
     }

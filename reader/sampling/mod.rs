@@ -21,21 +21,15 @@ pub(crate) use runtimes::Runtimes;
 pub(crate) use thread_ids::os_thread_id;
 
 use crate::cpython::{Functions, ListCheck, RawFrame};
-use crate::target::Target;
 use crate::target::scheduling::ThreadMonitor;
 use crate::{Error, Result};
 use cache::StackCache;
 use cores::{Attempt, Progress};
 use off_core::{Moments, NoCores, Occupancy, OffCoreReader, Outcome};
 use pace::Usage;
-use std::borrow::BorrowMut;
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// A pause may catch a thread between two stores that belong together. Only letting it run on mends that.
-const PAUSE_ATTEMPTS: u32 = 10;
-const TIME_TO_RUN_ON: Duration = Duration::from_micros(100);
 /// How many attempts at a sample may wait for other cores before its running threads are paused.
 const ATTEMPTS_BEFORE_PAUSING: usize = 3;
 /// The scheduler's word that nothing has run lags behind for a thread that had long been idle. The GIL shows such a
@@ -87,9 +81,9 @@ enum Completion {
 }
 
 impl Sampler {
-    pub fn new(target: Arc<dyn Target>) -> Result<Self> {
-        Ok(Self {
-            runtimes: Runtimes::find(target)?,
+    pub fn new(runtimes: Runtimes) -> Self {
+        Self {
+            runtimes,
             cache: StackCache::default(),
             pause: false,
             has_paused: false,
@@ -97,7 +91,7 @@ impl Sampler {
             changes_seen: None,
             idle_at: None,
             frames: Vec::new(),
-        })
+        }
     }
 
     /// Drops the names of all functions seen so far, and with them all that refers to one.
@@ -118,6 +112,24 @@ impl Sampler {
             self.forget_runtimes();
         }
         outcome
+    }
+
+    /// Runs `read`, and makes sure that it read the runtime that it meant to. After an exec it reads the new one.
+    pub fn checked<T>(&mut self, mut read: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let mut read_once = || {
+            if self.runtimes.survey_if_due()? {
+                self.forget_stacks();
+            }
+            let outcome = read(self);
+            self.check_identity(outcome)
+        };
+        match read_once() {
+            Err(error @ Error::Replaced { .. }) => {
+                log::debug!("reading again: {error}");
+                read_once()
+            }
+            outcome => outcome,
+        }
     }
 
     /// Has the next sample read every thread anew.
@@ -208,7 +220,7 @@ impl Sampler {
         let completion = if self.pause {
             self.attempt_one_instant(attempt)?
         } else {
-            checked(self, |sampler| sampler.attempt_unpaused(attempt))?
+            self.checked(|sampler| sampler.attempt_unpaused(attempt))?
         };
         let is_idle = |thread: &SampledThread| !thread.is_active && !thread.state.is_attached();
         let nothing_ran = self.changes() == self.changes_seen;
@@ -250,7 +262,7 @@ impl Sampler {
 
     /// Stops as little as it can: no thread if ours occupy all their cores, else those that run, else all.
     fn attempt_one_instant(&mut self, attempt: &mut Attempt) -> Result<Completion> {
-        let off_core = checked(self, |sampler| {
+        let off_core = self.checked(|sampler| {
             sampler.check_right_to_pause()?;
             sampler.read_off_core(attempt, ListCheck::BothWays, Moments::OneForAll)
         })?;
@@ -263,21 +275,33 @@ impl Sampler {
             if can_take_all && attempt.number < ATTEMPTS_BEFORE_PAUSING {
                 return Ok(Completion::Incomplete);
             }
-            if checked(self, |sampler| sampler.read_pausing(&outcome.runnable))? {
+            if self.checked(|sampler| sampler.read_pausing(&outcome.runnable))? {
                 return Ok(Completion::Remote);
             }
         }
-        let is_whole = |sampler: &Self, _: &()| {
-            sampler.cache.threads.iter().all(|thread| !thread.state.is_attached() || thread.extent == Extent::Whole)
-        };
-        while_paused(self, is_whole, |sampler| {
-            sampler.read_still()?;
-            match &mut sampler.monitor {
-                Some(Some(monitor)) => thread_ids::assign(&mut sampler.cache, &mut sampler.runtimes, monitor),
-                _ => thread_ids::assign_unmonitored(&mut sampler.cache, &mut sampler.runtimes),
-            }
-        })?;
+        self.checked(Self::read_all_paused)?;
+        // It was caught between two stores that belong together, and has run on by the next attempt.
+        let is_torn = |thread: &SampledThread| thread.state.is_attached() && thread.extent != Extent::Whole;
+        if self.cache.threads.iter().any(is_torn) && !attempt.is_last() {
+            log::debug!("sampling again: the pause caught a thread as it changed its stack");
+            self.cache.begin_sample();
+            return Ok(Completion::Incomplete);
+        }
         Ok(Completion::Remote)
+    }
+
+    fn read_all_paused(&mut self) -> Result<()> {
+        let target = self.runtimes.target.clone();
+        let mut outcome = Ok(());
+        target.paused(&mut || outcome = self.read_still().and_then(|()| self.assign_tids()))?;
+        outcome
+    }
+
+    fn assign_tids(&mut self) -> Result<()> {
+        match &mut self.monitor {
+            Some(Some(monitor)) => thread_ids::assign(&mut self.cache, &mut self.runtimes, monitor),
+            _ => thread_ids::assign_unmonitored(&mut self.cache, &mut self.runtimes),
+        }
     }
 
     /// Stops one thread once, so that a refusal comes with the first sample and not in the middle of a run.
@@ -327,47 +351,4 @@ impl Occupancy for Attempt<'_> {
     fn note_activity(&mut self, core: usize, is_runnable: bool) {
         Attempt::note_activity(self, core, is_runnable);
     }
-}
-
-// These take a sampler or whatever owns one, so that `read` can use all of that.
-
-/// Runs `read`, and makes sure that it read the runtime that it meant to. After an exec it reads the new one.
-pub(crate) fn checked<S: BorrowMut<Sampler>, T>(owner: &mut S, mut read: impl FnMut(&mut S) -> Result<T>) -> Result<T> {
-    let mut read_once = || {
-        let sampler: &mut Sampler = owner.borrow_mut();
-        if sampler.runtimes.survey_if_due()? {
-            sampler.forget_stacks();
-        }
-        let outcome = read(owner);
-        let sampler: &mut Sampler = owner.borrow_mut();
-        sampler.check_identity(outcome)
-    };
-    match read_once() {
-        Err(Error::Replaced { .. }) => read_once(),
-        outcome => outcome,
-    }
-}
-
-/// Runs `read` while the whole target is paused. Pauses anew while the target is caught halfway through a change.
-pub(crate) fn while_paused<S: BorrowMut<Sampler> + Send, T: Send>(
-    owner: &mut S,
-    is_whole: impl Fn(&S, &T) -> bool,
-    read: impl Fn(&mut S) -> Result<T> + Sync,
-) -> Result<T> {
-    let pause_once = |owner: &mut S| {
-        let sampler: &mut Sampler = owner.borrow_mut();
-        let target = sampler.runtimes.target.clone();
-        let mut outcome = Err(Error::Exited { pid: target.pid() });
-        target.paused(&mut || outcome = read(owner))?;
-        outcome
-    };
-    for attempt in 1..PAUSE_ATTEMPTS {
-        match checked(owner, pause_once) {
-            Err(error) if error.is_torn() => {}
-            Ok(answer) if !is_whole(owner, &answer) => {}
-            outcome => return outcome,
-        }
-        std::thread::sleep(TIME_TO_RUN_ON * attempt);
-    }
-    checked(owner, pause_once)
 }

@@ -27,8 +27,17 @@ pub(crate) struct Runtimes {
 impl Runtimes {
     pub fn find(target: Arc<dyn Target>) -> Result<Self> {
         let (walkers, warnings) = live_runtimes(&*target)?;
+        Ok(Self::new(target, walkers, warnings))
+    }
+
+    /// The same runtimes, read anew through another view of the same process.
+    pub fn through(&self, view: Arc<dyn Target>) -> Self {
+        Self::new(view, self.walkers.iter().map(Walker::fresh).collect(), self.warnings.clone())
+    }
+
+    fn new(target: Arc<dyn Target>, walkers: Vec<Walker>, warnings: Vec<String>) -> Self {
         let now = Instant::now();
-        Ok(Self {
+        Self {
             memory: Memory::new(target.clone()),
             target,
             walkers,
@@ -36,7 +45,7 @@ impl Runtimes {
             warnings,
             surveyed: now,
             identified: now,
-        })
+        }
     }
 
     /// Looks for the runtimes again, if it is time to. Returns whether they are others than before.

@@ -5,6 +5,7 @@ mod core_file;
 #[cfg(any(target_os = "macos", test))]
 mod dyld;
 mod family;
+pub(crate) mod instant;
 pub(crate) mod job_control;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -103,7 +104,7 @@ pub struct OsThread {
 }
 
 /// An address space to read. Nothing that it returns is trusted.
-pub trait Target: Send + Sync {
+pub trait Target: std::any::Any + Send + Sync {
     /// The process that this is, or was taken from.
     fn pid(&self) -> u32;
 

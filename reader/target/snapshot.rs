@@ -150,14 +150,31 @@ impl Target for Snapshot {
 /// Passes reads on to another [`Target`], and keeps what they returned.
 pub struct Recorder {
     inner: Arc<dyn Target>,
-    seen: Mutex<Snapshot>,
+    seen: Arc<Mutex<Snapshot>>,
 }
 
 impl Recorder {
     /// Starts with nothing recorded.
     pub fn new(inner: Arc<dyn Target>) -> Self {
-        let seen = Mutex::new(Snapshot { pid: inner.pid(), ..Snapshot::default() });
+        let seen = Arc::new(Mutex::new(Snapshot { pid: inner.pid(), ..Snapshot::default() }));
         Self { inner, seen }
+    }
+
+    /// The target that `target` records, or else `target` itself.
+    pub(crate) fn bypass(target: &Arc<dyn Target>) -> &Arc<dyn Target> {
+        Self::downcast(target).map_or(target, |recorder| &recorder.inner)
+    }
+
+    /// `stand_in`, with its reads recorded wherever those of `target` are.
+    pub(crate) fn redirect(target: &Arc<dyn Target>, stand_in: Arc<dyn Target>) -> Arc<dyn Target> {
+        match Self::downcast(target) {
+            Some(recorder) => Arc::new(Self { inner: stand_in, seen: recorder.seen.clone() }),
+            None => stand_in,
+        }
+    }
+
+    fn downcast(target: &Arc<dyn Target>) -> Option<&Self> {
+        (&**target as &dyn std::any::Any).downcast_ref()
     }
 
     /// All that has been read so far. Where an address was read twice, it holds the later bytes.

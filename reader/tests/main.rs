@@ -4,6 +4,7 @@
 //! What the harness's scenarios can show is left to them.
 
 mod binaries;
+mod brevity;
 mod corruption;
 mod details;
 mod discovery;
@@ -25,6 +26,7 @@ fn main() -> std::process::ExitCode {
     support::role::play_if_asked();
     support::run(&[
         binaries::CASES,
+        brevity::CASES,
         corruption::CASES,
         details::CASES,
         discovery::CASES,

@@ -59,7 +59,7 @@ pub fn kernel_core(mut target: Launch, folder: &Path) -> PathBuf {
 /// Parked threads all let go of the GIL before they sleep.
 fn asleep(target: &Launch) -> Truth {
     let truth = target.truth();
-    crate::support::until("the target slept", || target.states().chars().all(|state| state == 'S'));
+    target.await_sleep();
     truth
 }
 

@@ -11,6 +11,7 @@ tests! {
     dump_keeps_to_the_contract [],
     a_snapshot_reads_as_the_process_did [],
     a_refusal_names_its_cause [],
+    diagnose_does_not_pause_a_healthy_process_that_blocks_with_the_gil [Linux],
     wait_outlasts_a_launcher [],
     subprocesses_passes_over_what_is_not_python [],
     a_process_that_admits_the_sampler_late_is_sampled [Linux],
@@ -60,6 +61,24 @@ fn a_refusal_names_its_cause() {
     shell.line();
     assert_eq!(kind(&shell.pid(), 3), "not-python");
     sandbox.run(&["dump", &shell.pid(), "--wait", "20ms"]).exits(3).says("after 20ms");
+}
+
+fn diagnose_does_not_pause_a_healthy_process_that_blocks_with_the_gil() {
+    // A pause makes `epoll_wait` fail, and `PyDLL` keeps the GIL.
+    const PROGRAM: &str = "import ctypes, select\n\
+        poller = select.epoll()\n\
+        poller.register(0, select.EPOLLIN)\n\
+        epoll_wait = ctypes.PyDLL(None).epoll_wait\n\
+        wait()\n\
+        print(flush=True)\n\
+        print(epoll_wait(poller.fileno(), ctypes.create_string_buffer(64), 1, -1), flush=True)";
+    let sandbox = Sandbox::new();
+    let mut target = sandbox.waiting(PROGRAM);
+    target.nudge();
+    target.line();
+    sandbox.run(&["diagnose", &target.pid(), "--window", "200ms"]).exits(0);
+    target.nudge();
+    assert_eq!(target.line().trim(), "1");
 }
 
 fn wait_outlasts_a_launcher() {

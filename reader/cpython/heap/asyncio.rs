@@ -80,7 +80,8 @@ impl Heap {
         while link != head && tasks.len() <= MAX_TASKS {
             let task = link.wrapping_sub(link_offset);
             if guard.visit(link).is_err() || !self.is_a(task, C_TASK) {
-                warnings.push("some tasks are missing: their list changed while it was read; try `--pause`".into());
+                self.is_torn = true;
+                warnings.push("some tasks are missing: their list changed while it was read".into());
                 break;
             }
             tasks.push(task);

@@ -4,8 +4,10 @@ use super::frames::LiveFrame;
 use super::{Heap, LiveStrand, MAX_TASKS};
 use crate::cpython::frames::LoopGuard;
 use crate::strands::{Awaited, Kind, Strand, Wait};
+use crate::target::Target;
 use crate::target::memory::{Memory, TAG_BITS};
 use rustc_hash::FxHashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub(super) const GREENLET: &str = "greenlet.greenlet";
 /// The two links of the collector's lists, which lie before each object.
@@ -18,9 +20,47 @@ const OBJECTS_A_BATCH: usize = 20_000;
 /// From greenlet 2, a greenlet's third field points to its state, which has its innermost frame within this many words.
 const STATE_WORDS: u64 = 18;
 const ATTEMPTS: usize = 3;
+/// A heap of more objects is not copied in a pause. At about 200 bytes of pages for each, this is 100 MB.
+const MAX_COPIED_OBJECTS: usize = 500_000;
+
+/// What a walk through the collector's lists found.
+#[derive(Clone, Default)]
+struct Walk {
+    greenlets: Vec<u64>,
+    objects: usize,
+    /// Whether some list did not lead back to its head.
+    is_broken: bool,
+}
+
+/// For a read with a pause: searches each heap once while the process runs, since that can take seconds.
+pub(crate) struct GreenletSearch {
+    running_process: Arc<dyn Target>,
+    by_interpreter: Mutex<FxHashMap<u64, Walk>>,
+}
+
+impl GreenletSearch {
+    pub fn new(running_process: Arc<dyn Target>) -> Self {
+        Self { running_process, by_interpreter: Mutex::default() }
+    }
+
+    fn result(&self, heap: &Heap) -> Walk {
+        let walk = || {
+            let mut running = Heap::new(self.running_process.clone(), heap.layout, heap.runtime);
+            running.interpreter = heap.interpreter;
+            running.walk_collector_lists()
+        };
+        let mut by_interpreter = self.by_interpreter.lock().unwrap_or_else(PoisonError::into_inner);
+        by_interpreter.entry(heap.interpreter).or_insert_with(walk).clone()
+    }
+}
 
 impl Heap {
-    pub(super) fn greenlets(&mut self, threads: &[LiveStrand], warnings: &mut Vec<String>) -> Vec<LiveStrand> {
+    pub(super) fn greenlets(
+        &mut self,
+        threads: &[LiveStrand],
+        search: Option<&GreenletSearch>,
+        warnings: &mut Vec<String>,
+    ) -> Vec<LiveStrand> {
         if self.module("greenlet").is_none() {
             return Vec::new();
         }
@@ -28,12 +68,18 @@ impl Heap {
             warnings.push("greenlets are not read in a free-threaded build, whose collector has no lists".into());
             return Vec::new();
         }
-        let mut found = Vec::new();
-        for head in self.collector_lists() {
-            match (0..ATTEMPTS).find_map(|_| self.greenlets_in(head)) {
-                Some(greenlets) => found.extend(greenlets),
-                None => warnings.push("some greenlets may be missing: the heap kept changing; try `--pause`".into()),
-            }
+        let earlier = search.map(|search| search.result(self)).unwrap_or_default();
+        let is_large = earlier.objects > MAX_COPIED_OBJECTS;
+        let walk = if is_large { earlier.clone() } else { self.walk_collector_lists() };
+        if walk.is_broken {
+            self.is_torn |= !is_large;
+            warnings.push("some greenlets may be missing: the heap kept changing while it was searched".into());
+        } else if is_large {
+            warnings.push("the heap was searched before the pause, so a greenlet that began since is missing".into());
+        }
+        let mut found = walk.greenlets;
+        if walk.is_broken {
+            found.extend(earlier.greenlets);
         }
         found.sort_unstable();
         found.dedup();
@@ -66,23 +112,32 @@ impl Heap {
         (0..len).step_by(8).map(|offset| state.wrapping_add(offset)).filter(is_head).collect()
     }
 
-    /// `None` if the list does not lead back to its head.
-    fn greenlets_in(&mut self, head: u64) -> Option<Vec<u64>> {
+    fn walk_collector_lists(&mut self) -> Walk {
+        let mut walk = Walk::default();
+        for head in self.collector_lists() {
+            let is_whole = (0..ATTEMPTS).any(|_| self.walk_list(head, &mut walk).is_some());
+            walk.is_broken |= !is_whole;
+        }
+        walk
+    }
+
+    /// `None` if the list does not lead back to its head. What was found until then is kept.
+    fn walk_list(&mut self, head: u64, walk: &mut Walk) -> Option<()> {
         let mut memory = Memory::new(self.target.clone());
         let mut is_greenlet: FxHashMap<u64, bool> = FxHashMap::default();
         let mut guard = LoopGuard::new("list of objects");
-        let mut greenlets = Vec::new();
         let mut link = head;
         for count in 1..MAX_OBJECTS {
             link = memory.peek_word(link, 0).ok()? & !TAG_BITS;
             if link == head {
-                return Some(greenlets);
+                return Some(());
             }
             guard.visit(link).ok()?;
+            walk.objects += 1;
             let object = link.wrapping_add(GC_HEADER);
             let class = memory.peek_word(object, self.layout.object.type_of).ok()?;
             if *is_greenlet.entry(class).or_insert_with(|| self.is_a(object, GREENLET)) {
-                greenlets.push(object);
+                walk.greenlets.push(object);
             }
             if count.is_multiple_of(OBJECTS_A_BATCH) {
                 memory = Memory::new(self.target.clone());

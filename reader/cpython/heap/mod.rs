@@ -11,6 +11,8 @@ mod objects;
 mod reach;
 mod threads;
 
+pub(crate) use greenlets::GreenletSearch;
+
 use super::code::{Codes, Functions};
 use super::layout::Layout;
 use crate::Thread;
@@ -37,6 +39,8 @@ pub(crate) struct Heap {
     /// The folder of the standard library, with its last slash.
     library: Option<String>,
     frames_left: usize,
+    /// Whether a list was met halfway through a change.
+    pub is_torn: bool,
     codes: Codes,
     functions: Functions,
     classes: FxHashMap<u64, Option<Arc<Class>>>,
@@ -63,6 +67,7 @@ impl Heap {
             interpreter: 0,
             library: None,
             frames_left: MAX_FRAMES,
+            is_torn: false,
             codes,
             functions: Functions::default(),
             classes: FxHashMap::default(),
@@ -73,13 +78,19 @@ impl Heap {
     }
 
     /// `threads` are those of one interpreter. They come first in the answer.
-    pub fn strands(&mut self, threads: &[Thread], request: &Request, warnings: &mut Vec<String>) -> Vec<Strand> {
+    pub fn strands(
+        &mut self,
+        threads: &[Thread],
+        request: &Request,
+        search: Option<&GreenletSearch>,
+        warnings: &mut Vec<String>,
+    ) -> Vec<Strand> {
         let interpreter = threads.iter().find_map(|thread| self.word(thread.state, self.layout.thread.interpreter));
         self.interpreter = interpreter.unwrap_or(0);
         self.library = self.library_folder();
         let mut live: Vec<_> = threads.iter().map(|thread| self.thread(thread, request)).collect();
         let tasks = self.tasks(threads, &live, warnings);
-        let greenlets = self.greenlets(&live, warnings);
+        let greenlets = self.greenlets(&live, search, warnings);
         live.extend(tasks.into_iter().chain(greenlets));
         if self.frames_left == 0 {
             warnings.push(format!("some tasks are left out: one read holds at most {MAX_FRAMES} frames"));

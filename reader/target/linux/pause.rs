@@ -18,6 +18,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+/// The other threads are held for no longer than this on account of one that is in an uninterruptible wait.
+const UNINTERRUPTIBLE_WAIT: Duration = Duration::from_millis(50);
 /// A stop takes some 20 µs, less than any sleep. Yielding instead would cost a whole time slice on a busy machine.
 const EAGER_WAIT: Duration = Duration::from_micros(60);
 const POLL_INTERVAL: Duration = Duration::from_micros(50);
@@ -32,6 +34,21 @@ pub(super) struct Pauser(Mutex<Option<TracerThread>>);
 impl Pauser {
     /// Calls `work` while the threads in `only`, or else all threads, are stopped.
     pub fn during(&self, procfs: &Procfs, only: Option<&[u32]>, work: &mut (dyn FnMut() + Send)) -> Result<()> {
+        let outcome = self.attempt(procfs, only, work);
+        let Err(Error::Unstoppable { tid, .. }) = outcome else { return outcome };
+        let is_uninterruptible = || procfs.stat(tid).is_some_and(|stat| stat.is_uninterruptible());
+        log::debug!("thread {tid} did not stop; waiting for it while the others run");
+        let began = Instant::now();
+        while is_uninterruptible() {
+            if began.elapsed() > STOP_TIMEOUT {
+                return outcome;
+            }
+            std::thread::sleep(REAP_INTERVAL);
+        }
+        self.attempt(procfs, only, work)
+    }
+
+    fn attempt(&self, procfs: &Procfs, only: Option<&[u32]>, work: &mut (dyn FnMut() + Send)) -> Result<()> {
         let _deferred = StopsDeferred::new();
         let _pause = PauseInProgress::new();
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -142,7 +159,17 @@ impl<'a> Tracer<'a> {
             // Even after a failure: a thread that has stopped can be released at once.
             self.await_stops(waiting, began);
             seizing?;
+            if began.elapsed() > UNINTERRUPTIBLE_WAIT
+                && let Some(tid) = self.uninterruptible_thread()
+            {
+                return Err(Error::Unstoppable { pid, tid });
+            }
         }
+    }
+
+    fn uninterruptible_thread(&self) -> Option<u32> {
+        let slow: Vec<u32> = self.seized.tids().difference(&self.still).copied().collect();
+        slow.into_iter().find(|&tid| self.procfs.stat(tid).is_some_and(|stat| stat.is_uninterruptible()))
     }
 
     fn main_thread_is_still(&self) -> bool {

@@ -58,6 +58,10 @@ impl Stat {
         self.state == b'R'
     }
 
+    pub fn is_uninterruptible(&self) -> bool {
+        self.state == b'D'
+    }
+
     pub fn is_dead(&self) -> bool {
         matches!(self.state, b'Z' | b'X') || self.flags & PF_EXITING != 0
     }

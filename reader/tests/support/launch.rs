@@ -79,6 +79,11 @@ impl Launch {
     }
 
     #[track_caller]
+    pub fn await_sleep(&self) {
+        until("every thread slept", || self.states().chars().all(|state| state == 'S'));
+    }
+
+    #[track_caller]
     pub fn await_stop(&self) {
         until("every thread stopped", || self.states().chars().all(|state| state == 'T'));
     }
