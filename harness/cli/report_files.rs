@@ -2,13 +2,14 @@
 
 use super::Output;
 use crate::error::{Context as _, Error, Result};
-use crate::files::{PendingFile, write_atomically};
+use crate::files::outputs::{self, Kind, OutputFile};
+use crate::files::{PendingFile, is_stream, write_atomically};
 use crate::report::causes::Labels;
 use crate::report::comparison::Comparison;
 use crate::report::shards::{Shard, Stored};
 use crate::report::{github, html, junit, markdown};
 use crate::results::Results;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -34,16 +35,39 @@ pub struct Context<'a> {
 }
 
 impl Files {
-    /// Finds a bad path before the work, not after it.
+    fn outputs(&self) -> Vec<OutputFile<'_>> {
+        let options = [
+            ("--results", &self.results, Kind::Results),
+            ("--junit", &self.junit, Kind::Junit),
+            ("--markdown", &self.markdown, Kind::Markdown),
+            ("--html", &self.html, Kind::Html),
+        ];
+        options
+            .into_iter()
+            .filter_map(|(option, path, kind)| Some(OutputFile { option, path: path.as_ref()?, kind }))
+            .collect()
+    }
+
     pub fn check(&self) -> Result<()> {
-        for path in [&self.results, &self.junit, &self.markdown, &self.html].into_iter().flatten() {
+        self.check_against(&[], None)
+    }
+
+    /// Finds a bad path before the work, not after it. `expectations` is a file that the command will update.
+    pub fn check_against(&self, inputs: &[&Path], expectations: Option<&Path>) -> Result<()> {
+        let mut outputs = self.outputs();
+        for OutputFile { path, .. } in &outputs {
             let _ = path.parent().map(std::fs::create_dir_all);
             // To open a pipe and close it would tell its reader that we are done.
-            if path.is_dir() || path.is_file() || !path.exists() {
+            if !is_stream(path) {
                 PendingFile::create(path).map_err(|error| Error::input(error.message))?;
             }
         }
-        Ok(())
+        outputs.extend(expectations.map(|path| OutputFile {
+            option: "--expectations",
+            path,
+            kind: Kind::Expectations,
+        }));
+        outputs::check(&outputs, inputs)
     }
 
     /// Tries every file, so that one failure does not cost the others. Returns an error for each that is not written.
@@ -51,24 +75,19 @@ impl Files {
         if github::is_running_there() {
             github::annotations(results).iter().for_each(|line| output.instruct_runner(line));
         }
-        let stored =
-            || serde_json::to_string(&Stored { results: results.clone(), shard: shard.cloned() }).doing("write JSON");
-        let summary = || match context.labels {
-            Some(labels) => markdown::render_causes(results, labels),
-            None => markdown::render(results, context.comparison),
+        let write = |file: OutputFile| {
+            let text = match (file.kind, context.labels) {
+                (Kind::Junit, _) => junit::render(results),
+                (Kind::Markdown, Some(labels)) => markdown::render_causes(results, labels),
+                (Kind::Markdown, None) => markdown::render(results, context.comparison),
+                (Kind::Html, labels) => html::render(results, labels.unwrap_or(&Labels::default())),
+                _ => serde_json::to_string(&Stored { results: results.clone(), shard: shard.cloned() })
+                    .doing("write JSON"),
+            };
+            // The user's command may have written a file of that name meanwhile.
+            file.check_kind()?;
+            write_atomically(file.path, text?.as_bytes())
         };
-        let forms: [(_, &dyn Fn() -> Result<String>); 4] = [
-            (&self.results, &stored),
-            (&self.junit, &|| junit::render(results)),
-            (&self.markdown, &summary),
-            (&self.html, &|| html::render(results, context.labels.unwrap_or(&Labels::default()))),
-        ];
-        let mut unwritten = Vec::new();
-        for (path, render) in forms {
-            let Some(path) = path else { continue };
-            let written = render().and_then(|text| write_atomically(path, text.as_bytes()));
-            unwritten.extend(written.err());
-        }
-        unwritten
+        self.outputs().into_iter().filter_map(|file| write(file).err()).collect()
     }
 }

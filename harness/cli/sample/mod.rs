@@ -9,6 +9,7 @@ mod tree;
 use super::{Exit, Output, source, values};
 use crate::error::{Context, Error, Result};
 use crate::files::PendingFile;
+use crate::files::outputs::{self, Kind, OutputFile};
 use crate::os::interrupt;
 use crate::text::count;
 use latchrig_reader::Profile;
@@ -102,6 +103,8 @@ struct Recorded {
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let format = checked_format(args, output)?;
+    let profile = args.output.as_deref().map(|path| OutputFile { option: "--output", path, kind: Kind::Profile });
+    outputs::check(profile.as_slice(), &[])?;
     let file = args.output.as_deref().map(PendingFile::create).transpose()?;
     interrupt::install();
     let announce = || output.note(&format!("sampling process {}; Ctrl-C ends it", args.pid));

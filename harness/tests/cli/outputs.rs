@@ -3,8 +3,13 @@
 use crate::support::needs::Need::{Linux, Mounts};
 use crate::support::{LATCHRIG, Ran, Running, Sandbox, python, tests};
 use nix::sys::signal::Signal;
+use std::os::unix::fs::MetadataExt;
 
 tests! {
+    no_output_replaces_an_input_another_output_or_a_file_of_another_kind [],
+    an_earlier_output_of_the_same_kind_is_replaced [],
+    a_snapshot_is_private_and_replaces_only_a_snapshot [],
+    a_file_that_the_command_wrote_meanwhile_is_kept [],
     a_report_to_a_descriptor_adds_to_its_file [],
     a_report_reaches_every_name_of_its_file [],
     a_report_goes_onto_a_mounted_file [Mounts],
@@ -25,6 +30,70 @@ fn shell(sandbox: &Sandbox, script: &str) -> Ran {
     Ran::of(&mut sandbox.command("sh", &["-ec", script, LATCHRIG, python()]))
 }
 
+fn no_output_replaces_an_input_another_output_or_a_file_of_another_kind() {
+    let sandbox = with_results();
+    sandbox.write("one.yaml", "name: one\nsteps: []\n").write("README.md", "## latchrig\n\nHow we use it.\n");
+    sandbox.write("index.html", "<!doctype html>\n<title>Home</title>").write("empty.yaml", "");
+    shell(&sandbox, "ln -s r.json soft; ln r.json hard; ln -s new dangling").exits(0);
+    let contents = || ["r.json", "one.yaml", "README.md", "index.html", "empty.yaml"].map(|name| sandbox.read(name));
+    let before = contents();
+    let refusals = [
+        ("run --junit one.yaml plain", "is not a JUnit report"),
+        ("run one.yaml --results one.yaml", "is an input"),
+        ("run plain --markdown README.md", "is not a Markdown report"),
+        ("run plain --html index.html", "is not an HTML report"),
+        ("run plain --junit r.json", "is not a JUnit report"),
+        ("run plain --expectations empty.yaml --html empty.yaml", "is an input"),
+        ("run plain --expectations new --update-expectations --junit new", "would both write"),
+        ("run plain --expectations one.yaml --update-expectations", "one.yaml"),
+        ("stress --results r.json -- cat r.json", "is an input"),
+        ("stress --results r.json -- cat < r.json", "is an input"),
+        ("report r.json --results soft", "is an input"),
+        ("report r.json --results hard", "is an input"),
+        ("report r.json --junit ./new --html dangling", "would both write"),
+        ("sample $$ --output one.yaml", "is not a profile"),
+    ];
+    for (arguments, reason) in refusals {
+        shell(&sandbox, &format!("\"$0\" {arguments}")).exits(2).says(reason);
+        assert_eq!(contents(), before, "{arguments}");
+        assert!(!sandbox.path("new").exists() && !sandbox.path("latchrig-out").exists(), "{arguments}");
+    }
+}
+
+fn an_earlier_output_of_the_same_kind_is_replaced() {
+    let sandbox = with_results();
+    sandbox.write("a", include_str!("../fixtures/released/results.json")).write("causes.yaml", "method: x\ncauses: []");
+    let report = "\"$0\" report r.json --results a --junit b --markdown c --html d";
+    let streams =
+        "\"$0\" report r.json --results /dev/null --junit /dev/null --markdown /dev/stdout --html /dev/stdout";
+    shell(&sandbox, &format!("{report}; {report} --causes causes.yaml; {report}; {streams}")).exits(0);
+
+    let target = sandbox.waiting("wait()");
+    for format in ["collapsed", "flamegraph", "speedscope", "pprof", "collapsed"] {
+        sandbox
+            .run(&["sample", &target.pid(), "--duration", "50ms", "--threads", "--format", format, "-o", "p"])
+            .exits(0);
+    }
+}
+
+fn a_snapshot_is_private_and_replaces_only_a_snapshot() {
+    let sandbox = Sandbox::new();
+    let target = sandbox.waiting("wait()");
+    let dump = format!("\"$0\" dump {} --snapshot", target.pid());
+    for before in ["umask 022", "chmod 644 s", "chmod 644 s; ln s other-name"] {
+        shell(&sandbox, &format!("{before}; {dump} s")).exits(0);
+        assert_eq!(sandbox.path("s").metadata().unwrap().mode() & 0o777, 0o600, "{before}");
+    }
+    shell(&sandbox, "\"$0\" dump s --snapshot other-name").exits(2).says("is an input");
+    shell(&sandbox, &format!("{dump} app.py")).exits(2).says("is not a snapshot");
+}
+
+fn a_file_that_the_command_wrote_meanwhile_is_kept() {
+    let sandbox = Sandbox::new();
+    shell(&sandbox, "\"$0\" stress --launches 1 --junit t.xml -- sh -c 'echo theirs > t.xml'").exits(3).says("t.xml");
+    assert_eq!(sandbox.read("t.xml"), "theirs\n");
+}
+
 fn a_report_to_a_descriptor_adds_to_its_file() {
     let sandbox = with_results();
     for redirection in ["/dev/stdout >> log", "/dev/stderr 2>> log", "/dev/fd/3 3>> log", "log >> log"] {
@@ -38,14 +107,14 @@ fn a_report_to_a_descriptor_adds_to_its_file() {
 
 fn a_report_reaches_every_name_of_its_file() {
     let sandbox = with_results();
-    let script = "echo old > a; ln a b; ln -s new link; \"$0\" report r.json --markdown a --junit link";
+    let script = "touch a; ln a b; ln -s new link; \"$0\" report r.json --markdown a --junit link";
     shell(&sandbox, script).exits(0);
     assert!(sandbox.read("b").starts_with("## latchrig") && sandbox.read("new").starts_with("<?xml"));
 }
 
 fn a_report_goes_onto_a_mounted_file() {
     let sandbox = with_results();
-    sandbox.write("outside", "old ".repeat(1000)).write("inside", "");
+    sandbox.write("outside", format!("## latchrig\n\n1 case{}", " old".repeat(1000))).write("inside", "");
     let in_namespace = |script| {
         Ran::of(&mut sandbox.command("unshare", &["--map-root-user", "--mount", "sh", "-ec", script, LATCHRIG]))
     };

@@ -4,7 +4,7 @@ use crate::error::{Context, Result};
 use std::fs::{File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
@@ -15,6 +15,8 @@ const MAX_SYMLINKS: usize = 40;
 pub struct PendingFile {
     path: PathBuf,
     method: Method,
+    /// Whether only its owner may read it, whatever the mode of the file that it replaces.
+    is_private: bool,
 }
 
 enum Method {
@@ -28,12 +30,26 @@ enum Method {
 
 impl PendingFile {
     pub fn create(path: &Path) -> Result<Self> {
-        Ok(Self { method: Method::choose(path).on("write", path)?, path: path.into() })
+        Ok(Self { method: Method::choose(path).on("write", path)?, path: path.into(), is_private: false })
+    }
+
+    /// For a file that holds a process's memory.
+    pub fn create_private(path: &Path) -> Result<Self> {
+        Ok(Self { is_private: true, ..Self::create(path)? })
     }
 
     pub fn finish(self, contents: &[u8]) -> Result<()> {
-        self.method.write(contents).on("write", &self.path)
+        self.method.write(contents, self.is_private).on("write", &self.path)
     }
+}
+
+/// Whether writing only adds to it: a pipe, a terminal, or a descriptor that our caller opened.
+pub fn is_stream(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| {
+        let kind = found.file_type();
+        let is_opened = own_stream(&found).is_some() || is_descriptor(&follow_symlinks(path));
+        is_opened || kind.is_fifo() || kind.is_char_device() || kind.is_socket()
+    })
 }
 
 impl Method {
@@ -45,7 +61,7 @@ impl Method {
         if let Some(stream) = own_stream(&found) {
             return Ok(Self::Append(stream));
         }
-        if !found.is_file() || is_descriptor(&destination) {
+        if is_stream(path) {
             return File::options().append(true).open(path).map(Self::Append);
         }
         let existing = match File::options().write(true).open(path) {
@@ -62,19 +78,23 @@ impl Method {
         }
     }
 
-    fn write(self, contents: &[u8]) -> io::Result<()> {
+    fn write(self, contents: &[u8], is_private: bool) -> io::Result<()> {
+        // Some file systems have no modes.
+        let restrict = |file: &File| is_private.then(|| file.set_permissions(Permissions::from_mode(0o600)));
         match self {
             Self::Append(mut file) => file.write_all(contents),
             Self::Overwrite(mut file) => {
+                restrict(&file);
                 file.set_len(0)?;
                 file.write_all(contents)
             }
             Self::Replace { mut draft, destination, existing } => {
+                restrict(draft.as_file());
                 draft.as_file_mut().write_all(contents)?;
                 match (draft.persist(destination), existing) {
                     (Ok(_), _) => Ok(()),
                     // A file that is mounted on its own, as into a container, cannot be renamed over.
-                    (Err(_), Some(file)) => Self::Overwrite(file).write(contents),
+                    (Err(_), Some(file)) => Self::Overwrite(file).write(contents, is_private),
                     (Err(failure), None) => Err(failure.error),
                 }
             }
@@ -95,12 +115,12 @@ fn is_descriptor(path: &Path) -> bool {
 }
 
 /// What a symbolic link leads to, even if that does not exist yet.
-fn follow_symlinks(path: &Path) -> PathBuf {
+pub(super) fn follow_symlinks(path: &Path) -> PathBuf {
     let next = |path: &PathBuf| Some(folder_of(path).join(path.read_link().ok().filter(|_| !is_descriptor(path))?));
     std::iter::successors(Some(path.to_owned()), next).take(MAX_SYMLINKS).last().unwrap_or_default()
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
