@@ -54,19 +54,32 @@ impl Entry {
 
     /// The entry's folder. If there is none yet, `fill` is given an empty one.
     pub fn ensure(&self, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-        if let Some(folder) = self.find() {
+        self.ensure_sound(|_| true, fill)
+    }
+
+    /// The same, but a folder that is not sound is replaced.
+    pub fn ensure_sound(
+        &self,
+        is_sound: impl Fn(&Path) -> bool,
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
+        if let Some(folder) = self.find().filter(|folder| is_sound(folder)) {
             return Ok(folder);
         }
         std::fs::create_dir_all(&self.section).on("create", &self.section).map_err(no_room)?;
         let _lock = lock(&self.section.join(format!(".{}.lock", self.name)))?;
-        if let Some(folder) = self.find() {
-            return Ok(folder);
+        let old = self.find();
+        match &old {
+            Some(folder) if is_sound(folder) => return Ok(folder.clone()),
+            Some(folder) => log::debug!("{} may not hold what its name says, so it is made anew", folder.display()),
+            None => {}
         }
-        // What a power cut left behind, or what the user took apart.
+        // What a power cut left behind, or what the user took apart. Another run may still be using the old folder.
         let (link, prefix) = (self.section.join(&self.name), format!("{}--", self.name));
         let _ = std::fs::remove_file(&link);
         for stale in self.section.read_dir().on("read", &self.section)?.flatten() {
-            if stale.file_name().to_string_lossy().strip_prefix(&prefix).is_some_and(|rest| rest.len() == 6) {
+            let is_ours = stale.file_name().to_string_lossy().strip_prefix(&prefix).is_some_and(|rest| rest.len() == 6);
+            if is_ours && !old.as_ref().is_some_and(|old| old.ends_with(stale.file_name())) {
                 let _ = std::fs::remove_dir_all(stale.path());
             }
         }

@@ -1,7 +1,9 @@
 //! Installs with the real `uv` and `micromamba`, into the cache and nowhere else.
 
-use super::discover::PYTHONS;
-use super::{Interpreter, Origin, Release, Trait, on_machine, probe::probe};
+use super::discover::{PYTHONS, listing};
+use super::requirement::check_installed;
+use super::uv_settings::UvSettings;
+use super::{Interpreter, Origin, Release, Requirement, Trait, on_machine, probe::probe};
 use crate::cache::{self, Entry};
 use crate::error::{Cause, Context, Error, Result};
 use crate::os::{Finished, Launcher};
@@ -11,7 +13,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 const TOOLS: &str = "tools";
@@ -25,32 +27,43 @@ pub struct Supplier {
     announce: Arc<dyn Fn(&str) + Send + Sync>,
     /// So that what failed for one case is not tried again for the next.
     failures: Arc<Mutex<HashMap<String, Error>>>,
+    uv_settings: Arc<OnceLock<Result<UvSettings>>>,
 }
 
 impl Supplier {
     pub fn new(may_download: bool, announce: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { may_download, announce: Arc::new(announce), failures: Arc::default() }
+        Self { may_download, announce: Arc::new(announce), failures: Arc::default(), uv_settings: Arc::default() }
     }
 
     /// The folder of a cache entry that is made from what is here already.
     pub(super) fn made(&self, entry: &Entry, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+        self.with_downloads().fetched(entry, what, fill)
+    }
+
+    /// The folder of a cache entry that takes a download.
+    pub(super) fn fetched(&self, entry: &Entry, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+        self.fetched_unless(entry, what, |_| true, fill)
+    }
+
+    /// The same, for an entry that is fetched again unless it `is_sound`.
+    pub(super) fn fetched_unless(
+        &self,
+        entry: &Entry,
+        what: &str,
+        is_sound: impl Fn(&Path) -> bool,
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
+        if !self.may_download {
+            return entry.find().filter(|folder| is_sound(folder)).ok_or_else(|| Error::not_installed(what));
+        }
         let failures = || self.failures.lock().unwrap_or_else(PoisonError::into_inner);
-        entry.ensure(|folder| {
+        entry.ensure_sound(is_sound, |folder| {
             if let Some(error) = failures().get(what) {
                 return Err(error.clone());
             }
             (self.announce)(&format!("preparing {what}"));
             fill(folder).inspect_err(|error| _ = failures().insert(what.into(), error.clone()))
         })
-    }
-
-    /// The folder of a cache entry that takes a download.
-    pub(super) fn fetched(&self, entry: &Entry, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-        if self.may_download {
-            self.made(entry, what, fill)
-        } else {
-            entry.find().ok_or_else(|| Error::not_installed(what))
-        }
     }
 
     pub(super) fn check_may_download(&self, what: &str) -> Result<()> {
@@ -124,6 +137,7 @@ impl Supplier {
 
     pub(super) fn uv(&self) -> Result<Command> {
         let mut command = Command::new(self.program("uv")?);
+        self.uv_settings.get_or_init(UvSettings::read).as_ref().map_err(Error::clone)?.apply_to(&mut command);
         command.env("UV_CACHE_DIR", cache::root()?.join("uv")).env("NO_COLOR", "1").env_remove("VIRTUAL_ENV");
         Ok(command)
     }
@@ -142,26 +156,37 @@ impl Supplier {
         /// A tool may have no wheel for the newest interpreters.
         const HOSTS: usize = 4;
         let wanted = version.map_or(package.into(), |version| format!("{package}=={version}"));
+        let requirement: [Requirement; 1] = [wanted.parse().map_err(Error::input)?];
+        let check = |environment: &Path| {
+            let library = listing(&environment.join("lib")).pop().unwrap_or_default();
+            check_installed(&requirement, &library.join("site-packages"))
+        };
         let install = |folder: &Path, host: &Interpreter| {
             let (mut create, mut add) = (self.uv()?, self.uv()?);
             create.args(["venv", "--no-project", "--clear", "--python"]).arg(&host.path).arg(folder);
             add.args(["pip", "install"]).args(options).arg("--python").arg(folder).args(["--", &wanted]);
-            [create, add]
-                .into_iter()
-                .try_for_each(|command| run(command, folder, &format!("install {wanted}")).map(drop))
+            run(create, folder, &format!("install {wanted}"))?;
+            run(add, folder, &format!("install {wanted}"))?;
+            check(folder)
         };
-        let folder = self.fetched(&Entry::new(TOOLS, &format!("pypi-{wanted}"))?, &wanted, |folder| {
-            let mut hosts: Vec<_> = on_machine()?.iter().filter(|host| host.flags().is_empty()).collect();
-            hosts.dedup_by_key(|host| host.version.series());
-            let mut result = Err(Error::unable(format!("there is no Python to run {package} on")));
-            for host in hosts.into_iter().take(HOSTS) {
-                result = install(folder, host);
-                if !result.as_ref().is_err_and(|error| error.cause == Cause::Unable) {
-                    break;
+        let entry = Entry::new(TOOLS, &format!("pypi-{wanted}"))?;
+        let folder = self.fetched_unless(
+            &entry,
+            &wanted,
+            |folder| check(folder).is_ok(),
+            |folder| {
+                let mut hosts: Vec<_> = on_machine()?.iter().filter(|host| host.flags().is_empty()).collect();
+                hosts.dedup_by_key(|host| host.version.series());
+                let mut result = Err(Error::unable(format!("there is no Python to run {package} on")));
+                for host in hosts.into_iter().take(HOSTS) {
+                    result = install(folder, host);
+                    if !result.as_ref().is_err_and(|error| error.cause == Cause::Unable) {
+                        break;
+                    }
                 }
-            }
-            result
-        })?;
+                result
+            },
+        )?;
         Ok(folder.join("bin"))
     }
 

@@ -8,11 +8,14 @@ mod packages;
 mod probe;
 mod release;
 mod releases;
+mod requirement;
 mod spec;
+mod uv_settings;
 
 pub use discover::{on_machine, one_of_each_kind};
 pub use install::Supplier;
 pub use model::{Build, Interpreter, Origin, Trait};
-pub use packages::{Packages, Requirement};
+pub use packages::Packages;
 pub use release::Release;
+pub use requirement::Requirement;
 pub use spec::{Source, Spec};

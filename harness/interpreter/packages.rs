@@ -1,53 +1,19 @@
 //! The packages that a scenario needs.
 
-use super::discover::listing;
 use super::install::run;
-use super::{Interpreter, Supplier};
+use super::requirement::{check_installed, versions_in};
+use super::uv_settings::project_settings;
+use super::{Interpreter, Requirement, Supplier};
 use crate::cache::{self, Entry};
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::os::Launcher;
-use crate::yaml::stored_as_text;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::str::FromStr;
 use std::time::Duration;
 
-/// As pip takes it: `polars`, or `dask[array]>=2024`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Requirement(String);
-
-impl FromStr for Requirement {
-    type Err = String;
-
-    fn from_str(text: &str) -> std::result::Result<Self, String> {
-        let valid = text.starts_with(|first: char| first.is_ascii_alphanumeric()) && !text.contains(char::is_control);
-        let problem = || format!("`{text}` does not name a package; help: write it like polars or \"numpy<2\"");
-        valid.then(|| Self(text.into())).ok_or_else(problem)
-    }
-}
-
-impl Requirement {
-    /// Without extras and versions.
-    pub fn name(&self) -> &str {
-        let is_in_name = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
-        self.0.split(|character| !is_in_name(character)).next().unwrap_or_default()
-    }
-
-    /// Whether both name one package. Case and separators do not count in a name.
-    pub fn is_for_package_of(&self, other: &Self) -> bool {
-        let normalized = |requirement: &Self| requirement.name().to_lowercase().replace(['_', '.'], "-");
-        normalized(self) == normalized(other)
-    }
-}
-
-impl fmt::Display for Requirement {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
-
-stored_as_text!(Requirement);
+/// Marks an entry that was installed with [only the user's index settings](super::uv_settings). In one without it, an
+/// override may have changed a dependency.
+const CLEAN_INSTALL: &str = ".latchrig-clean-install";
 
 #[derive(Clone, Debug, Default)]
 pub struct Packages {
@@ -62,19 +28,26 @@ impl Supplier {
         if wanted.is_empty() {
             return Ok(Packages::default());
         }
-        let names: Vec<_> = wanted.iter().map(|requirement| requirement.0.as_str()).collect();
+        let names: Vec<_> = wanted.iter().map(|requirement| requirement.as_str()).collect();
         if let Some(versions) = own_versions(python, &names)? {
             return Ok(Packages { folder: None, versions });
         }
         // Wheels depend on the series and its flags alone, so builds of one series share them.
         let abi = format!("{}{}", python.version.series(), python.flags());
-        let entry = Entry::new("packages", &format!("{abi}-{}", cache::digest(&names)))?;
+        let project_index = project_settings()?.to_string();
+        let identity = names.iter().copied().chain(Some(&*project_index).filter(|text| !text.is_empty()));
+        let entry = Entry::new("packages", &format!("{abi}-{}", cache::digest(identity)))?;
         let what = format!("{} for Python {abi}", names.join(", "));
-        let folder = self.fetched(&entry, &what, |folder| {
+        let is_sound = |folder: &Path| {
+            check_installed(wanted, folder).is_ok() && (folder.join(CLEAN_INSTALL).exists() || !self.may_download)
+        };
+        let folder = self.fetched_unless(&entry, &what, is_sound, |folder| {
             let mut command = self.uv()?;
             command.args(["pip", "install", "--only-binary", ":all:", "--python"]).arg(&python.path);
             command.arg("--target").arg(folder).arg("--").args(&names);
-            run(command, folder, &format!("install {what}")).map(drop)
+            run(command, folder, &format!("install {what}"))?;
+            check_installed(wanted, folder)?;
+            std::fs::write(folder.join(CLEAN_INSTALL), "").on("write in", folder)
         })?;
         Ok(Packages { versions: versions_in(&folder), folder: Some(folder) })
     }
@@ -91,9 +64,4 @@ fn own_versions(python: &Interpreter, names: &[&str]) -> Result<Option<Vec<Strin
     let versions: Vec<_> = finished.stdout.lines().map(String::from).collect();
     let exact = names.iter().zip(&versions).all(|(name, found)| !name.contains("==") || name == found);
     Ok((finished.succeeded() && exact).then_some(versions))
-}
-
-fn versions_in(folder: &Path) -> Vec<String> {
-    let version = |path: &PathBuf| Some(path.file_name()?.to_str()?.strip_suffix(".dist-info")?.replacen('-', "==", 1));
-    listing(folder).iter().filter_map(version).collect()
 }

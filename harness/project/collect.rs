@@ -23,7 +23,7 @@ static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The folder that holds the project: a script's own, or the checkout that a command runs in. Steps have none.
-fn root_of(scenario: &Scenario) -> Option<PathBuf> {
+pub fn root_of(scenario: &Scenario) -> Option<PathBuf> {
     let script_folder = scenario.script().map(|script| script.folder());
     let Some(command) = scenario.command() else { return script_folder.map(Path::to_owned) };
     let shared = [std::env::home_dir(), Some(std::env::temp_dir()), Some("/".into())];

@@ -5,7 +5,7 @@ mod environment;
 mod stage;
 mod usage;
 
-pub use collect::{Watch, check_included};
+pub use collect::{Watch, check_included, root_of};
 pub use environment::{Environment, Package};
 pub use usage::{BYTECODE_FOLDER, Usage, source_of};
 

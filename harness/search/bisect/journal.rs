@@ -1,17 +1,17 @@
 //! What a search has seen, kept on disk after each trial so that the same command goes on from there.
 
-use super::history::History;
+use super::history::{Build, History};
+use super::inputs::Input;
 use crate::error::{Context, Error, Result};
 use crate::files::write_atomically;
-use crate::interpreter::Source;
 use crate::model::Signature;
 use crate::scenario::Scenario;
 use crate::stats::Rate;
-use crate::text::file_name;
+use crate::text::{count, file_name};
 use crate::values::Format;
 use crate::{cache, yaml};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -40,6 +40,9 @@ pub struct Record {
 struct Stored {
     version: Format,
     records: BTreeMap<String, Record>,
+    /// What the launches depended on, each with its fingerprint from then.
+    #[serde(default)]
+    inputs: Vec<(Input, String)>,
 }
 
 pub struct Journal {
@@ -48,26 +51,10 @@ pub struct Journal {
     _lock: File,
 }
 
-/// All that a trial's result depends on, so that counts are never carried over to another question.
+/// Stands for the question that is asked, so that counts are never carried over to another.
 fn identity(scenario: &Scenario, history: &History, options: &str) -> Result<String> {
-    let mut parts = vec![yaml::to_string(scenario)?, yaml::to_string(&history.subject.manifest)?, options.to_owned()];
-    let script = scenario.script().into_iter();
-    let mut files: Vec<_> =
-        script.flat_map(|script| script.files().into_iter().map(|file| script.folder().join(file))).collect();
-    files.extend(scenario.command().and_then(|command| Some(command.script.as_ref()?.path.clone())));
-    if let Some(folder) = history.subject.file.as_deref().and_then(Path::parent) {
-        let words = history.subject.manifest.command.iter();
-        files.extend(words.map(|word| folder.join(word.trim_start_matches("{here}/"))).filter(|path| path.is_file()));
-    }
-    for build in &history.builds {
-        parts.push(build.key());
-        if let Source::Path(path) = &build.python.source {
-            files.push(if path.is_dir() { path.join("bin/python3") } else { path.clone() });
-        }
-    }
-    let stamp =
-        |path: &PathBuf| format!("{:?}", path.metadata().ok().map(|found| (found.len(), found.modified().ok())));
-    Ok(cache::digest(parts.into_iter().chain(files.iter().map(stamp))))
+    let parts = [yaml::to_string(scenario)?, yaml::to_string(&history.subject.manifest)?, options.to_owned()];
+    Ok(cache::digest(parts.into_iter().chain(history.builds.iter().map(Build::key))))
 }
 
 impl Journal {
@@ -95,6 +82,28 @@ impl Journal {
             return Err(Error::input(format!("{} holds impossible counts", path.display())).help(help));
         }
         Ok(Self { folder, stored, _lock: lock })
+    }
+
+    /// Takes the fingerprints of those that it has none of yet.
+    pub fn depend_on(&mut self, inputs: Vec<Input>) {
+        let known: BTreeSet<_> = self.stored.inputs.iter().map(|(input, _)| input.clone()).collect();
+        for input in &BTreeSet::from_iter(inputs) - &known {
+            let fingerprint = input.fingerprint();
+            self.stored.inputs.push((input, fingerprint));
+        }
+    }
+
+    /// Drops all counts if one of the inputs that are `checked` has changed, and then says which.
+    pub fn drop_if_stale(&mut self, is_checked: impl Fn(&Input) -> bool) -> Option<String> {
+        let mut inputs = self.stored.inputs.iter().filter(|(input, _)| is_checked(input));
+        let reason = match inputs.find(|(input, fingerprint)| input.fingerprint() != *fingerprint) {
+            Some((changed, _)) => format!("{changed} has changed"),
+            None if self.stored.inputs.is_empty() && self.launches() > 0 => "the journal lacks their inputs".into(),
+            None => return None,
+        };
+        let dropped = count(self.launches(), "earlier launch");
+        self.stored = Stored::default();
+        Some(format!("starting again without {dropped}: {reason}"))
     }
 
     pub fn record(&self, pair: &str) -> Record {

@@ -2,6 +2,7 @@
 
 mod belief;
 mod history;
+mod inputs;
 mod journal;
 mod package_use;
 mod program;
@@ -51,7 +52,8 @@ pub fn run(request: &Request) -> Result<Report> {
     let scenario = program::on_chosen_interpreter(&request.scenario, &history, request.span.python.is_some())?;
     let Settings { timeout, attaches, chaos, .. } = request.settings;
     let options = format!("{:?}", (request.matching, timeout, attaches, chaos));
-    let journal = Journal::open(request.out, &scenario, &history, &options)?;
+    let mut journal = Journal::open(request.out, &scenario, &history, &options)?;
+    journal.drop_if_stale(|_| true).inspect(|note| (request.note)(note));
     let (builds, resumed) = (&history.builds, journal.launches());
     let (first, last) = (&builds[0].name, &builds[builds.len() - 1].name);
     (request.note)(&format!("{} from {first} to {last}", count(builds.len() as u64, "build")));

@@ -2,6 +2,7 @@
 
 use super::Request;
 use super::history::{Build, History};
+use super::inputs::{Input, ProjectReads};
 use super::journal::{Journal, Record};
 use super::package_use::PackageWatch;
 use super::program::with_package;
@@ -33,6 +34,7 @@ pub struct BuildTrials<'a> {
     history: &'a History,
     pub journal: Journal,
     plans: HashMap<String, Plan>,
+    reads: ProjectReads,
     pub runner: TrialRunner<'a>,
 }
 
@@ -63,7 +65,15 @@ fn unused(failure: Option<&Signature>) -> Error {
 impl<'a> BuildTrials<'a> {
     pub fn new(request: &'a Request<'a>, scenario: Scenario, history: &'a History, journal: Journal) -> Self {
         let runner = TrialRunner::new(request.matching.map_or(Sought::AnyFailure, Sought::Matching), request.note);
-        Self { request, scenario, history, journal, plans: HashMap::new(), runner }
+        Self {
+            request,
+            reads: ProjectReads::watch(&scenario),
+            scenario,
+            history,
+            journal,
+            plans: HashMap::new(),
+            runner,
+        }
     }
 
     pub fn record(&self, build: &Build) -> Record {
@@ -92,7 +102,14 @@ impl<'a> BuildTrials<'a> {
         };
         record.stepped_over = tried.as_ref().err().map(Error::with_remedy);
         self.announce(build, &record);
-        self.journal.store(&build.key(), record).map(|()| tried)
+        self.journal.depend_on(self.reads.take());
+        self.journal.store(&build.key(), record)?;
+        // Data is not checked here, since a launch may well rewrite its own.
+        if let Some(note) = self.journal.drop_if_stale(Input::is_source_file) {
+            self.runner.say(&note);
+            self.plans.clear();
+        }
+        Ok(tried)
     }
 
     /// A target of this build that has run no step.
@@ -109,6 +126,7 @@ impl<'a> BuildTrials<'a> {
         let (python, subject) = (build.python.resolve(supplier)?, Subject::resolve(&build.subject, supplier)?);
         let plan =
             Case { scenario: Arc::new(with_package(&self.scenario, build)), python, subject }.prepare(supplier)??;
+        self.journal.depend_on(Input::of_plan(&plan)?);
         self.plans.insert(build.key(), plan.clone());
         Ok(plan)
     }

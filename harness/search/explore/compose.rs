@@ -56,6 +56,7 @@ fn add_settings(whole: &mut Scenario, part: &Scenario) {
     whole.env.extend(part.env.clone());
     whole.python_args.extend(part.python_args.clone());
     whole.unprivileged |= part.unprivileged;
+    whole.confined |= part.confined;
     add_new(&mut whole.checks, &part.checks);
 
     let (all, own) = (&mut whole.requires, &part.requires);

@@ -80,7 +80,10 @@ impl Publisher<'_> {
         let folder = self.out.join(SCENARIOS);
         std::fs::create_dir_all(&folder).on("create", &folder)?;
         let path = folder.join(format!("{}.yaml", scenario.name));
-        write_atomically(&path, text.as_bytes())?;
+        // The name stands for the steps, so a file that differs is one that the user has edited.
+        if !path.exists() {
+            write_atomically(&path, text.as_bytes())?;
+        }
         Ok(path)
     }
 

@@ -6,6 +6,8 @@ tests! {
     a_list_of_builds_is_searched_past_one_that_does_not_work [],
     crossing_tells_a_change_in_the_subject_from_one_in_the_target [],
     a_search_goes_on_where_it_stopped [],
+    counts_are_dropped_once_an_input_has_changed [Need::Linux],
+    only_the_index_of_a_project_s_uv_settings_applies [Need::Program("uv")],
     a_scan_finds_what_the_ends_hide [],
     another_failure_is_never_taken_for_a_pass [],
     a_command_runs_on_each_build_or_is_refused [],
@@ -83,6 +85,51 @@ fn a_search_goes_on_where_it_stopped() {
     let report = bisect(&sandbox, "s.yaml", &builds, &[]).exits(0).says("resuming after 4 launches").json();
     assert_eq!(boundaries(&report), ["./2-bad ./3 fixed target"]);
     assert_eq!(bisect(&sandbox, "s.yaml", &builds, &["--launches", "1"]).json()["resumed"], 0, "it had ended");
+}
+
+fn counts_are_dropped_once_an_input_has_changed() {
+    let sandbox = with_builds(&["1", "2"]);
+    sandbox.write("project/job.py", "import helper; open('data').read(); open('log', 'a').write('ran')");
+    sandbox.write("project/helper.py", "").write("project/data", "");
+    let resumed = |variable: &str| {
+        let arguments =
+            ["bisect", "--json", "--launches", "2", "--from", "../1", "--to", "../2", "--", "python", "job.py"];
+        let mut command = sandbox.command(LATCHRIG, &arguments);
+        Ran::of(command.current_dir(sandbox.path("project")).env("MODE", variable)).exits(1).json()["resumed"].take()
+    };
+    assert_eq!(resumed("a"), 0);
+    sandbox.write("project/notes.txt", "no launch reads this");
+    assert_eq!(resumed("a"), 2);
+    let library = sandbox.path("2/lib").read_dir().unwrap().next().unwrap().unwrap().path();
+    let installed = library.join("site-packages/new.py");
+    for changed in ["project/helper.py", "project/data", "project/conftest.py", installed.to_str().unwrap()] {
+        sandbox.write(changed, "# changed");
+        assert_eq!(resumed("a"), 0, "{changed}");
+    }
+    assert_eq!(resumed("b"), 0);
+}
+
+fn only_the_index_of_a_project_s_uv_settings_applies() {
+    let sandbox = Sandbox::new();
+    Ran::of(&mut sandbox.command(python(), &["-c", MAKE_INDEX])).exits(0);
+    let settings =
+        "[tool.uv]\noverride-dependencies = ['shaky==1.3']\n[[tool.uv.index]]\nurl = 'index'\ndefault = true";
+    sandbox.write("pyproject.toml", settings).write("overrides.txt", "shaky==1.0");
+    sandbox.write("config/uv/uv.toml", "constraint-dependencies = ['shaky<1.2']");
+    sandbox.write("job/job.py", "import shaky; assert not shaky.FLAWED");
+    let search = |options: &[&str]| {
+        let mut command =
+            sandbox.command(LATCHRIG, &["bisect", "--json", "--from", "shaky==1.0", "--via", "shaky==1.2"]);
+        command.args(["--to", "shaky==1.3"]).args(options).args(["--", python(), "job.py"]);
+        command.env("UV_OVERRIDE", sandbox.path("overrides.txt")).env("XDG_CONFIG_HOME", sandbox.path("config"));
+        Ran::of(command.env("LATCHRIG_CACHE", sandbox.path("cache")).current_dir(sandbox.path("job")))
+    };
+    assert_eq!(boundaries(&search(&["--install"]).exits(0).json()), ["1.2 1.3 broke package"]);
+
+    let poison = "for entry in cache/packages/*--*; do mv $entry/*.dist-info $entry/shaky-9.dist-info; done";
+    Ran::of(&mut sandbox.command("sh", &["-ec", poison])).exits(0);
+    search(&[]).exits(3).says("--install");
+    assert_eq!(boundaries(&search(&["--install"]).exits(0).json()), ["1.2 1.3 broke package"]);
 }
 
 fn a_scan_finds_what_the_ends_hide() {

@@ -1,0 +1,163 @@
+//! What a search's launches depend on. Counts hold only for as long as none of it changes.
+
+use crate::cache;
+use crate::error::Result;
+use crate::os::Launcher;
+use crate::os::file_watch::{FileEvent, FileWatch};
+use crate::project::{BYTECODE_FOLDER, root_of, source_of};
+use crate::scenario::Scenario;
+use crate::trial::Plan;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use walkdir::{DirEntry, WalkDir};
+
+/// A walk takes about a second for this many entries, and a home folder may hold millions.
+const MAX_ENTRIES: usize = 200_000;
+/// A quarter of the 8,192 watches that older kernels give a user.
+const MAX_WATCHED_FOLDERS: usize = 2000;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
+const CODE_EXTENSIONS: [&str; 3] = ["py", "pth", "so"];
+/// The starts of the names of variables that differ from one shell, terminal or login to the next.
+const SESSION_VARIABLES: [&str; 14] = [
+    "_",
+    "OLDPWD",
+    "SHLVL",
+    "SSH_",
+    "TERM",
+    "TMUX",
+    "STY",
+    "WINDOW",
+    "COLUMNS",
+    "LINES",
+    "XDG_SESSION",
+    "DBUS_",
+    "VSCODE_",
+    "LATCHRIG_",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Input {
+    /// The variables that a command inherits.
+    Environment,
+    File(PathBuf),
+    /// All Python code below a folder. A new module or test changes a launch too, though none has read it yet.
+    Code(PathBuf),
+}
+
+impl Input {
+    /// A digest that changes when the input does.
+    pub fn fingerprint(&self) -> String {
+        let stamp = |path: &Path| {
+            format!("{:?}", (path, path.metadata().ok().map(|found| (found.len(), found.modified().ok()))))
+        };
+        match self {
+            Self::Environment => {
+                let variables =
+                    std::env::vars_os().map(|(name, value)| format!("{}={}", name.display(), value.display()));
+                let is_lasting = |variable: &String| !SESSION_VARIABLES.iter().any(|start| variable.starts_with(start));
+                cache::digest(BTreeSet::from_iter(variables.filter(is_lasting)))
+            }
+            Self::File(path) => cache::digest([stamp(path)]),
+            Self::Code(folder) => cache::digest(walk(folder).filter(|path| is_code(path)).map(|path| stamp(&path))),
+        }
+    }
+
+    pub fn is_source_file(&self) -> bool {
+        matches!(self, Self::File(path) if is_code(path))
+    }
+
+    /// Those that are known before a launch: the programs, the files that their commands name, and the import path.
+    pub fn of_plan(plan: &Plan) -> Result<Vec<Self>> {
+        let scenario = &plan.case.scenario;
+        let mut probe = Command::new(&plan.python.plain().path);
+        probe.args(["-c", "import sys; print(*sys.path, sep='\\n')"]).envs(plan.environment(0));
+        let import_path = Launcher::default().run(probe, PROBE_TIMEOUT)?.stdout;
+        let folders = import_path.lines().map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let folders = folders.chain(plan.packages.folder.clone()).chain(root_of(scenario));
+
+        let tool_words = plan.tool.manifest().command.iter().map(|word| word.trim_start_matches("{here}/"));
+        let tool_files = tool_words.flat_map(|word| files_named(word, &plan.tool.folder));
+        let working_folder = scenario.command().map_or(Path::new("."), |command| &command.folder);
+        let own_words = scenario.command_words().iter().chain(scenario.script_args());
+        let own_files = own_words.flat_map(|word| files_named(word, working_folder));
+        let files = tool_files.chain(own_files).chain([plan.python.path.clone()]);
+
+        let environment = scenario.is_command().then_some(Self::Environment);
+        Ok(folders.map(Self::Code).chain(files.map(Self::File)).chain(environment).collect())
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Environment => f.write_str("the environment"),
+            Self::File(path) => write!(f, "{}", path.display()),
+            Self::Code(folder) => write!(f, "code in {}", folder.display()),
+        }
+    }
+}
+
+/// The file or the program that a word of a command names, or the value in `--option=value`.
+fn files_named(word: &str, folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let file = folder.join(word.split_once('=').map_or(word, |(_, value)| value));
+    [file].into_iter().chain(which::which(word)).filter(|path| path.is_file())
+}
+
+fn is_code(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| CODE_EXTENSIONS.iter().any(|code| extension == *code))
+}
+
+/// All below `root`, but for hidden folders, which are other tools', and the folders of bundles and of searches.
+fn walk(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_foreign = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let is_ours = || name.starts_with("bisect_") || entry.path().join("bundle.json").exists();
+        let is_tool_s = name.starts_with('.') || name.starts_with("latchrig-") || name == "node_modules";
+        entry.depth() > 0 && entry.file_type().is_dir() && (is_tool_s || is_ours())
+    };
+    let entries = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(move |entry| !is_foreign(entry));
+    entries.flatten().take(MAX_ENTRIES).map(DirEntry::into_path)
+}
+
+/// Notes which of the project's files are read while a search runs.
+pub struct ProjectReads {
+    root: Option<PathBuf>,
+    /// `None` where reads cannot be seen. Every file then counts as read.
+    watch: Option<FileWatch>,
+    /// What the launches made themselves is no input.
+    created: BTreeSet<PathBuf>,
+}
+
+impl ProjectReads {
+    pub fn watch(scenario: &Scenario) -> Self {
+        let root = root_of(scenario).or_else(|| Some(scenario.origin.file.as_ref()?.parent()?.to_owned()));
+        let folders: Vec<_> = root.iter().flat_map(|root| walk(root)).filter(|path| path.is_dir()).collect();
+        let mut watch = FileWatch::new().ok().filter(|_| folders.len() <= MAX_WATCHED_FOLDERS);
+        watch.take_if(|watch| folders.iter().any(|folder| watch.add(folder).is_err()));
+        Self { root, watch, created: BTreeSet::new() }
+    }
+
+    /// The files that have been read since the last call.
+    pub fn take(&mut self) -> Vec<Input> {
+        let mut read = BTreeSet::new();
+        for event in self.watch.as_mut().map(FileWatch::take_events).unwrap_or_default() {
+            match event {
+                FileEvent::Read(path) => _ = read.insert(source_of(&path)),
+                FileEvent::Created(path) => _ = self.created.insert(path),
+                FileEvent::Written(_) => {}
+                FileEvent::Overflow => self.watch = None,
+            }
+        }
+        if self.watch.is_none() {
+            read.extend(self.root.take().iter().flat_map(|root| walk(root)));
+        }
+        let is_bytecode = |path: &Path| path.parent().is_some_and(|folder| folder.ends_with(BYTECODE_FOLDER));
+        let is_input = |path: &PathBuf| path.is_file() && !is_bytecode(path) && !self.created.contains(path);
+        read.into_iter().filter(is_input).map(Input::File).collect()
+    }
+}
