@@ -4,6 +4,7 @@ use super::source::{self, Source};
 use super::{Exit, Output, dump_text, values};
 use crate::error::{Error, Result};
 use crate::files::PendingFile;
+use crate::files::outputs::{self, Kind, OutputFile};
 use crate::text::one_line;
 use latchrig_reader::target::{Process, Recorder, Target};
 use latchrig_reader::{Dump, Frame, MergedDump, Reader, Task};
@@ -130,7 +131,9 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         (Source::Process(pid), _) if args.subprocesses => once_started(args, || read_tree(*pid, args))?,
         (source, None) => once_started(args, || read(source.open()?, args))?,
         (source, Some(path)) => {
-            let (file, mut recorder) = (PendingFile::create(path)?, None);
+            let input = if let Source::File(input) = source { Some(input.as_path()) } else { None };
+            outputs::check(&[OutputFile { option: "--snapshot", path, kind: Kind::Snapshot }], input.as_slice())?;
+            let (file, mut recorder) = (PendingFile::create_private(path)?, None);
             let answer = once_started(args, || {
                 let recorder = recorder.insert(Arc::new(Recorder::new(source.open()?)));
                 latchrig_reader::survey(&**recorder)?;
