@@ -31,6 +31,7 @@ const LIBRARY: [(&str, &str); 4] = [
 struct Simulated<F> {
     rate_of: F,
     random: fastrand::Rng,
+    launches: u64,
 }
 
 fn loads(module: &str) -> Vec<&str> {
@@ -39,6 +40,7 @@ fn loads(module: &str) -> Vec<&str> {
 
 impl<F: Fn(&Candidate) -> Option<f64>> Oracle for Simulated<F> {
     fn launch(&mut self, candidate: &Candidate, _: u64) -> Result<Vec<Answer>> {
+        self.launches += 1;
         let seen = |rate| if self.random.f64() < rate { Answer::Yes } else { Answer::No };
         Ok(vec![(self.rate_of)(candidate).map_or(Answer::Unknown, seen)])
     }
@@ -98,10 +100,12 @@ fn script(text: &str) -> Candidate {
 
 fn minimized(original: &Candidate, seed: u64, rate_of: impl Fn(&Candidate) -> Option<f64>) -> (Candidate, Vec<Order>) {
     let rate = Rate { count: (rate_of(original).unwrap() * 40.0) as u64, of: 40 };
-    let mut oracle = Simulated { rate_of, random: fastrand::Rng::with_seed(seed) };
+    let mut oracle = Simulated { rate_of, random: fastrand::Rng::with_seed(seed), launches: 0 };
     let (mut search, mut orders) = (Search::new(&mut oracle, original.clone(), rate), Vec::new());
     search.reduce().and_then(|()| search.find_orders(&mut orders)).unwrap();
-    (search.best, orders)
+    let best = search.best;
+    println!("{} launches", oracle.launches);
+    (best, orders)
 }
 
 fn in_order(text: &str, first: &str, then: &str) -> bool {
