@@ -38,7 +38,7 @@ pub struct Look {
     /// By pid. Only those that were asked for, since reading them stops a process for a moment.
     pub(super) native: BTreeMap<u32, latchrig_reader::Result<MergedDump>>,
     /// By pid. Native stacks that were read without a pause: those of blocked threads, which may end early.
-    unpaused_native: BTreeMap<u32, MergedDump>,
+    pub(super) unpaused_native: BTreeMap<u32, MergedDump>,
 }
 
 impl Look {

@@ -88,7 +88,7 @@ fn look(actors: &[Actor], start: Instant, seconds: u64) -> Look {
     }
     let taken = start + Duration::from_secs(seconds);
     let census = Census { taken, members: members.into_values().collect(), zombies: Vec::new() };
-    Look { census, strands, native: BTreeMap::new() }
+    Look { census, strands, native: BTreeMap::new(), unpaused_native: BTreeMap::new() }
 }
 
 fn conclusion(before: &[Actor], after: &[Actor]) -> Conclusion {
