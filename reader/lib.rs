@@ -31,7 +31,10 @@ mod details;
 mod dump;
 mod error;
 mod image;
+mod memory;
 mod native;
+#[doc(hidden)]
+pub mod os;
 mod owners;
 mod profile;
 mod reader;

@@ -4,7 +4,7 @@
 //! on others. The thread that runs one is the thread on whose native stack its frames are being evaluated.
 
 use crate::cpython::Evaluations;
-use crate::target::{Region, Span, Target, region_at};
+use crate::memory::{Region, Span, Target, region_at};
 use crate::{Result, Thread};
 use rustc_hash::FxHashMap;
 

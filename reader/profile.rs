@@ -101,16 +101,8 @@ impl Profile {
         self.counts.late
     }
 
-    /// Each stack, leaf first, with the number of times that a thread had it. Threads without frames, or whose
-    /// stack is broken for good, are left out.
-    pub fn stacks(&self) -> impl Iterator<Item = (Vec<Frame>, u64)> {
-        let mut totals = vec![0; self.counts.stacks.len()];
-        self.counts.entries.iter().for_each(|(key, count)| totals[key.stack] += count);
-        let stacks = totals.into_iter().enumerate().map(|(stack, count)| (self.frames(stack), count));
-        stacks.filter(|(frames, _)| !frames.is_empty())
-    }
-
-    /// Like [`Profile::stacks`], but apart for each condition that the thread was in.
+    /// Each stack, apart for each condition that its thread was in. Threads without frames, or whose stack is broken for
+    /// good, are left out.
     pub fn counts(&self) -> impl Iterator<Item = StackCount> {
         let counts = self.counts.entries.iter().map(|&(key, count)| StackCount {
             frames: self.frames(key.stack),

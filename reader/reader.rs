@@ -1,6 +1,7 @@
 //! Takes one dump: a sample of every thread, with names and ids.
 
 use crate::cpython::Objects;
+use crate::memory::downcast;
 use crate::sampling::{Extent, Runtimes, SampledThread, Sampler, os_thread_id};
 use crate::target::instant::InstantCopy;
 use crate::target::{OsThread, Process, Recorder, Target};
@@ -82,8 +83,8 @@ impl Reader {
             let mut dump = self.dump_running()?;
             let more = read_more(self, &mut dump);
             // A search of the heap passes over what it cannot read, which is everything once the process has gone.
-            target.check_identity()?;
-            return Ok((dump, more?));
+            let more = target.check_identity().and(more);
+            return Ok((dump, self.sampler.check_identity(more)?));
         }
         // A pause hides which threads run, so that is asked before.
         let runnable: FxHashSet<u32> = target.runnable_threads().into_iter().collect();
@@ -98,7 +99,7 @@ impl Reader {
             let more = read_more(reader, &mut dump)?;
             Ok((dump, more))
         };
-        let is_file = is_still && target.as_process().is_none();
+        let is_file = is_still && downcast::<Process>(Recorder::bypass(&target)).is_none();
         if pause && !is_file {
             let locals = self.locals;
             return self.sampler.checked(|sampler| read_instant(&sampler.runtimes, locals, with_native_stacks, read));

@@ -2,15 +2,13 @@
 //!
 //! The walk that sampling uses keeps only names and lines. This one runs after it, on a thread that stands still.
 
-use super::frames::LoopGuard;
+use super::loop_guard::LoopGuard;
 use super::objects::Objects;
+use crate::cpython::layout::{OWNED_BY_C, OWNED_BY_GENERATOR};
 use crate::error::unless_torn;
-use crate::target::memory::TAG_BITS;
+use crate::memory::TAG_BITS;
 use crate::{Error, Result, Thread};
 
-const OWNED_BY_GENERATOR: u8 = 1;
-/// From this owner up, a frame only marks where C code entered the interpreter.
-const OWNED_BY_C: u8 = 3;
 /// The offset of `previous` in 3.11's `_PyCFrame`.
 const CFRAME_PREVIOUS: u64 = 16;
 /// With the entries and hidden frames between them, a real chain has fewer links than this for each frame it shows.

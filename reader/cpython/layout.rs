@@ -3,6 +3,12 @@
 use super::Version;
 use super::offsets::Offsets;
 
+// The values of a frame's `owner`, from 3.11.
+pub(super) const OWNED_BY_THREAD: u8 = 0;
+pub(super) const OWNED_BY_GENERATOR: u8 = 1;
+/// From this owner up, a frame only marks where C code entered the interpreter.
+pub(super) const OWNED_BY_C: u8 = 3;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
     pub version: Version,

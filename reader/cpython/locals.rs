@@ -5,7 +5,7 @@ use super::compiled::is_compiled;
 use super::objects::Objects;
 use super::values::Values;
 use crate::error::unless_torn;
-use crate::target::memory::TAG_BITS;
+use crate::memory::TAG_BITS;
 use crate::{Error, Local, Result, Thread};
 
 /// How many objects one dump may describe.

@@ -8,6 +8,7 @@ mod heap;
 mod layout;
 mod lines;
 mod locals;
+mod loop_guard;
 mod names;
 mod objects;
 mod offsets;

@@ -1,8 +1,8 @@
 //! Strings, bytes, integers, dicts and attributes.
 
 use super::layout::Layout;
-use crate::target::Span;
-use crate::target::memory::Memory;
+use crate::memory::Memory;
+use crate::memory::Span;
 use crate::{Error, Result};
 use std::fmt::Write;
 

@@ -3,7 +3,7 @@
 //! The tests check every value, the derived ones too, against each interpreter's own headers with a C compiler.
 
 use super::Version;
-use crate::target::memory::Fields;
+use crate::memory::Fields;
 
 pub(crate) const COOKIE: &[u8; 8] = b"xdebugpy";
 /// The cookie, the version and the free-threading flag.

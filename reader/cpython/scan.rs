@@ -5,8 +5,8 @@ use super::layout::Layout;
 use super::offsets::COOKIE;
 use crate::Result;
 use crate::error::unless_torn;
-use crate::target::memory::Fields;
-use crate::target::{PAGE, Span, Target};
+use crate::memory::Fields;
+use crate::memory::{PAGE, Span, Target};
 use std::cell::Cell;
 
 const WINDOW: u64 = 64 << 10;

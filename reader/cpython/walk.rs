@@ -1,11 +1,12 @@
 //! From a runtime through its interpreters to their threads.
 
 use super::code::{Codes, Functions};
-use super::frames::{FrameDecoder, LoopGuard, RawFrame, StackTop};
+use super::frames::{FrameDecoder, RawFrame, StackTop};
 use super::layout::Layout;
 use super::objects::Objects;
+use crate::cpython::loop_guard::LoopGuard;
 use crate::error::unless_torn;
-use crate::target::memory::Memory;
+use crate::memory::Memory;
 use crate::{Error, Result, Runtime};
 use rustc_hash::FxHashMap;
 
@@ -100,7 +101,7 @@ impl Walker {
     }
 
     /// For one look at its objects, through memory of its own.
-    pub fn heap(&self, target: std::sync::Arc<dyn crate::target::Target>) -> super::Heap {
+    pub fn heap(&self, target: std::sync::Arc<dyn crate::memory::Target>) -> super::Heap {
         super::Heap::new(target, self.layout, self.address)
     }
 

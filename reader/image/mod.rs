@@ -1,62 +1,30 @@
 //! Executables and libraries, as they lie in a target's memory or in a file. No path is ever opened here.
 
 pub(crate) mod elf;
+mod loaded;
 mod mach_o;
 pub(crate) mod plan;
 
+pub(crate) use loaded::{HEADER_LEN, Image, entries};
+pub(crate) use plan::is_python_framework;
+
 use crate::Result;
 use crate::error::unless_torn;
-use crate::target::{Region, Span, Target};
+use crate::memory::{Region, Target, read_array};
+use plan::Plan;
 use rustc_hash::FxHashSet;
-
-/// Enough of a file's start to tell its format.
-pub(crate) const HEADER_LEN: usize = 64;
-/// How many segments of each kind are kept. Real images have up to four.
-const MAX_SEGMENTS: usize = 8;
-
-/// An image that a loader has set up, as opposed to a file that is merely mapped.
-pub(crate) struct Image<'a> {
-    /// The mapping of its header.
-    pub first: &'a Region,
-    pub end: u64,
-    /// Its read-only segments.
-    pub constants: Vec<Span>,
-    /// Its writable segments, with their zero-filled parts.
-    pub data: Vec<Span>,
-    /// The zero-filled parts alone.
-    pub zeroed: Vec<Span>,
-    exports: Option<Exports>,
-}
-
-enum Exports {
-    Elf(elf::Symbols),
-    MachO(mach_o::Trie),
-}
-
-impl Image<'_> {
-    pub fn contains(&self, address: u64) -> bool {
-        (self.first.start..self.end).contains(&address)
-    }
-
-    /// The address of a symbol that this image defines and exports, by its name in C.
-    pub fn export(&self, target: &dyn Target, name: &str) -> Result<Option<u64>> {
-        let address = match &self.exports {
-            Some(Exports::Elf(symbols)) => symbols.find(target, name),
-            Some(Exports::MachO(trie)) => trie.find(target, name),
-            None => Ok(None),
-        };
-        Ok(unless_torn(address)?.flatten().filter(|&address| self.contains(address)))
-    }
-}
+use std::fs::File;
+use std::path::Path;
 
 /// Whether a file that starts with these bytes is a 64-bit executable or library.
 pub(crate) fn is_binary(start: &[u8]) -> bool {
     elf::header(start).is_some() || mach_o::header(start).is_some() || mach_o::is_universal(start)
 }
 
-/// In a macOS framework, the library has no `lib` and no suffix.
-pub(crate) fn is_python_framework(file_name: &str) -> bool {
-    matches!(file_name, "Python" | "Python3" | "PythonT")
+/// How a file asks to be loaded. `None` if it is neither kind of file, or is damaged.
+pub(crate) fn plan(file: &File, path: &Path) -> Option<Plan> {
+    let origin = path.parent()?;
+    elf::plan(file, origin).or_else(|| mach_o::plan(file, origin))
 }
 
 /// Every loaded image, in address order.
@@ -74,20 +42,10 @@ pub(crate) fn loaded<'a>(target: &dyn Target, regions: &'a [Region]) -> Result<V
 }
 
 fn loaded_at<'a>(target: &dyn Target, regions: &[Region], first: &'a Region) -> Result<Option<Image<'a>>> {
-    let start = read::<HEADER_LEN>(target, first.start)?;
+    let start = read_array::<HEADER_LEN>(target, first.start)?;
     match (elf::header(&start), mach_o::header(&start)) {
         (Some(header), _) => elf::loaded_at(target, regions, first, &header),
         (_, Some(header)) => mach_o::loaded_at(target, regions, first, &header),
         _ => Ok(None),
     }
-}
-
-fn read<const N: usize>(target: &dyn Target, address: u64) -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    target.read(address, &mut bytes).map(|()| bytes)
-}
-
-fn read_vec(target: &dyn Target, address: u64, len: usize) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; len];
-    target.read(address, &mut bytes).map(|()| bytes)
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub(crate) struct Plan {
     /// Whether it may be loaded at any address.
@@ -27,15 +27,9 @@ pub(crate) struct Segment {
 }
 
 impl Plan {
-    /// `None` if it is neither kind of file, or is damaged.
-    pub fn of(file: &File, path: &Path) -> Option<Self> {
-        let origin = path.parent()?;
-        super::elf::plan(file, origin).or_else(|| super::mach_o::plan(file, origin))
-    }
-
     pub(super) fn is_libpython(path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
-        name.starts_with("libpython") || super::is_python_framework(name)
+        name.starts_with("libpython") || is_python_framework(name)
     }
 }
 
@@ -50,4 +44,9 @@ pub(super) fn read_at(file: &File, offset: u64, len: u64) -> Option<Vec<u8>> {
     (offset.checked_add(len)? <= file.metadata().ok()?.len()).then_some(())?;
     let mut bytes = vec![0; len as usize];
     file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+}
+
+/// In a macOS framework, the library has no `lib` and no suffix.
+pub(crate) fn is_python_framework(file_name: &str) -> bool {
+    matches!(file_name, "Python" | "Python3" | "PythonT")
 }

@@ -3,7 +3,7 @@
 //! A path proves nothing, since the file may have been replaced. Each is checked against the image before it is used.
 
 use crate::image::elf::Module;
-use crate::target::{PAGE, Target, open_regular};
+use crate::memory::{PAGE, Target, open_regular};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ReadCache, ReadRef};
 use std::borrow::Cow;

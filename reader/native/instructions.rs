@@ -1,8 +1,8 @@
 //! The few machine instructions that the unwinder recognises.
 
 use super::space::Space;
-use crate::target::memory::Fields;
-use crate::target::{Architecture, Registers};
+use crate::memory::Fields;
+use crate::memory::{Architecture, Registers};
 
 /// `mov $15, %rax; syscall`
 const X86_64_SIGRETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];

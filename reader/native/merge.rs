@@ -7,7 +7,7 @@ use super::names::Names;
 use super::report::{MergedFrame, MergedThread, UnwindStop};
 use super::unwind::{NativeStack, RawFrame};
 use crate::cpython::Evaluations;
-use crate::target::OsThread;
+use crate::memory::OsThread;
 use crate::{Error, Frame, Result, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 

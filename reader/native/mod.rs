@@ -17,7 +17,7 @@ mod unwind;
 pub use report::{MergedDump, MergedFrame, MergedThread, NativeFrame, UnwindStop};
 
 use crate::cpython::Evaluations;
-use crate::target::Target;
+use crate::memory::Target;
 use crate::target::instant::InstantCopy;
 use crate::{Dump, Error, Reader, Result};
 use merge::{PythonStack, ThreadCapture};

@@ -8,7 +8,7 @@ use super::space::Space;
 use super::symbols::{self, Query, demangle};
 use super::unwind::{RawFrame, Site, SiteKind};
 use crate::image::elf::Module;
-use crate::target::Target;
+use crate::memory::Target;
 use object::Object;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;

@@ -1,7 +1,7 @@
 //! One row of an unwind table: how to get a caller's registers from those of its callee.
 
 use super::space::Space;
-use crate::target::{Architecture, Registers};
+use crate::memory::{Architecture, Registers};
 use gimli::{
     BaseAddresses, CfaRule, Encoding, EndianSlice, EvaluationResult, Expression, FrameDescriptionEntry, LittleEndian,
     Location, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::image::elf::Module;
-use crate::target::{PAGE, Region, Target, region_at};
+use crate::memory::{PAGE, Region, Target, region_at};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 

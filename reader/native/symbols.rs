@@ -1,8 +1,8 @@
 //! Looks addresses up in an ELF symbol table, and demangles names.
 
-use goblin::elf::sym::{STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, st_bind, st_type};
-use goblin::elf64::sym::{SIZEOF_SYM, Sym};
-use scroll::{LE, Pread};
+use crate::image::entries;
+use object::LittleEndian as LE;
+use object::elf::{SHN_UNDEF, STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, Sym64};
 use std::fmt::{self, Write};
 
 /// Longer names are cut. A short mangled name can expand without bound.
@@ -20,39 +20,39 @@ pub(super) struct Query {
 ///
 /// The nearest symbol before an address will not do: in a stripped file, it is mostly another function's.
 pub(super) fn look_up(table: &[u8], names: &[u8], queries: &[Query]) -> Vec<Option<String>> {
-    let mut best: Vec<Option<Sym>> = vec![None; queries.len()];
-    let symbols = table.chunks_exact(SIZEOF_SYM).filter_map(|entry| entry.pread_with::<Sym>(0, LE).ok());
+    let mut best: Vec<Option<&Sym64<LE>>> = vec![None; queries.len()];
+    let symbols = entries(table).iter();
     for symbol in symbols.filter(|symbol| is_function(symbol, names)) {
-        let first = queries.partition_point(|query| query.address < symbol.st_value);
+        let first = queries.partition_point(|query| query.address < symbol.st_value.get(LE));
         for (query, best) in queries[first..].iter().zip(&mut best[first..]) {
             // Assembly often leaves the size out.
-            let starts_function = symbol.st_size == 0 && query.function == Some(symbol.st_value);
-            if query.address - symbol.st_value >= symbol.st_size && !starts_function {
+            let starts_function = symbol.st_size.get(LE) == 0 && query.function == Some(symbol.st_value.get(LE));
+            if query.address - symbol.st_value.get(LE) >= symbol.st_size.get(LE) && !starts_function {
                 break;
             }
-            if best.is_none_or(|best| rank(&symbol) > rank(&best)) {
+            if best.is_none_or(|best| rank(symbol) > rank(best)) {
                 *best = Some(symbol);
             }
         }
     }
-    best.into_iter().map(|symbol| name_at(names, symbol?.st_name)).collect()
+    best.into_iter().map(|symbol| name_at(names, symbol?.st_name.get(LE))).collect()
 }
 
 /// arm64 marks runs of code and data with symbols such as `$x`.
-fn is_function(symbol: &Sym, names: &[u8]) -> bool {
-    symbol.st_shndx != 0
-        && matches!(st_type(symbol.st_info), STT_FUNC | STT_GNU_IFUNC | STT_NOTYPE)
-        && !matches!(names.get(symbol.st_name as usize), None | Some(0 | b'$'))
+fn is_function(symbol: &Sym64<LE>, names: &[u8]) -> bool {
+    symbol.st_shndx.get(LE) != SHN_UNDEF
+        && matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC | STT_NOTYPE)
+        && !matches!(names.get(symbol.st_name.get(LE) as usize), None | Some(0 | b'$'))
 }
 
 /// Among aliases, the exported one is the name that people know.
-fn rank(symbol: &Sym) -> (bool, u64, u8) {
-    let visibility = match st_bind(symbol.st_info) {
+fn rank(symbol: &Sym64<LE>) -> (bool, u64, u8) {
+    let visibility = match symbol.st_bind() {
         STB_GLOBAL => 2,
         STB_WEAK => 1,
         _ => 0,
     };
-    (symbol.st_size > 0, symbol.st_value, visibility)
+    (symbol.st_size.get(LE) > 0, symbol.st_value.get(LE), visibility)
 }
 
 /// Without its version, as in `pthread_cond_wait@@GLIBC_2.3.2`.

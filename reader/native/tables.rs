@@ -6,8 +6,8 @@
 use super::files::{ModuleFiles, section};
 use super::rules::{Bytes, Row, RuleError};
 use crate::image::elf::Module;
-use crate::target::memory::Fields;
-use crate::target::{Architecture, Span, Target};
+use crate::memory::Fields;
+use crate::memory::{Architecture, Span, Target};
 use gimli::{BaseAddresses, DebugFrame, EhFrame, EhFrameHdr, EhFrameOffset, LittleEndian, UnwindSection, Vendor};
 use object::{Object, ObjectSection};
 

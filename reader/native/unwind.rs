@@ -7,7 +7,7 @@ use super::instructions::{follows_call, interrupted_registers, is_signal_return}
 use super::rules::{Row, RuleError};
 use super::space::Space;
 use super::tables::Tables;
-use crate::target::{Architecture, Registers};
+use crate::memory::{Architecture, Registers};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::rc::Rc;

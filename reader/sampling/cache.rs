@@ -4,7 +4,7 @@
 
 use super::runtimes::Runtimes;
 use crate::cpython::{ListCheck, MAX_FRAMES, RawFrame, ThreadState};
-use crate::target::scheduling::RunCounts;
+use crate::os::RunCounts;
 use crate::{Error, Result};
 use rustc_hash::FxHashMap;
 

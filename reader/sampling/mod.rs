@@ -21,6 +21,7 @@ pub(crate) use runtimes::Runtimes;
 pub(crate) use thread_ids::os_thread_id;
 
 use crate::cpython::{Functions, ListCheck, RawFrame};
+use crate::target::Recorder;
 use crate::target::scheduling::ThreadMonitor;
 use crate::{Error, Result};
 use cache::StackCache;
@@ -145,7 +146,7 @@ impl Sampler {
         mut consume: impl FnMut(&mut Self, Result<Sample>) -> ControlFlow<()> + Send,
     ) {
         if self.monitor.is_none() {
-            self.monitor = Some(ThreadMonitor::open(&*self.runtimes.target));
+            self.monitor = Some(ThreadMonitor::open(Recorder::bypass(&self.runtimes.target)));
         }
         let mut is_first = true;
         cores::run(timing.period, timing.end, timing.keep_going, &mut |attempt| {
@@ -308,7 +309,7 @@ impl Sampler {
     fn check_right_to_pause(&mut self) -> Result<()> {
         if !self.has_paused && self.changes().is_some() {
             let target = &*self.runtimes.target;
-            ThreadMonitor::pause_threads(target, &[target.pid()], &mut || ())?;
+            target.threads_paused(&[target.pid()], &mut || ())?;
             self.has_paused = true;
         }
         Ok(())
@@ -322,7 +323,7 @@ impl Sampler {
         let target = self.runtimes.target.clone();
         let mut outcome = Ok(None);
         let mut read = || outcome = self.read_off_core(&mut NoCores, ListCheck::Forward, Moments::OneForAll);
-        ThreadMonitor::pause_threads(&*target, tids, &mut read)?;
+        target.threads_paused(tids, &mut read)?;
         // They were running until we stopped them.
         for thread in &mut self.cache.threads {
             thread.is_active |= thread.tid.is_some_and(|tid| tids.contains(&tid));

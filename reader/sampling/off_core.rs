@@ -7,7 +7,8 @@ use super::runtimes::Runtimes;
 use super::thread_ids;
 use crate::Result;
 use crate::cpython::{ListCheck, RawFrame};
-use crate::target::scheduling::{Placement, ThreadMonitor};
+use crate::os::Placement;
+use crate::target::scheduling::ThreadMonitor;
 
 /// How often one attempt starts again because a thread woke or went to sleep under it.
 const PASSES: usize = 3;

@@ -1,8 +1,8 @@
 //! A target's live runtimes, with the memory and the names through which they are read.
 
 use crate::cpython::{Functions, ListCheck, RawFrame, ThreadState, Walker, live_runtimes};
+use crate::memory::Memory;
 use crate::target::Target;
-use crate::target::memory::Memory;
 use crate::{Error, Result};
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -5,7 +5,7 @@ use super::runtimes::Runtimes;
 use crate::Result;
 use crate::cpython::ThreadState;
 use crate::error::unless_torn;
-use crate::target::memory::Memory;
+use crate::memory::Memory;
 use crate::target::scheduling::ThreadMonitor;
 use rustc_hash::FxHashMap;
 

@@ -1,7 +1,7 @@
 //! An executable or library and the libpython that it needs, laid out as a loader would, but not relocated or run.
 
-use super::{OsThread, PAGE, Region, Target, open_regular, read_in_parts, region_at, tidy};
 use crate::image::plan::{Plan, Segment};
+use crate::memory::{OsThread, PAGE, Region, Target, open_regular, read_in_parts, region_at, tidy};
 use crate::{Error, Result};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -32,7 +32,7 @@ impl Binary {
                 let room = size.saturating_sub(plan.start);
                 plan.segments.iter().all(|part| part.file_len == 0 || part.offset.saturating_add(part.file_len) <= room)
             };
-            let plan = Plan::of(&file, &path).filter(fits);
+            let plan = crate::image::plan(&file, &path).filter(fits);
             let plan = plan.ok_or_else(|| Error::file(&path, "the binary is damaged or cut short"))?;
             files.push((file, plan.start));
             let file_id = files.len() as u64;

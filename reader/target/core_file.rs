@@ -1,11 +1,13 @@
 //! A Linux core file, written by the kernel or by gcore.
 
-use super::{Architecture, OsThread, PAGE, Region, Registers, Target, open_regular, read_in_parts, region_at, tidy};
-use crate::image::elf;
-use crate::target::memory::Fields;
+use crate::image::elf::{self, ProgramHeader};
+use crate::memory::Fields;
+use crate::memory::{
+    Architecture, OsThread, PAGE, Region, Registers, Target, open_regular, read_in_parts, region_at, tidy,
+};
 use crate::{Error, Result};
-use goblin::elf::note::{NT_FILE, NT_PRPSINFO, NT_PRSTATUS};
-use goblin::elf64::program_header::{PF_R, PF_W, PF_X, PT_LOAD, PT_NOTE, ProgramHeader};
+use object::LittleEndian as LE;
+use object::elf::{ELF_NOTE_CORE, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, PT_LOAD, PT_NOTE};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -50,7 +52,9 @@ impl Core {
             allowance = allowance.checked_sub(segment.p_filesz).ok_or_else(damaged)?;
             let mut bytes = vec![0; segment.p_filesz as usize];
             file.read_exact_at(&mut bytes, segment.p_offset).map_err(|_| damaged())?;
-            for (kind, note) in core_notes(&bytes) {
+            for note in elf::notes(&bytes, 4).filter(|note| note.name() == ELF_NOTE_CORE) {
+                let kind = note.n_type(LE);
+                let note = Fields(note.desc());
                 match kind {
                     NT_PRPSINFO => pid = note.int(PRPSINFO_PID) as u32,
                     NT_PRSTATUS => {
@@ -71,7 +75,7 @@ impl Core {
             return Err(damaged());
         }
         let is_heap = |segment: &ProgramHeader| {
-            segment.p_flags & PF_W != 0 && region_at(&regions, segment.p_vaddr).is_some_and(|at| at.file_id == 0)
+            segment.writable && region_at(&regions, segment.p_vaddr).is_some_and(|at| at.file_id == 0)
         };
         if !segments.iter().any(is_heap) {
             let problem = "the core file holds none of the heap; set bit 0 of the process's /proc/PID/coredump_filter";
@@ -79,7 +83,8 @@ impl Core {
         }
         let mut start = [0; crate::image::HEADER_LEN];
         file.read_exact_at(&mut start, 0).map_err(|_| damaged())?;
-        let architecture = elf::header(&start).and_then(|header| Architecture::of_elf_machine(header.e_machine));
+        let architecture =
+            elf::header(&start).and_then(|header| Architecture::of_elf_machine(header.e_machine.get(LE)));
         let mut core = Self {
             file,
             pid,
@@ -135,19 +140,6 @@ impl Core {
     }
 }
 
-/// The notes that the owner `CORE` wrote, with their types.
-fn core_notes(mut bytes: &[u8]) -> impl Iterator<Item = (u32, Fields<'_>)> {
-    let all = std::iter::from_fn(move || {
-        let field = |offset| Fields(bytes).int(offset) as u32;
-        let (name_len, len, kind) = (field(0) as usize, field(4) as usize, field(8));
-        let start = 12 + name_len.next_multiple_of(4);
-        let note = (bytes.get(12..12 + name_len)?, kind, Fields(bytes.get(start..start + len)?));
-        bytes = bytes.get(start + len.next_multiple_of(4)..).unwrap_or_default();
-        Some(note)
-    });
-    all.filter(|(name, ..)| name.starts_with(b"CORE")).map(|(_, kind, note)| (kind, note))
-}
-
 fn mapped_files(note: Fields) -> Vec<Region> {
     let (count, page_size) = (note.word(0).min(note.0.len() as u64 / 24), note.word(8));
     let paths = note.0.get(16 + 24 * count as usize..).unwrap_or_default().split(|&byte| byte == 0);
@@ -175,8 +167,9 @@ fn merge(files: Vec<Region>, segments: &[ProgramHeader]) -> Vec<Region> {
     for segment in segments {
         let (start, end) = (segment.p_vaddr, segment.p_vaddr.saturating_add(segment.p_memsz));
         let region = regions.entry(start).or_insert(Region { start, end, ..Region::default() });
-        [region.readable, region.writable, region.executable] =
-            [PF_R, PF_W, PF_X].map(|bit| segment.p_flags & bit != 0);
+        region.readable = segment.readable;
+        region.writable = segment.writable;
+        region.executable = segment.executable;
     }
     tidy(regions.into_values().collect())
 }

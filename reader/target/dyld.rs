@@ -1,9 +1,9 @@
 //! The list of loaded images that macOS's loader keeps in the target's memory. It needs no Mac, so it is tested here.
 
-use super::memory::Fields;
-use super::{PAGE, Region, Target};
 use crate::Result;
 use crate::error::unless_torn;
+use crate::memory::Fields;
+use crate::memory::{PAGE, Region, Target};
 
 const MAX_IMAGES: usize = 1 << 16;
 /// A `dyld_image_info`: the address of the header, that of the path, and a time.

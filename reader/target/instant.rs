@@ -7,8 +7,8 @@
 //! 4. The process is released, and the reading goes on. A page that the copy lacks is now unreadable, since it may
 //!    have changed. The exception is a read-only mapping of a file.
 
-use super::{OsThread, PAGE, Region, Registers, Span, Target, read_in_parts, region_at};
 use crate::error::{Error, Result, unless_torn};
+use crate::memory::{OsThread, PAGE, Region, Registers, Span, Target, read_in_parts, region_at};
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -123,6 +123,8 @@ pub(crate) struct InstantCopy {
     /// Whether the process runs again after the pause, so that its memory no longer counts.
     is_released: AtomicBool,
     has_missed: AtomicBool,
+    /// That the process has ended or called exec. It reports an exec only once, and a reading may pass over the error.
+    failure: Mutex<Option<Error>>,
 }
 
 /// What a reading of one instant gave.
@@ -142,6 +144,7 @@ impl InstantCopy {
             kernel_state: Mutex::default(),
             is_released: AtomicBool::new(false),
             has_missed: AtomicBool::new(false),
+            failure: Mutex::default(),
         }
     }
 
@@ -159,6 +162,7 @@ impl InstantCopy {
         read: impl FnOnce() -> T + Send,
     ) -> Result<InstantReading<T>> {
         let has_missed_before = self.has_missed.swap(false, SeqCst);
+        self.check_identity()?;
         self.prepare()?;
         let began = Instant::now();
         std::thread::scope(|scope| {
@@ -181,6 +185,7 @@ impl InstantCopy {
             })?;
             let held = began.elapsed();
             let answer = reading?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            self.check_identity()?;
             Ok(InstantReading { answer, has_missed: self.has_missed.load(SeqCst), held })
         })
     }
@@ -260,8 +265,8 @@ impl Target for InstantCopy {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
         read_in_parts(address, buffer, |at, rest| {
             let len = rest.len().min((PAGE - at % PAGE) as usize);
-            // The caller checks afterwards whether the process has ended or called exec.
-            self.read_within_page(at, &mut rest[..len]).ok()?.then_some(len)
+            let outcome = self.read_within_page(at, &mut rest[..len]);
+            outcome.map_err(|error| *lock(&self.failure) = Some(error)).ok()?.then_some(len)
         })
     }
 
@@ -291,6 +296,10 @@ impl Target for InstantCopy {
 
     fn reads_ahead(&self) -> bool {
         self.live.reads_ahead()
+    }
+
+    fn check_identity(&self) -> Result<()> {
+        lock(&self.failure).take().map_or(Ok(()), Err)
     }
 }
 

@@ -10,33 +10,11 @@ pub(crate) use super::linux::{
 #[cfg(not(target_os = "linux"))]
 pub(crate) use unavailable::{ThreadMonitor, move_to_core, preempts_on_waking, runs_on};
 
-/// The scheduler's counts for one thread. One or the other changes whenever it gets a core or leaves one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct RunCounts {
-    /// Brought up to date when the thread leaves a core, and at each of the kernel's ticks.
-    pub nanoseconds: u64,
-    /// How often it has been given a core.
-    pub arrivals: u64,
-}
-
-/// Where a thread is.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Placement {
-    /// The core that it runs on, waits for, or last ran on.
-    pub core: usize,
-    /// Whether it is running or waiting for a core.
-    pub runnable: bool,
-    /// Whether it has a real-time policy, under which it would never give its core up to a thread of ours.
-    pub real_time: bool,
-    /// Whether it has stayed off every core since it was last confirmed to be so.
-    pub confirmed_still: bool,
-}
-
 #[cfg(not(target_os = "linux"))]
 mod unavailable {
-    use super::{Placement, RunCounts};
-    use crate::Result;
+    use crate::os::{Placement, RunCounts};
     use crate::target::Target;
+    use std::sync::Arc;
 
     pub fn move_to_core(_core: usize) -> bool {
         false
@@ -54,7 +32,7 @@ mod unavailable {
     pub enum ThreadMonitor {}
 
     impl ThreadMonitor {
-        pub fn open(_target: &dyn Target) -> Option<Self> {
+        pub fn open(_target: &Arc<dyn Target>) -> Option<Self> {
             None
         }
 
@@ -96,10 +74,6 @@ mod unavailable {
 
         pub fn confirm_still(&mut self, _tid: u32, _since: u64) -> bool {
             match *self {}
-        }
-
-        pub fn pause_threads(_target: &dyn Target, _tids: &[u32], _work: &mut (dyn FnMut() + Send)) -> Result<()> {
-            unreachable!("only a monitor names threads")
         }
     }
 }

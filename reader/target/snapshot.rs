@@ -2,7 +2,7 @@
 //!
 //! The file is a line of magic, a line of JSON, and then the bytes of each span that the JSON lists.
 
-use super::{OsThread, Region, Span, Target, tidy};
+use crate::memory::{OsThread, Region, Span, Target, downcast, tidy};
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -162,19 +162,15 @@ impl Recorder {
 
     /// The target that `target` records, or else `target` itself.
     pub(crate) fn bypass(target: &Arc<dyn Target>) -> &Arc<dyn Target> {
-        Self::downcast(target).map_or(target, |recorder| &recorder.inner)
+        downcast::<Self>(target).map_or(target, |recorder| &recorder.inner)
     }
 
     /// `stand_in`, with its reads recorded wherever those of `target` are.
     pub(crate) fn redirect(target: &Arc<dyn Target>, stand_in: Arc<dyn Target>) -> Arc<dyn Target> {
-        match Self::downcast(target) {
+        match downcast::<Self>(target) {
             Some(recorder) => Arc::new(Self { inner: stand_in, seen: recorder.seen.clone() }),
             None => stand_in,
         }
-    }
-
-    fn downcast(target: &Arc<dyn Target>) -> Option<&Self> {
-        (&**target as &dyn std::any::Any).downcast_ref()
     }
 
     /// All that has been read so far. Where an address was read twice, it holds the later bytes.
@@ -226,10 +222,6 @@ impl Target for Recorder {
 
     fn paused(&self, work: &mut (dyn FnMut() + Send)) -> Result<()> {
         self.inner.paused(work)
-    }
-
-    fn as_process(&self) -> Option<&super::Process> {
-        self.inner.as_process()
     }
 }
 

@@ -47,7 +47,7 @@ fn computing(frames: &[Frame]) -> Option<String> {
 
 fn computing_counts(profile: &Profile) -> BTreeMap<String, u64> {
     let mut counts = BTreeMap::new();
-    for (stack, count) in profile.stacks().filter_map(|(frames, count)| Some((computing(&frames)?, count))) {
+    for (stack, count) in profile.counts().filter_map(|stack| Some((computing(&stack.frames)?, stack.count))) {
         *counts.entry(stack).or_default() += count;
     }
     counts
@@ -158,7 +158,7 @@ fn a_thread_that_was_idle_is_read_again_once_it_has_run(python: &Python) {
     let mut profile = Profile::new(target.reader()).by_thread(true);
     for (acts, threads) in [("", 3), ("churn=3", 3), ("threads", 5)] {
         target.perform(acts);
-        let total = |profile: &Profile| profile.stacks().map(|(_, count)| count).sum::<u64>();
+        let total = |profile: &Profile| profile.counts().map(|stack| stack.count).sum::<u64>();
         // A thread that has been joined may still have its state for a moment.
         until("a sample had each thread once", || {
             let before = total(&profile);
@@ -203,9 +203,9 @@ fn without_the_scheduler_a_stack_is_cut_visibly(python: &Python) {
         record(&mut profile, Duration::ZERO, 100);
         profile.shortened() >= 10
     });
-    let cut: Vec<_> = profile.stacks().filter(|(frames, _)| frames[0].function == "<cut>").collect();
-    assert!(cut.iter().all(|(frames, _)| frames[0].to_string() == "<cut> (latchrig:0)"));
-    assert!(cut.iter().map(|(_, count)| count).sum::<u64>() >= profile.shortened());
+    let cut: Vec<_> = profile.counts().filter(|stack| stack.frames[0].function == "<cut>").collect();
+    assert!(cut.iter().all(|stack| stack.frames[0].to_string() == "<cut> (latchrig:0)"));
+    assert!(cut.iter().map(|stack| stack.count).sum::<u64>() >= profile.shortened());
     let counts = computing_counts(&profile);
     assert!(counts.keys().all(|stack| POSSIBLE.contains(&stack.trim_start_matches("<cut> "))), "{counts:?}");
 }

@@ -32,7 +32,7 @@ fn follow(python: &Python, gil: &str) {
     let (mut reader, mut profile) = (target.reader(), Profile::new(target.reader()));
     while truth != "done" {
         let seen = |profile: &Profile| -> u64 {
-            profile.stacks().filter(|(frames, _)| callers(frames) == truth).map(|(_, count)| count).sum()
+            profile.counts().filter(|stack| callers(&stack.frames) == truth).map(|stack| stack.count).sum()
         };
         let before = seen(&profile);
         (0..SAMPLES).for_each(|_| profile.sample().unwrap());

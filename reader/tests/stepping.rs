@@ -96,9 +96,9 @@ fn the_stack_is_possible_at_every_instruction(python: &Python) {
     while stepped.rounds_begun.load(Relaxed) < 2 {
         profile.sample().unwrap();
     }
-    let seen: BTreeSet<_> = profile.stacks().map(|(frames, _)| outline(&frames)).collect();
+    let seen: BTreeSet<_> = profile.counts().map(|stack| outline(&stack.frames)).collect();
     let (impossible, missed): (Vec<_>, Vec<_>) =
         (seen.difference(&possible).collect(), possible.difference(&seen).collect());
     assert!(impossible.is_empty() && missed.is_empty(), "impossible: {impossible:#?}\nmissed: {missed:#?}");
-    assert_eq!((profile.stacks().map(|(_, count)| count).sum::<u64>(), profile.dropped()), (profile.samples(), 0));
+    assert_eq!((profile.counts().map(|stack| stack.count).sum::<u64>(), profile.dropped()), (profile.samples(), 0));
 }

@@ -1,9 +1,9 @@
 //! A process's state on Linux. Values are compared and shown but never computed with, so they stay the kernel's text.
 
-use super::per_thread;
+use super::items::{UNKNOWN, per_thread};
 use crate::model::Aspect;
 use crate::os::Thread;
-use crate::os::system::proc;
+use latchrig_reader::os::procfs::{Stat, Status};
 use latchrig_reader::target::Region;
 use nix::libc;
 use std::collections::BTreeMap;
@@ -32,14 +32,15 @@ const CREDENTIALS: &[&str] = &[
 /// `tid` is any live thread: the process's own id names a zombie once its main thread has exited.
 pub fn aspects(tid: u32, threads: &[Thread]) -> BTreeMap<Aspect, String> {
     let folder = ProcFolder(format!("/proc/{tid}").into());
-    let status = folder.text("status").unwrap_or_default();
+    let Some(status) = Status::of(tid) else { return BTreeMap::new() };
     let fields = |names: &[&str]| {
-        let lines = names.iter().filter_map(|name| Some(format!("{name}\t{}\n", field(&status, name)?)));
+        let lines = names
+            .iter()
+            .filter_map(|name| Some(format!("{name}\t{}\n", status.field(name)?.trim().replace('\t', " "))));
         Some(lines.collect::<String>()).filter(|text| !text.is_empty())
     };
-    let signals = |name| field(&status, name).and_then(|mask| u64::from_str_radix(&mask, 16).ok());
-    let shared_pending = signals("ShdPnd").unwrap_or(0);
-    let dispositions = signals("SigIgn").zip(signals("SigCgt")).map(|(ignored, caught)| {
+    let shared_pending = status.mask("ShdPnd").unwrap_or(0);
+    let dispositions = status.mask("SigIgn").zip(status.mask("SigCgt")).map(|(ignored, caught)| {
         format!(
             "the mask of ignored signals\t{ignored:#x}\nthe mask of handled signals\t{:#x}\n",
             caught & !C_LIBRARY_SIGNALS
@@ -57,7 +58,7 @@ pub fn aspects(tid: u32, threads: &[Thread]) -> BTreeMap<Aspect, String> {
         (Aspect::SignalDispositions, dispositions),
         (Aspect::SignalMasks, Some(per_thread(threads, mask))),
         (Aspect::Descriptors, folder.descriptors()),
-        (Aspect::Children, children(tid, threads)),
+        (Aspect::Children, folder.children(threads)),
         (Aspect::Mappings, folder.text("maps").filter(|maps| !maps.is_empty())),
         (Aspect::ProcessGroup, fields(&["NSpgid", "NSsid"])),
         (Aspect::Priority, Some(per_thread(threads, priority) + &folder.value("timerslack_ns"))),
@@ -83,11 +84,6 @@ pub fn mapping(line: &str) -> Option<(String, String)> {
     let [range, permissions, _offset, _device, inode, path @ ..] = &columns[..] else { return None };
     let is_anonymous_data = *inode == "0" && !permissions.contains('x');
     (!is_anonymous_data).then(|| (format!("the mapping at {range}"), format!("{permissions} {}", path.join(" "))))
-}
-
-fn field(status: &str, name: &str) -> Option<String> {
-    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-    Some(value.trim().replace('\t', " "))
 }
 
 /// The folder of one process under `/proc`.
@@ -116,7 +112,8 @@ impl ProcFolder {
     fn descriptors(&self) -> Option<String> {
         let describe = |number: &String| {
             let target = std::fs::read_link(self.0.join("fd").join(number)).ok()?;
-            let flags = field(&self.text(&format!("fdinfo/{number}"))?, "flags")?;
+            let info = self.text(&format!("fdinfo/{number}"))?;
+            let flags = info.lines().find_map(|line| line.strip_prefix("flags:\t"))?;
             Some(format!("descriptor {number}\t{target:?} with flags {flags}\n"))
         };
         Some(self.names_in("fd")?.iter().filter_map(describe).collect())
@@ -135,18 +132,18 @@ impl ProcFolder {
         let namespaces: String = self.names_in("ns")?.iter().map(|name| self.link(&format!("ns/{name}"))).collect();
         Some(namespaces + &self.value("cgroup"))
     }
-}
 
-/// `None` on a kernel that does not list children.
-fn children(tid: u32, threads: &[Thread]) -> Option<String> {
-    let process = proc::process(tid)?;
-    let lists = threads.iter().filter_map(|thread| process.task_from_tid(thread.tid as i32).ok()?.children().ok());
-    let lists: Vec<_> = lists.collect();
-    let describe = |&child: &u32| {
-        let has_ended = proc::process(child).and_then(|child| child.stat().ok()).is_none_or(|stat| stat.state == 'Z');
-        format!("process {child}\t{}\n", if has_ended { "ended" } else { "running" })
-    };
-    (!lists.is_empty()).then(|| lists.iter().flatten().map(describe).collect())
+    /// `None` on a kernel that does not list children.
+    fn children(&self, threads: &[Thread]) -> Option<String> {
+        let lists: Vec<_> =
+            threads.iter().filter_map(|thread| self.text(&format!("task/{}/children", thread.tid))).collect();
+        let describe = |child: u32| {
+            let is_running = Stat::of(child).is_some_and(|stat| stat.state().is_some());
+            format!("process {child}\t{}\n", if is_running { "running" } else { "ended" })
+        };
+        let children = lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|child| child.parse().ok());
+        (!lists.is_empty()).then(|| children.map(describe).collect())
+    }
 }
 
 fn priority(thread: &Thread) -> String {
@@ -160,11 +157,7 @@ fn priority(thread: &Thread) -> String {
         )
     };
     // The policy is -1 for a thread that has just ended, which then has no priority to compare.
-    if policy < 0 || io < 0 {
-        super::UNKNOWN.into()
-    } else {
-        format!("nice {nice}, policy {policy}, I/O priority {io}")
-    }
+    if policy < 0 || io < 0 { UNKNOWN.into() } else { format!("nice {nice}, policy {policy}, I/O priority {io}") }
 }
 
 fn affinity(thread: &Thread) -> String {
@@ -174,7 +167,7 @@ fn affinity(thread: &Thread) -> String {
         unsafe { libc::syscall(libc::SYS_sched_getaffinity, thread.tid, size_of_val(&words), words.as_mut_ptr()) };
     match usize::try_from(written) {
         Ok(bytes) => format!("on the cores of mask {:x?}", &words[..bytes / size_of::<u64>()]),
-        Err(_) => super::UNKNOWN.into(),
+        Err(_) => UNKNOWN.into(),
     }
 }
 

@@ -5,6 +5,7 @@
 mod native;
 
 mod buffer;
+mod items;
 mod memory;
 
 pub use memory::{Memory, MemoryChange};
@@ -12,14 +13,13 @@ pub use native::shares_pid_namespace;
 
 use super::Thread;
 use crate::model::Aspect;
+use items::{UNKNOWN, per_thread};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 /// Of one aspect, no more changes than this are listed.
 const MAX_CHANGES: usize = 100;
-/// The value for a thread that ended before it could be asked.
-const UNKNOWN: &str = "unknown";
 
 /// The aspects that could be read. Each is a text with a line for each item: its name, a tab, and its value.
 /// The texts are nearly always equal, so they are taken apart only when they differ.
@@ -94,10 +94,6 @@ fn differences(aspect: Aspect, before: &BTreeMap<String, String>, after: &BTreeM
         change.before != change.after && (aspect == Aspect::Threads || change.tid().is_none() || !is_new_or_gone)
     };
     items.into_iter().map(change).filter(counts).take(MAX_CHANGES).collect()
-}
-
-fn per_thread(threads: &[Thread], value: impl Fn(&Thread) -> String) -> String {
-    threads.iter().map(|thread| format!("thread {}\t{}\n", thread.tid, value(thread))).collect()
 }
 
 impl Change {

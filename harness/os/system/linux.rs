@@ -1,14 +1,12 @@
 //! Linux, through `prctl` and `/proc`.
 
-pub use super::proc::{command_of, cpu_time, idle_times, thread, threads};
-
-use super::{Os, proc};
+use latchrig_reader::os::parent_of;
 use nix::libc::{self, c_int, c_ulong, pid_t};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
-pub const OS: Os = Os::Linux;
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
 pub fn adopt_orphans() {
@@ -53,8 +51,9 @@ pub fn for_each_child(mut visit: impl FnMut(pid_t)) {
             let mut rest = &entries[..filled as usize];
             while let Some(&[low, high]) = rest.get(LENGTH..LENGTH + 2) {
                 let name = rest[NAME..].split(|&byte| byte == 0).next().unwrap_or_default();
-                if let Some(pid) = number(name).filter(|_| parent_of(folder, name) == Some(us)) {
-                    visit(pid);
+                let pid = str::from_utf8(name).ok().and_then(|digits| digits.parse().ok());
+                if let Some(pid) = pid.filter(|&pid| parent_of(pid) == Some(us as u32)) {
+                    visit(pid as pid_t);
                 }
                 rest = &rest[usize::from(u16::from_ne_bytes([low, high]))..];
             }
@@ -68,41 +67,15 @@ pub fn has_strays() -> bool {
     false
 }
 
-fn number(digits: &[u8]) -> Option<pid_t> {
-    str::from_utf8(digits).ok()?.parse().ok()
-}
-
-fn parent_of(proc: c_int, pid: &[u8]) -> Option<pid_t> {
-    let (mut path, mut stat) = ([0_u8; 32], [0_u8; 128]);
-    path[..pid.len()].copy_from_slice(pid);
-    path[pid.len()..][..5].copy_from_slice(b"/stat");
-    // SAFETY: a pid has at most 11 characters, so the path ends in NUL. The read stays within `stat`.
-    unsafe {
-        let file = libc::openat(proc, path.as_ptr().cast(), libc::O_RDONLY);
-        libc::read(file, stat.as_mut_ptr().cast(), stat.len());
-        libc::close(file);
-    }
-    number(stat.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ').nth(2)?)
-}
-
 /// The process at the other end, as our own PID namespace numbers it.
 pub fn peer(stream: &UnixStream) -> std::io::Result<u32> {
     Ok(nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials)?.pid() as u32)
 }
 
-/// `None` on a kernel without Yama.
-pub fn yama_scope() -> Option<u8> {
-    std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok()?.trim().parse().ok()
-}
-
-/// Whether this process may attach to any other, as root normally may.
-pub fn may_trace_anything() -> bool {
-    const CAP_SYS_PTRACE: u64 = 1 << 19;
-    let main = proc::process(std::process::id()).and_then(|us| us.task_main_thread().ok());
-    match main.and_then(|main| proc::status(&main)) {
-        Some(status) => status.capeff & CAP_SYS_PTRACE != 0,
-        None => nix::unistd::geteuid().is_root(),
-    }
+/// For how long each core has been idle since the machine started.
+pub fn idle_times() -> Vec<Duration> {
+    let cores = <procfs::KernelStats as procfs::CurrentSI>::current().map(|stats| stats.cpu_time).unwrap_or_default();
+    cores.iter().map(|core| core.idle_duration() + core.iowait_duration().unwrap_or_default()).collect()
 }
 
 /// Moves the calling thread from one of its cores to the next. Dropping it gives the thread all of them back.

@@ -1,17 +1,11 @@
 //! macOS, through libproc, which needs no task port. This is compiled and linked, but has never been run.
 
-use super::{Os, libproc, procargs};
-use crate::os::{State, Thread};
+use latchrig_reader::os::libproc;
 use nix::libc::{self, c_int, pid_t};
 use nix::sys::socket::{getsockopt, sockopt::LocalPeerPid};
 use std::os::unix::net::UnixStream;
 use std::ptr::null_mut;
 use std::time::Duration;
-
-pub const OS: Os = Os::Macos;
-
-/// From `sys/proc_info.h`.
-const PROC_FLAG_TRACED: u32 = 2;
 
 /// Orphans always pass to launchd. They stay in the keeper's session, and are found by that.
 pub fn adopt_orphans() {}
@@ -61,70 +55,7 @@ pub fn peer(stream: &UnixStream) -> std::io::Result<u32> {
     Ok(getsockopt(stream, LocalPeerPid)? as u32)
 }
 
-pub fn yama_scope() -> Option<u8> {
-    None
-}
-
-/// Even root may not attach to a protected binary.
-pub fn may_trace_anything() -> bool {
-    nix::unistd::geteuid().is_root()
-}
-
-/// Empty once the process has ended.
-pub fn command_of(pid: u32) -> Vec<String> {
-    let (mut name, mut len) = ([libc::CTL_KERN, libc::KERN_PROCARGS2, pid as c_int], 0);
-    // SAFETY: without a buffer the call only gives a length. With one, it writes no more than the length that it is given.
-    let mut ask = |buffer, len: &mut usize| unsafe { libc::sysctl(name.as_mut_ptr(), 3, buffer, len, null_mut(), 0) };
-    ask(null_mut(), &mut len);
-    // Into a buffer that is too small, the kernel copies the end of the strings and not their start.
-    let mut bytes = vec![0_u8; len + 4096];
-    len = bytes.len();
-    if ask(bytes.as_mut_ptr().cast(), &mut len) == 0 { procargs::command(&bytes[..len]) } else { Vec::new() }
-}
-
-/// As on Linux, the pid stands for the main thread.
-pub fn thread(pid: u32, tid: u32) -> Option<Thread> {
-    threads(pid).into_iter().find(|thread| tid == pid || thread.tid == tid)
-}
-
-/// The threads of a process that have not ended. None, if it is gone.
-pub fn threads(pid: u32) -> Vec<Thread> {
-    let Some((process, task)) = libproc::summary(pid).zip(libproc::task(pid)) else { return Vec::new() };
-    // A tracer becomes the parent.
-    let tracer = (process.pbsi_flags & PROC_FLAG_TRACED != 0).then_some(process.pbsi_ppid);
-    let describe = |(index, (tid, info)): (usize, (u32, libc::proc_threadinfo))| {
-        let name: Vec<_> = info.pth_name.iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0).collect();
-        Thread {
-            tid,
-            is_main: index == 0,
-            name: String::from_utf8_lossy(&name).into_owned(),
-            state: match info.pth_run_state {
-                libc::TH_STATE_RUNNING => State::Running,
-                libc::TH_STATE_STOPPED => State::Stopped,
-                libc::TH_STATE_UNINTERRUPTIBLE => State::Uninterruptible,
-                _ => State::Waiting,
-            },
-            tracer,
-            waits: task.pti_csw as u64,
-            // Unlike those of a task, these are nanoseconds.
-            computed: Duration::from_nanos(info.pth_user_time + info.pth_system_time),
-            ..Thread::default()
-        }
-    };
-    libproc::threads(pid).into_iter().enumerate().map(describe).collect()
-}
-
 /// Only shares of time need it, and they are not measured on macOS.
 pub fn idle_times() -> Vec<Duration> {
     Vec::new()
-}
-
-#[allow(deprecated, reason = "libc would have us take a second crate for this one call")]
-pub fn cpu_time(pid: u32) -> Duration {
-    let Some(task) = libproc::task(pid) else { return Duration::ZERO };
-    // The times are in Mach's ticks, which are nanoseconds only on x86-64.
-    let mut tick = libc::mach_timebase_info { numer: 1, denom: 1 };
-    // SAFETY: the call writes only to `tick`.
-    unsafe { libc::mach_timebase_info(&mut tick) };
-    Duration::from_nanos(task.pti_total_user + task.pti_total_system) * tick.numer / tick.denom
 }

@@ -1,24 +1,23 @@
 //! What differs between systems. Each has a module with the same items.
 
 #[cfg(target_os = "macos")]
-pub(super) mod libproc;
+pub(super) use latchrig_reader::os::libproc;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
 
 #[cfg(target_os = "linux")]
 pub(super) mod proc;
-#[cfg(any(target_os = "macos", test))]
-mod procargs;
 
-pub use native::{
-    CoreRotation, OS, command_of, cpu_time, idle_times, may_trace_anything, peer, thread, threads, yama_scope,
-};
+pub use latchrig_reader::os::{command_of, cpu_time, may_trace_anything, thread, threads, yama_scope};
+pub use native::{CoreRotation, idle_times, peer};
 pub(super) use native::{adopt_orphans, close_from, for_each_child, has_strays, prepare_child};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+
+pub const OS: Os = if cfg!(target_os = "macos") { Os::Macos } else { Os::Linux };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -1,14 +1,12 @@
 //! Frames from 3.11. Those of functions lie side by side in a chunk that the thread owns.
 
-use super::{FrameDecoder, LoopGuard, RawFrame, StackTop};
+use super::{FrameDecoder, RawFrame, StackTop};
 use crate::cpython::code::Location;
-use crate::target::memory::{Memory, TAG_BITS, View};
+use crate::cpython::layout::{OWNED_BY_C, OWNED_BY_GENERATOR, OWNED_BY_THREAD};
+use crate::cpython::loop_guard::LoopGuard;
+use crate::memory::{Memory, TAG_BITS, View};
 use crate::{Error, Result};
 
-pub(super) const OWNED_BY_THREAD: u8 = 0;
-const OWNED_BY_GENERATOR: u8 = 1;
-/// From this owner up, a frame only marks where C code entered the interpreter.
-const OWNED_BY_C: u8 = 3;
 /// A chunk is larger than this only to hold one huge frame.
 const SMALLEST_CHUNK: u64 = 16 << 10;
 /// A chunk opens with `previous`, `size` and `top`.

@@ -3,9 +3,11 @@
 //! It may stand between two of the stores that link a frame in or out, so that its current frame leads nowhere. The
 //! frames in its chunk then show what the stack is.
 
-use super::chunked::{self, ChainEnd, Chunk, Header, OWNED_BY_THREAD};
-use super::{FrameDecoder, LoopGuard, StackTop};
+use super::chunked::{self, ChainEnd, Chunk, Header};
+use super::{FrameDecoder, StackTop};
 use crate::Result;
+use crate::cpython::layout::OWNED_BY_THREAD;
+use crate::cpython::loop_guard::LoopGuard;
 use crate::cpython::opcodes;
 use crate::error::unless_torn;
 

@@ -1,8 +1,9 @@
 //! Frames up to 3.10, which are objects on the heap.
 
-use super::{FrameDecoder, LoopGuard, RawFrame};
+use super::{FrameDecoder, RawFrame};
 use crate::Result;
 use crate::cpython::code::Location;
+use crate::cpython::loop_guard::LoopGuard;
 
 /// Follows the links from the frame at `leaf` to the root.
 pub(super) fn decode(decoder: &mut FrameDecoder, leaf: u64) -> Result<()> {

@@ -3,10 +3,10 @@
 //! The C structure of a task is private to its module, and changes in patch releases. So its fields are found by the
 //! types of what they point to.
 
-use super::frames::LiveFrame;
-use super::{Heap, LiveStrand, MAX_TASKS};
+use super::frames::{LiveFrame, LiveStrand};
+use super::objects::{Heap, MAX_TASKS};
 use crate::Thread;
-use crate::cpython::frames::LoopGuard;
+use crate::cpython::loop_guard::LoopGuard;
 use crate::strands::{Awaited, Hold, Kind, Strand, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 

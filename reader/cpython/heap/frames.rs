@@ -1,15 +1,15 @@
 //! Frames with their variables and operands, whether a thread runs them or they are suspended.
 
-use super::Heap;
+use super::code_facts::{CodeFacts, decode_handlers, entered_depth};
+use super::objects::Heap;
 use crate::Frame;
 use crate::cpython::code::Location;
-use crate::cpython::frames::LoopGuard;
-use crate::target::memory::TAG_BITS;
+use crate::cpython::layout::{OWNED_BY_C, OWNED_BY_GENERATOR};
+use crate::cpython::loop_guard::LoopGuard;
+use crate::memory::TAG_BITS;
+use crate::strands::Strand;
 use std::sync::Arc;
 
-const OWNED_BY_GENERATOR: u8 = 1;
-/// From this owner up, a frame only marks where C code entered the interpreter.
-const OWNED_BY_C: u8 = 3;
 const MAX_OPERANDS: u64 = 256;
 const MAX_VARIABLES: usize = 1024;
 const MAX_TABLE_BYTES: u64 = 1 << 20;
@@ -36,34 +36,10 @@ impl LiveFrame {
     }
 }
 
-/// What a code object says of its frames.
-#[derive(Default)]
-pub(super) struct CodeFacts {
-    /// The globals and attributes that it uses.
-    pub names: Vec<Arc<str>>,
-    /// In the order of their slots.
-    variables: Vec<Arc<str>>,
-    stack_size: u64,
-    /// From 3.11.
-    handlers: Vec<Handler>,
-}
-
-impl CodeFacts {
-    pub fn uses(&self, name: &str) -> bool {
-        self.names.iter().any(|used| **used == *name)
-    }
-}
-
-/// An entry of a code object's exception table. Places are indices of instructions.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Handler {
-    start: u64,
-    end: u64,
-    target: u64,
-    /// How many operands stay on the stack.
-    depth: u64,
-    /// It is set for the handler of a `with` block, but not for that of an `await`.
-    keeps_instruction: bool,
+/// A strand, with its frames as they lie in memory.
+pub(super) struct LiveStrand {
+    pub strand: Strand,
+    pub frames: Vec<LiveFrame>,
 }
 
 /// A generator, coroutine or asynchronous generator that has not finished.
@@ -258,59 +234,4 @@ impl Heap {
 /// How many frames, from the leaf, are a stack's own. A forked worker's stack goes on with those of its parent.
 pub(super) fn own_depth(frames: &[LiveFrame]) -> usize {
     frames.iter().position(|frame| frame.is("/multiprocessing/process.py", "_bootstrap")).unwrap_or(frames.len())
-}
-
-/// Each entry is four numbers of six bits a byte, highest first. The next bit says that another byte follows.
-fn decode_handlers(table: &[u8]) -> Vec<Handler> {
-    let number = |bytes: &[u8]| bytes.iter().fold(0, |value: u32, byte| value << 6 | u32::from(byte & 0x3f));
-    let numbers: Vec<_> = table.split_inclusive(|byte| byte & 0x40 == 0).map(number).map(u64::from).collect();
-    let handler = |&[start, len, target, rest]: &[u64; 4]| Handler {
-        start,
-        end: start + len,
-        target,
-        depth: rest >> 1,
-        keeps_instruction: rest & 1 == 1,
-    };
-    numbers.as_chunks().0.iter().map(handler).collect()
-}
-
-/// How many operands belong to blocks that the instruction at `unit` is inside.
-fn entered_depth(handlers: &[Handler], mut unit: u64) -> u64 {
-    const MAX_NESTING: usize = 128;
-    let mut live = u64::MAX;
-    // The handler that covers a handler's own code is that of the enclosing block, or its own clean-up, which is deeper.
-    for _ in 0..MAX_NESTING {
-        let Some(handler) = handlers.iter().find(|handler| (handler.start..handler.end).contains(&unit)) else { break };
-        if handler.keeps_instruction && handler.depth <= live {
-            return handler.depth;
-        }
-        live = live.min(handler.depth);
-        unit = handler.target;
-    }
-    0
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::prelude::*;
-
-    #[test]
-    fn a_block_that_is_being_entered_is_not_counted() {
-        // An outer `with` covers 10 to 200. Inside it, 20 awaits the `__aenter__` of a second one.
-        let table = [0x8a, 10, 0x44, 0, 3, 0x94, 1, 0x42, 22, 6, 0x95, 0x42, 51, 0x44, 0, 3];
-        let handlers = decode_handlers(&table);
-        assert_eq!(handlers[1], Handler { start: 20, end: 21, target: 150, depth: 3, keeps_instruction: false });
-        assert_eq!([5, 12, 20].map(|unit| entered_depth(&handlers, unit)), [0, 1, 1]);
-    }
-
-    proptest! {
-        #![proptest_config(crate::tests::seeded())]
-        #[test]
-        fn any_table_gives_a_depth_that_it_holds(table: Vec<u8>, unit in 0..64u64) {
-            let handlers = decode_handlers(&table);
-            let depth = entered_depth(&handlers, unit);
-            prop_assert!(depth == 0 || handlers.iter().any(|handler| handler.depth == depth));
-        }
-    }
 }

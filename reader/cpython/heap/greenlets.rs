@@ -1,11 +1,11 @@
 //! Suspended greenlets. Nothing lists them, so they are looked for among all the objects that the collector tracks.
 
-use super::frames::LiveFrame;
-use super::{Heap, LiveStrand, MAX_TASKS};
-use crate::cpython::frames::LoopGuard;
+use super::frames::{LiveFrame, LiveStrand};
+use super::objects::{Heap, MAX_TASKS};
+use crate::cpython::loop_guard::LoopGuard;
+use crate::memory::Target;
+use crate::memory::{Memory, TAG_BITS};
 use crate::strands::{Awaited, Kind, Strand, Wait};
-use crate::target::Target;
-use crate::target::memory::{Memory, TAG_BITS};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 

@@ -1,7 +1,7 @@
 //! Which locks a strand holds, what the program calls them, and the waits that the standard library builds on them.
 
-use super::Heap;
 use super::frames::{LiveFrame, own_depth};
+use super::objects::Heap;
 use crate::strands::{Awaited, Hold, Wait};
 
 pub(super) const SEMLOCK: &str = "_multiprocessing.SemLock";

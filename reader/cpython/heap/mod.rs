@@ -4,6 +4,7 @@
 //! gives `None`, and an address counts as an object only if it leads to a type.
 
 mod asyncio;
+mod code_facts;
 mod frames;
 mod greenlets;
 mod locks;
@@ -12,71 +13,14 @@ mod reach;
 mod threads;
 
 pub(crate) use greenlets::GreenletSearch;
+pub(crate) use objects::Heap;
 
-use super::code::{Codes, Functions};
-use super::layout::Layout;
 use crate::Thread;
 use crate::strands::{Request, Strand};
-use crate::target::Target;
-use crate::target::memory::Memory;
-use frames::{CodeFacts, LiveFrame, own_depth};
-use objects::{Attributes, Class};
-use rustc_hash::FxHashMap;
-use std::sync::Arc;
-
-/// Of a larger interpreter, the tasks and greenlets beyond this many are left out.
-const MAX_TASKS: usize = 200_000;
-/// How many frames one read may hold. Damaged tasks could otherwise all lead to one very long chain.
-const MAX_FRAMES: usize = 2_000_000;
-
-/// The objects of one interpreter. Each byte is read once, so it is good for one look only.
-pub(crate) struct Heap {
-    target: Arc<dyn Target>,
-    memory: Memory,
-    layout: Layout,
-    runtime: u64,
-    interpreter: u64,
-    /// The folder of the standard library, with its last slash.
-    library: Option<String>,
-    frames_left: usize,
-    /// Whether a list was met halfway through a change.
-    pub is_torn: bool,
-    codes: Codes,
-    functions: Functions,
-    classes: FxHashMap<u64, Option<Arc<Class>>>,
-    strings: FxHashMap<u64, Option<Arc<str>>>,
-    attributes: FxHashMap<u64, Attributes>,
-    code_facts: FxHashMap<u64, Arc<CodeFacts>>,
-}
-
-/// A strand, with its frames as they lie in memory.
-struct LiveStrand {
-    strand: Strand,
-    frames: Vec<LiveFrame>,
-}
+use frames::{LiveStrand, own_depth};
+use objects::MAX_FRAMES;
 
 impl Heap {
-    pub fn new(target: Arc<dyn Target>, layout: Layout, runtime: u64) -> Self {
-        let mut codes = Codes::default();
-        codes.begin(None);
-        Self {
-            memory: Memory::new(target.clone()),
-            target,
-            layout,
-            runtime,
-            interpreter: 0,
-            library: None,
-            frames_left: MAX_FRAMES,
-            is_torn: false,
-            codes,
-            functions: Functions::default(),
-            classes: FxHashMap::default(),
-            strings: FxHashMap::default(),
-            attributes: FxHashMap::default(),
-            code_facts: FxHashMap::default(),
-        }
-    }
-
     /// `threads` are those of one interpreter. They come first in the answer.
     pub fn strands(
         &mut self,
@@ -114,25 +58,5 @@ impl Heap {
         if let Some(wait) = strand.wait.as_mut().filter(|wait| wait.name.is_none() && wait.object != 0) {
             wait.name = self.name_of(wait.object, frames);
         }
-    }
-
-    fn module(&mut self, name: &str) -> Option<u64> {
-        let modules = self.word(self.interpreter, self.layout.interpreter.modules)?;
-        let modules = self.string_keyed(modules);
-        modules.iter().find(|(key, _)| **key == *name).map(|&(_, module)| module)
-    }
-
-    fn library_folder(&mut self) -> Option<String> {
-        // The interpreter cannot start without this package.
-        let encodings = self.module("encodings")?;
-        let file = self.attribute(encodings, "__file__")?;
-        Some(self.string(file)?.rsplit_once("encodings/")?.0.into())
-    }
-
-    /// Whether a file belongs to the standard library, or to gevent, which stands in for parts of it.
-    fn is_library(&self, file: &str) -> bool {
-        let inside = self.library.as_ref().and_then(|library| file.strip_prefix(library.as_str()));
-        let is_standard = inside.is_some_and(|path| !path.starts_with("site-packages/"));
-        is_standard || file.starts_with("<frozen ") || file.contains("/gevent/")
     }
 }

@@ -1,8 +1,11 @@
-//! Types, attributes and containers.
+//! The heap of one interpreter: its types, attributes and containers.
 
-use super::Heap;
+use super::code_facts::CodeFacts;
+use crate::cpython::code::{Codes, Functions};
+use crate::cpython::layout::Layout;
 use crate::cpython::objects::Objects;
-use crate::target::memory::TAG_BITS;
+use crate::memory::{Memory, TAG_BITS, Target};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 const HEAP_TYPE: u64 = 1 << 9;
@@ -43,7 +46,73 @@ impl Class {
     }
 }
 
+/// Of a larger interpreter, the tasks and greenlets beyond this many are left out.
+pub(super) const MAX_TASKS: usize = 200_000;
+/// How many frames one read may hold. Damaged tasks could otherwise all lead to one very long chain.
+pub(super) const MAX_FRAMES: usize = 2_000_000;
+
+/// The objects of one interpreter. Each byte is read once, so it is good for one look only.
+pub(crate) struct Heap {
+    pub(super) target: Arc<dyn Target>,
+    pub(super) memory: Memory,
+    pub(super) layout: Layout,
+    pub(super) runtime: u64,
+    pub(super) interpreter: u64,
+    /// The folder of the standard library, with its last slash.
+    pub(super) library: Option<String>,
+    pub(super) frames_left: usize,
+    /// Whether a list was met halfway through a change.
+    pub is_torn: bool,
+    pub(super) codes: Codes,
+    pub(super) functions: Functions,
+    classes: FxHashMap<u64, Option<Arc<Class>>>,
+    strings: FxHashMap<u64, Option<Arc<str>>>,
+    attributes: FxHashMap<u64, Attributes>,
+    pub(super) code_facts: FxHashMap<u64, Arc<CodeFacts>>,
+}
+
 impl Heap {
+    pub fn new(target: Arc<dyn Target>, layout: Layout, runtime: u64) -> Self {
+        let mut codes = Codes::default();
+        codes.begin(None);
+        Self {
+            memory: Memory::new(target.clone()),
+            target,
+            layout,
+            runtime,
+            interpreter: 0,
+            library: None,
+            frames_left: MAX_FRAMES,
+            is_torn: false,
+            codes,
+            functions: Functions::default(),
+            classes: FxHashMap::default(),
+            strings: FxHashMap::default(),
+            attributes: FxHashMap::default(),
+            code_facts: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn module(&mut self, name: &str) -> Option<u64> {
+        let modules = self.word(self.interpreter, self.layout.interpreter.modules)?;
+        let modules = self.string_keyed(modules);
+        modules.iter().find(|(key, _)| **key == *name).map(|&(_, module)| module)
+    }
+
+    pub(super) fn library_folder(&mut self) -> Option<String> {
+        // The interpreter cannot start without this package.
+        let encodings = self.module("encodings")?;
+        let file = self.attribute(encodings, "__file__")?;
+        Some(self.string(file)?.rsplit_once("encodings/")?.0.into())
+    }
+
+    /// Whether a file belongs to the standard library, or to gevent, which stands in for parts of it.
+    pub(super) fn is_library(&self, file: &str) -> bool {
+        let inside = self.library.as_ref().and_then(|library| file.strip_prefix(library.as_str()));
+        let is_standard = inside.is_some_and(|path| !path.starts_with("site-packages/"));
+        is_standard || file.starts_with("<frozen ") || file.contains("/gevent/")
+    }
+
     pub(super) fn objects(&mut self) -> Objects<'_> {
         Objects { memory: &mut self.memory, layout: &self.layout }
     }

@@ -4,10 +4,10 @@
 //! attributes only those whose names appear in code that it has met.
 
 use super::asyncio::C_TASK;
-use super::frames::LiveFrame;
+use super::frames::{LiveFrame, LiveStrand};
 use super::greenlets::GREENLET;
 use super::locks::SEMLOCK;
-use super::{Heap, LiveStrand};
+use super::objects::Heap;
 use crate::strands::Reach;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;

@@ -1,8 +1,8 @@
 //! What a blocked thread waits for. The kernel gives the address of a futex; this finds the object behind it.
 
-use super::frames::LiveFrame;
+use super::frames::{LiveFrame, LiveStrand};
 use super::locks::SEMLOCK;
-use super::{Heap, LiveStrand};
+use super::objects::Heap;
 use crate::Thread;
 use crate::strands::{Awaited, Request, Strand, Wait};
 

@@ -4,7 +4,7 @@ use super::verdict::{Found, describe_bytes};
 use super::{Candidate, Role};
 use crate::Result;
 use crate::image::{self, Image};
-use crate::target::{PAGE, Region, Target};
+use crate::memory::{PAGE, Region, Target};
 
 /// Extension modules also have `python` in their names, but no reader is known to stop at one.
 pub(super) fn named_like_python(region: &Region) -> bool {

@@ -1,67 +1,20 @@
 //! Finds every runtime in a target, and tells the live ones by what their memory holds.
 
+mod candidate;
 mod lookalikes;
 mod search;
 mod verdict;
 
-use super::{Version, Walker};
+pub use candidate::{Candidate, Role};
+
+use super::Walker;
 use crate::image::Image;
-use crate::target::{Region, Target};
+use crate::memory::{Region, Target};
 use crate::{Error, Result};
-use serde::Serialize;
-use std::fmt;
 use verdict::{Found, State};
 
 /// How many candidates an error message lists.
 const MAX_LISTED: usize = 20;
-
-/// What a candidate mapping turned out to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Role {
-    /// A runtime that is initialized and owns its interpreters.
-    Live,
-    /// A loaded runtime that has not been started, runs no Python code yet, or has been finalized.
-    Dormant,
-    /// Part or all of a Python binary, mapped as a file and not loaded.
-    Fragment,
-    /// Something that only has the name or the marks of Python.
-    Decoy,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(match self {
-            Self::Live => "live",
-            Self::Dormant => "dormant",
-            Self::Fragment => "fragment",
-            Self::Decoy => "decoy",
-        })
-    }
-}
-
-/// A mapping that some reader could take for the Python runtime.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Candidate {
-    /// What it is.
-    pub role: Role,
-    /// Why, in words that hold no address.
-    pub evidence: String,
-    /// Its first mapping.
-    pub region: Region,
-    /// The end of its last mapping.
-    pub end: u64,
-    /// Where its runtime is, or where a reader that took it for an image would look for one.
-    pub runtime: Option<u64>,
-    /// What lies there, in words that hold no address.
-    pub found_there: Option<String>,
-    /// Its version, if its memory shows one.
-    pub python: Option<Version>,
-    /// The offsets of its structures, by name.
-    #[serde(skip)]
-    pub offsets: Vec<(String, u64)>,
-}
 
 /// Every candidate in the target, in address order.
 pub fn survey(target: &dyn Target) -> Result<Vec<Candidate>> {
@@ -112,8 +65,15 @@ pub(crate) fn live_runtimes(target: &dyn Target) -> Result<(Vec<Walker>, Vec<Str
 
 fn walkers(runtimes: &[Found]) -> Option<(Vec<Walker>, Vec<String>)> {
     let walker = |found: &Found| match &found.state {
-        State::Live(layout) => Some(Walker::new(found.address?, **layout, found.region.path.clone())),
-        _ => None,
+        State::Live(layout) => {
+            let path = &found.region.path;
+            log::debug!("chose the runtime of Python {} in {path:?}: {}", layout.version, found.candidate().evidence);
+            Some(Walker::new(found.address?, **layout, path.clone()))
+        }
+        _ => {
+            log::debug!("passed over {:?}: {}", found.region.path, found.candidate().evidence);
+            None
+        }
     };
     let walkers: Vec<_> = runtimes.iter().filter_map(walker).collect();
     let warnings = unsupported(runtimes).map(|what| format!("not read: the process also holds {what}"));

@@ -1,6 +1,6 @@
 //! Where runtimes may be: by symbol, else by searching an image's data, else by searching what belongs to no image.
 
-use super::verdict::{Found, judge};
+use super::verdict::{Found, Place, judge};
 use crate::Result;
 use crate::cpython::Version;
 use crate::cpython::layout::Layout;
@@ -8,7 +8,7 @@ use crate::cpython::offsets::Offsets;
 use crate::cpython::scan::Scanner;
 use crate::error::unless_torn;
 use crate::image::Image;
-use crate::target::{Region, Span, Target, region_at};
+use crate::memory::{Region, Span, Target, region_at};
 use rustc_hash::FxHashSet;
 
 /// CPython's type objects alone take more initialized data than this, so a smaller image holds no hidden runtime.
@@ -16,9 +16,6 @@ const MIN_DATA_BYTES: u64 = 96 << 10;
 /// How far into a segment or mapping to look at first. CPython's own data takes under 2 MiB.
 const REACH: u64 = 8 << 20;
 const MAX_LOOSE_BYTES: u64 = 64 << 20;
-
-/// The first mapping of what holds a runtime, and its end.
-pub(super) type Place<'a> = (&'a Region, u64);
 
 /// The runtimes of loaded images.
 pub(super) fn in_images(target: &dyn Target, images: &[Image]) -> Result<Vec<Found>> {

@@ -1,6 +1,5 @@
 //! What the bytes at one possible `_PyRuntime` say about it.
 
-use super::search::Place;
 use super::{Candidate, Role};
 use crate::Result;
 use crate::cpython::Version;
@@ -8,8 +7,11 @@ use crate::cpython::layout::Layout;
 use crate::cpython::offsets::{COOKIE, Offsets, PREAMBLE_LEN};
 use crate::cpython::version::NEWEST_MINOR;
 use crate::error::unless_torn;
-use crate::target::memory::Fields;
-use crate::target::{Region, Target};
+use crate::memory::Fields;
+use crate::memory::{Region, Target};
+
+/// The first mapping of what holds a runtime, and its end.
+pub(super) type Place<'a> = (&'a Region, u64);
 
 pub(super) enum State {
     Live(Box<Layout>),

@@ -1,41 +1,39 @@
 //! An ELF file that has not been loaded.
 
-use super::{MAX_DYNAMIC_BYTES, dynamic_values, header, segments};
+use super::headers::{MAX_DYNAMIC_BYTES, PROGRAM_HEADER_LEN, ProgramHeader, dynamic_values, header, segments};
+use crate::image::loaded::HEADER_LEN;
 use crate::image::plan::{Plan, Segment, read_at};
-use crate::target::memory::Fields;
-use goblin::elf::dynamic::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_STRTAB};
-use goblin::elf::header::{EM_AARCH64, ET_EXEC};
-use goblin::elf64::header::SIZEOF_EHDR;
-use goblin::elf64::program_header::{PF_R, PF_W, PF_X, PT_DYNAMIC, PT_LOAD, ProgramHeader, SIZEOF_PHDR};
+use crate::memory::Fields;
+use object::LittleEndian as LE;
+use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_STRTAB, EM_AARCH64, ET_EXEC, PN_XNUM, PT_DYNAMIC, PT_LOAD};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-/// In `e_phnum`, this says that the count is in the first section header.
-const MANY_SEGMENTS: u16 = 0xffff;
+/// Where the first section header holds the number of segments, if `e_phnum` is too small for it.
 const SECTION_INFO: u64 = 44;
 /// Sixteen times the mappings that Linux allows a process by default.
 const MAX_FILE_SEGMENTS: u64 = 1 << 20;
 const MAX_STRING: usize = 16 << 10;
 
 pub(crate) fn file_segments(file: &File) -> Option<Vec<ProgramHeader>> {
-    let header = header(&read_at(file, 0, SIZEOF_EHDR as u64)?)?;
-    let mut count = u64::from(header.e_phnum);
-    if header.e_phnum == MANY_SEGMENTS {
-        count = u64::from(Fields(&read_at(file, header.e_shoff, SECTION_INFO + 4)?).int(SECTION_INFO) as u32);
+    let header = header(&read_at(file, 0, HEADER_LEN as u64)?)?;
+    let mut count = u64::from(header.e_phnum.get(LE));
+    if header.e_phnum.get(LE) == PN_XNUM {
+        count = u64::from(Fields(&read_at(file, header.e_shoff.get(LE), SECTION_INFO + 4)?).int(SECTION_INFO) as u32);
     }
-    Some(segments(&read_at(file, header.e_phoff, count.min(MAX_FILE_SEGMENTS) * SIZEOF_PHDR as u64)?))
+    Some(segments(&read_at(file, header.e_phoff.get(LE), count.min(MAX_FILE_SEGMENTS) * PROGRAM_HEADER_LEN as u64)?))
 }
 
 /// `origin` is the folder that holds the file.
 pub(crate) fn plan(file: &File, origin: &Path) -> Option<Plan> {
-    let (header, all) = (header(&read_at(file, 0, SIZEOF_EHDR as u64)?)?, file_segments(file)?);
+    let (header, all) = (header(&read_at(file, 0, HEADER_LEN as u64)?)?, file_segments(file)?);
     let segment = |load: &ProgramHeader| Segment {
         address: load.p_vaddr,
         len: load.p_memsz,
         offset: load.p_offset,
         file_len: load.p_filesz,
-        protection: [PF_R, PF_W, PF_X].map(|bit| load.p_flags & bit != 0),
+        protection: [load.readable, load.writable, load.executable],
     };
     let segments: Vec<_> = all.iter().filter(|segment| segment.p_type == PT_LOAD).map(segment).collect();
     let dynamic = all.iter().find(|segment| segment.p_type == PT_DYNAMIC);
@@ -48,7 +46,7 @@ pub(crate) fn plan(file: &File, origin: &Path) -> Option<Plan> {
     // The loader's order. Its cache is left out: the usual folders stand in for it.
     let runpath = strings(DT_RUNPATH).next();
     let rpath = strings(DT_RPATH).next().filter(|_| runpath.is_none());
-    let machine = if header.e_machine == EM_AARCH64 { "aarch64" } else { "x86_64" };
+    let machine = if header.e_machine.get(LE) == EM_AARCH64 { "aarch64" } else { "x86_64" };
     let usual = format!("/usr/local/lib:/usr/local/lib64:/usr/lib/{machine}-linux-gnu:/usr/lib64:/usr/lib:/lib64:/lib");
     let lists = [rpath, std::env::var("LD_LIBRARY_PATH").ok(), runpath, Some(usual)];
     let expand = |path: &str| match path.strip_prefix("$ORIGIN").or(path.strip_prefix("${ORIGIN}")) {
@@ -59,7 +57,7 @@ pub(crate) fn plan(file: &File, origin: &Path) -> Option<Plan> {
         let folders = lists.iter().flatten().flat_map(|list| list.split(':')).filter(|folder| !folder.is_empty());
         if name.contains('/') { vec![expand(&name)] } else { folders.map(|at| expand(at).join(&name)).collect() }
     });
-    Some(Plan { movable: header.e_type != ET_EXEC, start: 0, segments, libpython })
+    Some(Plan { movable: header.e_type.get(LE) != ET_EXEC, start: 0, segments, libpython })
 }
 
 fn string(file: &File, offset: u64) -> Option<String> {

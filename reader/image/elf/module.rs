@@ -1,12 +1,11 @@
 //! A loaded ELF image, as the unwinder needs it: where its tables are, and which file it came from.
 
-use super::{Symbols, header, loaded_segments, locate_symbols};
-use crate::image::{HEADER_LEN, read, read_vec};
-use crate::target::{Region, Span, Target, region_at};
-use goblin::elf64::program_header::{PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE, ProgramHeader};
+use super::headers::{ProgramHeader, header, notes};
+use super::loaded::{loaded_segments, locate_symbols};
+use crate::image::loaded::HEADER_LEN;
+use crate::memory::{Region, Span, Target, read_array, read_vec, region_at};
 use object::LittleEndian;
-use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
-use object::read::elf::NoteIterator;
+use object::elf::{ELF_NOTE_GNU, NT_GNU_BUILD_ID, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE, ProgramType};
 
 /// How many mappings may lie between an image's header and its code.
 const MAX_MAPPINGS: usize = 256;
@@ -29,7 +28,7 @@ impl Module {
         let nearest_first = up_to_region.iter().rev().take(reach);
         let mut starts = nearest_first.filter(|other| other.file_id == region.file_id && other.offset == 0);
         starts.find_map(|first| {
-            let header = header(&read::<HEADER_LEN>(target, first.start).ok()?)?;
+            let header = header(&read_array::<HEADER_LEN>(target, first.start).ok()?)?;
             let (segments, bias) = loaded_segments(target, regions, first, &header).ok()??;
             let module = Self { first: first.clone(), bias, segments };
             let offset = region.offset.wrapping_add(address - region.start);
@@ -37,7 +36,7 @@ impl Module {
         })
     }
 
-    fn segments(&self, kind: u32) -> impl Iterator<Item = &ProgramHeader> {
+    fn segments(&self, kind: ProgramType) -> impl Iterator<Item = &ProgramHeader> {
         self.segments.iter().filter(move |segment| segment.p_type == kind)
     }
 
@@ -73,8 +72,7 @@ impl Module {
         self.segments(PT_NOTE).find_map(|segment| {
             let bytes = read_vec(target, self.span(segment).address, segment.p_filesz.min(MAX_NOTE_BYTES) as usize);
             let bytes = bytes.ok()?;
-            let notes = NoteIterator::<FileHeader64<LittleEndian>>::new(LittleEndian, segment.p_align, &bytes).ok()?;
-            let mut notes = notes.map_while(Result::ok);
+            let mut notes = notes(&bytes, segment.p_align);
             let note = notes.find(|note| note.name() == ELF_NOTE_GNU && note.n_type(LittleEndian) == NT_GNU_BUILD_ID);
             Some(note?.desc().to_vec())
         })
@@ -83,7 +81,7 @@ impl Module {
     /// The bytes of its dynamic symbol table and of that table's names, from memory.
     pub fn exported_symbols(&self, target: &dyn Target) -> Option<(Vec<u8>, Vec<u8>)> {
         let end = self.segments(PT_LOAD).map(|segment| self.span(segment).end()).max()?;
-        let symbols: Symbols = locate_symbols(target, &self.segments, self.bias, self.first.start..end).ok()??;
+        let symbols = locate_symbols(target, &self.segments, self.bias, self.first.start..end).ok()??;
         symbols.tables(target).ok()
     }
 

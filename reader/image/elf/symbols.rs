@@ -1,18 +1,18 @@
 //! Looks a name up in a loaded image's own hash table.
 
+use super::headers::dynamic_values;
 use crate::Result;
-use crate::image::{read, read_vec};
-use crate::target::Target;
-use crate::target::memory::Fields;
-use goblin::elf::dynamic::{DT_GNU_HASH, DT_HASH, DT_STRSZ, DT_STRTAB, DT_SYMTAB};
-use goblin::elf64::sym::{SIZEOF_SYM, Sym};
-use scroll::{LE, Pread};
+use crate::image::loaded::{Exports, entries};
+use crate::memory::{Fields, Target, read_array, read_vec};
+use object::LittleEndian as LE;
+use object::elf::{self, DT_GNU_HASH, DT_HASH, DT_STRSZ, DT_STRTAB, DT_SYMTAB, SHN_UNDEF, Sym64};
 
+const SYMBOL_LEN: usize = size_of::<Sym64<LE>>();
 const MAX_HASH_CHAIN: usize = 4096;
 const MAX_TABLE_BYTES: u64 = 64 << 20;
 
 /// The dynamic symbol table, which survives stripping because the loader needs it.
-pub(in crate::image) struct Symbols {
+pub(super) struct Symbols {
     bias: u64,
     table: u64,
     names: u64,
@@ -28,18 +28,18 @@ enum Hash {
 impl Symbols {
     pub(super) fn locate(dynamic: &[u8], bias: u64, image: std::ops::Range<u64>) -> Option<Self> {
         let entry = |tag| {
-            let value = super::dynamic_values(dynamic, tag).next()?;
+            let value = dynamic_values(dynamic, tag).next()?;
             // glibc relocates these in place, and musl does not.
             Some(if image.contains(&value) { value } else { value.wrapping_add(bias) })
         };
         let hash = entry(DT_GNU_HASH).map(Hash::Gnu).or_else(|| entry(DT_HASH).map(Hash::Classic))?;
-        let names_len = super::dynamic_values(dynamic, DT_STRSZ).next().unwrap_or(0);
+        let names_len = dynamic_values(dynamic, DT_STRSZ).next().unwrap_or(0);
         Some(Self { bias, table: entry(DT_SYMTAB)?, names: entry(DT_STRTAB)?, names_len, hash })
     }
 
     /// The bytes of the whole table, and those of its names.
     pub(super) fn tables(&self, target: &dyn Target) -> Result<(Vec<u8>, Vec<u8>)> {
-        let len = self.count(target)? * SIZEOF_SYM as u64;
+        let len = self.count(target)? * SYMBOL_LEN as u64;
         let table = read_vec(target, self.table, len.min(MAX_TABLE_BYTES) as usize)?;
         Ok((table, read_vec(target, self.names, self.names_len.min(MAX_TABLE_BYTES) as usize)?))
     }
@@ -47,7 +47,7 @@ impl Symbols {
     /// Only the hash table tells how many symbols there are. In GNU's, the last one ends the last chain.
     fn count(&self, target: &dyn Target) -> Result<u64> {
         let entry = |table: u64, index: u64| {
-            read(target, table.wrapping_add(4 * index)).map(|bytes| u64::from(u32::from_le_bytes(bytes)))
+            read_array(target, table.wrapping_add(4 * index)).map(|bytes| u64::from(u32::from_le_bytes(bytes)))
         };
         let table = match self.hash {
             Hash::Classic(table) => return entry(table, 1),
@@ -67,14 +67,27 @@ impl Symbols {
         Ok(last_start)
     }
 
-    pub fn find(&self, target: &dyn Target, name: &str) -> Result<Option<u64>> {
-        let entry =
-            |table: u64, index: u32| read(target, table.wrapping_add(4 * u64::from(index))).map(u32::from_le_bytes);
+    fn defined(&self, target: &dyn Target, index: u32, name: &str) -> Result<Option<u64>> {
+        let bytes = read_array::<SYMBOL_LEN>(target, self.table.wrapping_add(u64::from(index) * SYMBOL_LEN as u64))?;
+        let Some(symbol) = entries::<Sym64<LE>>(&bytes).iter().find(|symbol| symbol.st_shndx.get(LE) != SHN_UNDEF)
+        else {
+            return Ok(None);
+        };
+        let found = read_vec(target, self.names.wrapping_add(symbol.st_name.get(LE).into()), name.len() + 1)?;
+        Ok((found.strip_suffix(&[0]) == Some(name.as_bytes())).then(|| self.bias.wrapping_add(symbol.st_value.get(LE))))
+    }
+}
+
+impl Exports for Symbols {
+    fn find(&self, target: &dyn Target, name: &str) -> Result<Option<u64>> {
+        let entry = |table: u64, index: u32| {
+            read_array(target, table.wrapping_add(4 * u64::from(index))).map(u32::from_le_bytes)
+        };
         match self.hash {
             Hash::Gnu(table) => {
-                let head = read::<12>(target, table)?;
+                let head = read_array::<12>(target, table)?;
                 let [buckets, first_hashed, bloom_words] = [0, 4, 8].map(|at| Fields(&head).int(at) as u32);
-                let hash = name.bytes().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+                let hash = elf::gnu_hash(name.as_bytes());
                 let Some(bucket) = hash.checked_rem(buckets) else { return Ok(None) };
                 let bucket_table = table.wrapping_add(16 + 8 * u64::from(bloom_words));
                 let chain = bucket_table.wrapping_add(4 * u64::from(buckets));
@@ -93,7 +106,7 @@ impl Symbols {
             }
             Hash::Classic(table) => {
                 let buckets = entry(table, 0)?;
-                let Some(bucket) = classic_hash(name).checked_rem(buckets) else { return Ok(None) };
+                let Some(bucket) = elf::hash(name.as_bytes()).checked_rem(buckets) else { return Ok(None) };
                 let chain = table.wrapping_add(8 + 4 * u64::from(buckets));
                 let mut index = entry(table.wrapping_add(8), bucket)?;
                 for _ in 0..MAX_HASH_CHAIN {
@@ -109,20 +122,4 @@ impl Symbols {
         }
         Ok(None)
     }
-
-    fn defined(&self, target: &dyn Target, index: u32, name: &str) -> Result<Option<u64>> {
-        let bytes = read::<SIZEOF_SYM>(target, self.table.wrapping_add(u64::from(index) * SIZEOF_SYM as u64))?;
-        let Some(symbol) = bytes.pread_with::<Sym>(0, LE).ok().filter(|symbol| symbol.st_shndx != 0) else {
-            return Ok(None);
-        };
-        let found = read_vec(target, self.names.wrapping_add(symbol.st_name.into()), name.len() + 1)?;
-        Ok((found.strip_suffix(&[0]) == Some(name.as_bytes())).then(|| self.bias.wrapping_add(symbol.st_value)))
-    }
-}
-
-fn classic_hash(name: &str) -> u32 {
-    name.bytes().fold(0u32, |hash, byte| {
-        let hash = (hash << 4).wrapping_add(byte.into());
-        (hash ^ (hash >> 24 & 0xf0)) & 0x0fff_ffff
-    })
 }

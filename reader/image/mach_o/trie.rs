@@ -1,15 +1,15 @@
 //! Looks a name up in a loaded image's trie of exports, which survives stripping because dyld needs it.
 
 use crate::Result;
-use crate::image::read_vec;
-use crate::target::{Span, Target};
-use goblin::mach::exports::{EXPORT_SYMBOL_FLAGS_KIND_MASK, EXPORT_SYMBOL_FLAGS_REEXPORT};
-use scroll::{Pread, Uleb128};
+use crate::image::loaded::Exports;
+use crate::memory::{Span, Target, read_vec};
+use object::Bytes;
+use object::macho::{EXPORT_SYMBOL_FLAGS_KIND_MASK, EXPORT_SYMBOL_FLAGS_REEXPORT};
 
 /// A node does not state its length. Most fit in the first of these, and one with long C++ names in the second.
 const NODE_READS: [u64; 2] = [512, 64 << 10];
 
-pub(in crate::image) struct Trie {
+pub(super) struct Trie {
     /// Exported addresses count from the image's header.
     pub header: u64,
     pub span: Span,
@@ -22,8 +22,8 @@ enum Step<'a> {
     Descend(u64, &'a str),
 }
 
-impl Trie {
-    pub fn find(&self, target: &dyn Target, name: &str) -> Result<Option<u64>> {
+impl Exports for Trie {
+    fn find(&self, target: &dyn Target, name: &str) -> Result<Option<u64>> {
         let name = format!("_{name}");
         let mut next = Step::Descend(0, &name);
         // A trie that loops cannot hold us: every step but the last two uses up some of the name.
@@ -43,16 +43,17 @@ impl Trie {
 
 /// `None` if the node is longer than `bytes`.
 fn step<'a>(bytes: &[u8], name: &'a str) -> Option<Step<'a>> {
-    let at = &mut 0;
-    let export_len = Uleb128::read(bytes, at).ok()?;
+    let mut bytes = Bytes(bytes);
+    let export_len = bytes.read_uleb128().ok()?;
     if name.is_empty() && export_len > 0 {
-        let is_own = |flags| flags & (EXPORT_SYMBOL_FLAGS_KIND_MASK | EXPORT_SYMBOL_FLAGS_REEXPORT) == 0;
-        let is_defined = is_own(Uleb128::read(bytes, at).ok()?);
-        return Some(if is_defined { Step::Found(Uleb128::read(bytes, at).ok()?) } else { Step::Absent });
+        let is_own = |flags| flags & (EXPORT_SYMBOL_FLAGS_KIND_MASK | EXPORT_SYMBOL_FLAGS_REEXPORT.0) == 0;
+        let is_defined = is_own(bytes.read_uleb128().ok()?);
+        return Some(if is_defined { Step::Found(bytes.read_uleb128().ok()?) } else { Step::Absent });
     }
-    *at = at.checked_add(export_len as usize)?;
-    for _ in 0..bytes.gread::<u8>(at).ok()? {
-        let (edge, child) = (bytes.gread::<&str>(at).ok()?, Uleb128::read(bytes, at).ok()?);
+    bytes.skip(export_len as usize).ok()?;
+    for _ in 0..*bytes.read::<u8>().ok()? {
+        let edge = str::from_utf8(bytes.read_string().ok()?).ok()?;
+        let child = bytes.read_uleb128().ok()?;
         // Some linkers hang a name that is the start of others on an empty edge.
         if let Some(rest) = name.strip_prefix(edge).filter(|rest| rest.is_empty() || !edge.is_empty()) {
             return Some(Step::Descend(child, rest));

@@ -10,7 +10,8 @@ mod query;
 mod registers;
 mod tracer_thread;
 
-use super::{OsThread, Region, Registers, Span, Target, read_each};
+use crate::memory::{OsThread, Region, Registers, Span, Target, read_each};
+use crate::os::State;
 use crate::{Error, Result};
 use nix::errno::Errno;
 use nix::libc;
@@ -53,12 +54,12 @@ impl Process {
 
     /// The processes that `pid` started, those that they started, and so on.
     pub fn descendants(pid: u32) -> Vec<u32> {
-        procfs::descendants(pid)
+        crate::os::descendants(pid)
     }
 
     /// The process that traces this one, such as a debugger.
     pub fn tracer(&self) -> Option<u32> {
-        self.procfs.tracer(self.pid())
+        self.procfs.status(self.pid())?.tracer()
     }
 
     fn space(&self) -> RwLockReadGuard<'_, Space> {
@@ -182,7 +183,7 @@ impl Target for Process {
     }
 
     fn runnable_threads(&self) -> Vec<u32> {
-        let is_runnable = |&tid: &u32| self.procfs.stat(tid).is_some_and(|stat| stat.is_runnable());
+        let is_runnable = |&tid: &u32| self.procfs.state(tid) == Some(State::Running);
         self.procfs.tids().into_iter().filter(is_runnable).collect()
     }
 
@@ -217,7 +218,7 @@ impl Target for Process {
         self.pauser.during(&self.procfs, None, work)
     }
 
-    fn as_process(&self) -> Option<&Process> {
-        Some(self)
+    fn threads_paused(&self, tids: &[u32], work: &mut (dyn FnMut() + Send)) -> Result<()> {
+        self.pauser.during(&self.procfs, Some(tids), work)
     }
 }

@@ -7,27 +7,25 @@
 //! so one look at it shows whether any other has run. For a thread that is still on its core, it shows that only from
 //! the kernel's next tick.
 
+use super::Process;
 use super::procfs::Procfs;
-use crate::Result;
-use crate::target::Target;
-use crate::target::scheduling::{Placement, RunCounts};
-use nix::libc;
+use crate::memory::{Target, downcast};
+use crate::os::procfs::{SchedStat, Stat};
+use crate::os::{Placement, RunCounts};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::time::ClockId;
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 /// A thread is looked at in every poll for this long after it has run.
 const BRIEF_WATCH: Duration = Duration::from_millis(20);
 /// Or for this long, if it had run before within that time. It is then likely to wake again.
 const LONG_WATCH: Duration = Duration::from_secs(1);
-/// Among the fields of `stat` that follow the name, the index of `processor`. `rt_priority` and `policy` come next.
-const PROCESSOR_FIELD: usize = 36;
 
 pub struct ThreadMonitor {
     procfs: Procfs,
@@ -59,8 +57,8 @@ struct WatchedThread {
 
 impl ThreadMonitor {
     /// `None` unless the target is a process and the kernel keeps these counts.
-    pub fn open(target: &dyn Target) -> Option<Self> {
-        let procfs = target.as_process()?.procfs.try_clone().ok()?;
+    pub fn open(target: &Arc<dyn Target>) -> Option<Self> {
+        let procfs = downcast::<Process>(target)?.procfs.try_clone().ok()?;
         let mut monitor = Self {
             cpu_clock: ClockId::pid_cpu_clock_id(Pid::from_raw(procfs.pid as i32)).ok(),
             procfs,
@@ -144,7 +142,7 @@ impl ThreadMonitor {
             return thread.placement;
         }
         let mut buffer = [0; 1024];
-        thread.placement = thread.stat.read(&self.procfs, tid, "stat", &mut buffer).and_then(parse_stat);
+        thread.placement = thread.stat.read(&self.procfs, tid, "stat", &mut buffer).and_then(placement);
         let placement = thread.placement?;
         if placement.runnable {
             self.note_running(tid);
@@ -161,14 +159,6 @@ impl ThreadMonitor {
             placement.confirmed_still = true;
         }
         true
-    }
-
-    /// Calls `work` while these threads of the target are stopped. The others run on.
-    pub fn pause_threads(target: &dyn Target, tids: &[u32], work: &mut (dyn FnMut() + Send)) -> Result<()> {
-        match target.as_process() {
-            Some(process) => process.pauser.during(&process.procfs, Some(tids), work),
-            None => target.paused(work),
-        }
     }
 
     fn watch(&mut self, tid: u32) {
@@ -233,22 +223,14 @@ impl ThreadMonitor {
 
 fn read_counts(schedstat: &mut ProcFile, procfs: &Procfs, tid: u32) -> Option<RunCounts> {
     let mut buffer = [0; 64];
-    let text = str::from_utf8(schedstat.read(procfs, tid, "schedstat", &mut buffer)?).ok()?;
-    let mut fields = text.split_ascii_whitespace();
-    let nanoseconds = fields.next()?.parse().ok()?;
-    let arrivals = fields.nth(1)?.parse().ok()?;
-    Some(RunCounts { nanoseconds, arrivals })
+    let counts = SchedStat::parse(schedstat.read(procfs, tid, "schedstat", &mut buffer)?)?;
+    Some(RunCounts { nanoseconds: counts.run_nanoseconds, arrivals: counts.arrivals })
 }
 
-fn parse_stat(text: &[u8]) -> Option<Placement> {
-    // The name before the last parenthesis is the target's own text.
-    let fields = str::from_utf8(&text[memchr::memrchr(b')', text)? + 1..]).ok()?;
-    let mut fields = fields.split_ascii_whitespace();
-    let runnable = fields.next()? == "R";
-    let core = fields.nth(PROCESSOR_FIELD - 1)?.parse().ok()?;
-    let policy = fields.nth(1)?.parse().ok()?;
-    let real_time = matches!(policy, libc::SCHED_FIFO | libc::SCHED_RR | libc::SCHED_DEADLINE);
-    Some(Placement { core, runnable, real_time, confirmed_still: false })
+fn placement(stat: &[u8]) -> Option<Placement> {
+    let stat = Stat::parse(stat)?;
+    let runnable = stat.letter == b'R';
+    Some(Placement { core: stat.core, runnable, real_time: stat.is_real_time(), confirmed_still: false })
 }
 
 /// A file of a thread that is read again and again. Opening costs more than reading, so it is kept open, for as long
@@ -281,18 +263,5 @@ impl Drop for ProcFile {
         if self.0.is_some() {
             FILES_KEPT.fetch_sub(1, Relaxed);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_cannot_pose_as_the_state_or_the_core() {
-        let numbers: Vec<_> = (4..=52).map(|field| field.to_string()).collect();
-        let stat = format!("7 (a) R 1 (b) S {}\n", numbers.join(" "));
-        let expected = Placement { core: 39, runnable: false, real_time: false, confirmed_still: false };
-        assert_eq!(parse_stat(stat.as_bytes()), Some(expected));
     }
 }

@@ -9,6 +9,8 @@
 
 use super::procfs::Procfs;
 use super::tracer_thread::TracerThread;
+use crate::os::State;
+use crate::os::ptrace::{self, Resume};
 use crate::target::job_control::{PauseInProgress, StopsDeferred};
 use crate::{Error, Result};
 use nix::errno::Errno;
@@ -36,7 +38,7 @@ impl Pauser {
     pub fn during(&self, procfs: &Procfs, only: Option<&[u32]>, work: &mut (dyn FnMut() + Send)) -> Result<()> {
         let outcome = self.attempt(procfs, only, work);
         let Err(Error::Unstoppable { tid, .. }) = outcome else { return outcome };
-        let is_uninterruptible = || procfs.stat(tid).is_some_and(|stat| stat.is_uninterruptible());
+        let is_uninterruptible = || procfs.state(tid) == Some(State::Uninterruptible);
         log::debug!("thread {tid} did not stop; waiting for it while the others run");
         let began = Instant::now();
         while is_uninterruptible() {
@@ -77,7 +79,7 @@ impl Pauser {
     }
 }
 
-enum State {
+enum Tracee {
     Running,
     /// With the signal that it was about to handle, or 0.
     Stopped(i32),
@@ -94,28 +96,28 @@ impl Seized {
         self.tids.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn state(&self, tid: u32) -> State {
-        match wait(tid, libc::WSTOPPED | libc::WNOWAIT) {
-            Ok(None) | Err(Errno::EINTR) => State::Running,
-            Ok(Some((libc::CLD_TRAPPED, status))) if status >> 8 == 0 => State::Stopped(status),
-            Ok(Some((libc::CLD_TRAPPED | libc::CLD_STOPPED, _))) => State::Stopped(0),
+    fn state(&self, tid: u32) -> Tracee {
+        match ptrace::poll(tid, libc::WSTOPPED | libc::WNOWAIT) {
+            Ok(None) | Err(Errno::EINTR) => Tracee::Running,
+            Ok(Some((libc::CLD_TRAPPED, status))) if status >> 8 == 0 => Tracee::Stopped(status),
+            Ok(Some((libc::CLD_TRAPPED | libc::CLD_STOPPED, _))) => Tracee::Stopped(0),
             Ok(Some(_)) => {
                 // The main thread's exit status belongs to the target's parent, which may be this very process.
                 if tid != self.pid {
-                    _ = wait(tid, 0);
+                    _ = ptrace::poll(tid, 0);
                 }
-                State::Gone
+                Tracee::Gone
             }
-            Err(_) => State::Gone,
+            Err(_) => Tracee::Gone,
         }
     }
 
     /// Returns whether no thread is left traced.
     fn release(&self) -> bool {
         let release = |tid| match self.state(tid) {
-            State::Stopped(signal) => ptrace(libc::PTRACE_DETACH, tid, signal).is_ok(),
-            State::Gone => tid != self.pid,
-            State::Running => false,
+            Tracee::Stopped(signal) => ptrace::resume(tid, Resume::Untraced, signal),
+            Tracee::Gone => tid != self.pid,
+            Tracee::Running => false,
         };
         let tids = std::mem::take(&mut *self.tids());
         tids.into_iter().filter(|&tid| !release(tid)).count() == 0
@@ -169,26 +171,26 @@ impl<'a> Tracer<'a> {
 
     fn uninterruptible_thread(&self) -> Option<u32> {
         let slow: Vec<u32> = self.seized.tids().difference(&self.still).copied().collect();
-        slow.into_iter().find(|&tid| self.procfs.stat(tid).is_some_and(|stat| stat.is_uninterruptible()))
+        slow.into_iter().find(|&tid| self.procfs.state(tid) == Some(State::Uninterruptible))
     }
 
     fn main_thread_is_still(&self) -> bool {
         let pid = self.procfs.pid;
-        matches!(self.seized.state(pid), State::Stopped(_))
+        matches!(self.seized.state(pid), Tracee::Stopped(_))
             || self.borrowed.contains_key(&pid)
-            || self.procfs.stat(pid).is_none_or(|stat| stat.is_dead())
+            || self.procfs.state(pid).is_none()
     }
 
     /// Returns `tid` if it is now ours and has been told to stop.
     fn seize(&mut self, tid: u32) -> Result<Option<u32>> {
-        let seized = ptrace(libc::PTRACE_SEIZE, tid, 0);
+        let seized = ptrace::seize(tid, 0);
         // Only its tracer can interrupt a thread, so this also tells whether we had it already.
-        if ptrace(libc::PTRACE_INTERRUPT, tid, 0).is_ok() || seized.is_ok() {
+        if ptrace::interrupt(tid).is_ok() || seized.is_ok() {
             self.seized.tids().insert(tid);
             return Ok(Some(tid));
         }
-        let (pid, tracer) = (self.procfs.pid, self.procfs.tracer(tid));
-        if self.procfs.stat(tid).is_none_or(|stat| stat.is_dead()) {
+        let (pid, tracer) = (self.procfs.pid, self.procfs.status(tid).and_then(|status| status.tracer()));
+        if self.procfs.state(tid).is_none() {
             self.still.insert(tid);
         } else if let Some(held) = tracer.zip(self.procfs.switches_if_stopped(tid)) {
             self.borrowed.insert(tid, held);
@@ -209,19 +211,19 @@ impl<'a> Tracer<'a> {
         let round = Instant::now();
         for tid in tids {
             let mut state = self.seized.state(tid);
-            while matches!(state, State::Running) && round.elapsed() < REAP_INTERVAL {
+            while matches!(state, Tracee::Running) && round.elapsed() < REAP_INTERVAL {
                 if began.elapsed() < EAGER_WAIT {
                     std::hint::spin_loop();
                 } else if tid == self.procfs.pid && self.main_thread_is_still() {
                     // A main thread that exits before the others is not reported to `waitid`.
-                    state = State::Gone;
+                    state = Tracee::Gone;
                     break;
                 } else {
                     std::thread::sleep(POLL_INTERVAL);
                 }
                 state = self.seized.state(tid);
             }
-            if !matches!(state, State::Running) {
+            if !matches!(state, Tracee::Running) {
                 self.still.insert(tid);
             }
         }
@@ -233,22 +235,5 @@ impl<'a> Tracer<'a> {
             Some((_, &(tracer, _))) => Err(Error::Traced { pid: self.procfs.pid, tracer }),
             None => Ok(()),
         }
-    }
-}
-
-/// nix's wrappers cannot express real-time signals.
-fn ptrace(request: impl Into<i64>, tid: u32, data: i32) -> nix::Result<()> {
-    // SAFETY: none of the three requests that are used takes a pointer.
-    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), i64::from(tid), 0i64, i64::from(data)) })
-        .map(drop)
-}
-
-/// The code and status of what has happened to a tracee, if anything has.
-fn wait(tid: u32, flags: i32) -> nix::Result<Option<(i32, i32)>> {
-    // SAFETY: all zeros is a valid `siginfo_t`, and `waitid` leaves it so or fills in the fields of a child's event.
-    unsafe {
-        let mut info: libc::siginfo_t = std::mem::zeroed();
-        Errno::result(libc::waitid(libc::P_PID, tid, &mut info, flags | libc::WEXITED | libc::WNOHANG | libc::__WALL))?;
-        Ok((info.si_pid() != 0).then(|| (info.si_code, info.si_status())))
     }
 }

@@ -1,19 +1,17 @@
-//! What `/proc` says about a process.
+//! The `/proc` folder of one process, which stays that process's even if its pid is used again.
 
-use crate::target::{OsThread, family};
+use crate::memory::OsThread;
+use crate::os::procfs::{Stat, Status, contents, is_hidden};
+use crate::os::{State, may_trace_anything, yama_scope};
 use crate::{Denial, Error, Result};
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, openat};
 use nix::sys::stat::{Mode, fstatat};
-use nix::unistd::Pid;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-const CAP_SYS_PTRACE: u64 = 1 << 19;
-const PF_KTHREAD: u64 = 0x0020_0000;
-const PF_EXITING: u64 = 0x4;
 /// A tracer that has kept a thread stopped for this long is a debugger at its prompt, and not one like strace.
 const HELD_FOR: Duration = Duration::from_millis(2);
 
@@ -25,82 +23,9 @@ pub(super) struct Procfs {
     nested: bool,
 }
 
-pub(super) struct Stat {
-    state: u8,
-    parent: u32,
-    flags: u64,
-    /// Where its code and its stack start. An exec changes them.
-    pub layout: [u64; 2],
-}
-
-/// `fs::read` would first ask for a size, which these files do not have, and then read in small steps.
-fn contents(file: io::Result<File>, expected: usize) -> io::Result<Vec<u8>> {
-    let mut text = Vec::with_capacity(expected);
-    file?.take(u64::MAX).read_to_end(&mut text).map(|_| text)
-}
-
-impl Stat {
-    fn read(file: io::Result<File>) -> Option<Self> {
-        let text = contents(file, 1024).ok()?;
-        // The name before the last parenthesis is the target's own text.
-        let fields = str::from_utf8(&text[memchr::memrchr(b')', &text)? + 1..]).ok()?;
-        let fields: Vec<_> = fields.split_ascii_whitespace().collect();
-        let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
-        Some(Self {
-            state: fields.first()?.as_bytes()[0],
-            parent: number(1)? as u32,
-            flags: number(6)?,
-            layout: [23, 25].map(|index| number(index).unwrap_or(0)),
-        })
-    }
-
-    pub fn is_runnable(&self) -> bool {
-        self.state == b'R'
-    }
-
-    pub fn is_uninterruptible(&self) -> bool {
-        self.state == b'D'
-    }
-
-    pub fn is_dead(&self) -> bool {
-        matches!(self.state, b'Z' | b'X') || self.flags & PF_EXITING != 0
-    }
-}
-
-struct Status(String);
-
-impl Status {
-    fn read(file: io::Result<File>) -> Option<Self> {
-        Some(Self(String::from_utf8_lossy(&contents(file, 4096).ok()?).into_owned()))
-    }
-
-    fn of(process: impl std::fmt::Display) -> Option<Self> {
-        Self::read(File::open(format!("/proc/{process}/status")))
-    }
-
-    fn field(&self, name: &str) -> &str {
-        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or_default().trim()
-    }
-
-    fn numbers(&self, name: &str) -> Vec<u32> {
-        self.field(name).split_ascii_whitespace().filter_map(|number| number.parse().ok()).collect()
-    }
-}
-
-/// The process that has a thread with this id.
-fn process_of(tid: u32) -> Option<u32> {
-    Status::of(tid)?.numbers("Tgid").pop()
-}
-
 /// Why `/proc` does not show a process.
 fn absence(pid: u32) -> Error {
-    // With `hidepid`, it shows only our own. Asking for a process's group reveals the others, and disturbs nothing.
-    match i32::try_from(pid).ok().filter(|&pid| pid > 0).map(|pid| nix::unistd::getpgid(Some(Pid::from_raw(pid)))) {
-        Some(Ok(_)) if !fs::exists(format!("/proc/{pid}/stat")).unwrap_or(false) => {
-            Error::Permission { pid, denial: Denial::Hidden }
-        }
-        _ => Error::NoSuchProcess { pid },
-    }
+    if is_hidden(pid) { Error::Permission { pid, denial: Denial::Hidden } } else { Error::NoSuchProcess { pid } }
 }
 
 impl Procfs {
@@ -110,10 +35,10 @@ impl Procfs {
             return Err(Error::os("use /proc", io::Error::other(problem)));
         }
         let status = Status::of(id).ok_or_else(|| absence(id))?;
-        let pid = status.numbers("Tgid").pop().unwrap_or(id);
+        let pid = status.process().unwrap_or(id);
         let folder = File::open(format!("/proc/{pid}")).map_err(|_| absence(id))?;
         let procfs = Self { pid, folder, nested: status.numbers("NSpid").len() > 1 };
-        if procfs.stat(pid).is_some_and(|stat| stat.flags & PF_KTHREAD != 0) {
+        if procfs.stat(pid).is_some_and(|stat| stat.has_flag(nix::libc::PF_KTHREAD)) {
             return Err(Error::NotPython { pid });
         }
         Ok(procfs)
@@ -132,7 +57,12 @@ impl Procfs {
         Stat::read(self.file(tid, "stat"))
     }
 
-    fn status(&self, tid: u32) -> Option<Status> {
+    /// `None` for a thread that has ended.
+    pub fn state(&self, tid: u32) -> Option<State> {
+        self.stat(tid)?.state()
+    }
+
+    pub fn status(&self, tid: u32) -> Option<Status> {
         Status::read(self.file(tid, "status"))
     }
 
@@ -142,19 +72,16 @@ impl Procfs {
         entries.filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok()).collect()
     }
 
-    pub fn tracer(&self, tid: u32) -> Option<u32> {
-        let thread = self.status(tid)?.numbers("TracerPid").pop().filter(|&tracer| tracer != 0)?;
-        Some(process_of(thread).unwrap_or(thread))
-    }
-
     /// A thread that is stopped at two looks, with the same count at both, has not run in between.
     pub fn switches_if_stopped(&self, tid: u32) -> Option<u64> {
-        let status = self.status(tid).filter(|status| status.field("State").starts_with(['T', 't']))?;
-        Some(status.field("voluntary_ctxt_switches").parse().unwrap_or(0))
+        let status = self
+            .status(tid)
+            .filter(|status| status.field("State").is_some_and(|state| state.starts_with(['T', 't'])))?;
+        Some(status.count("voluntary_ctxt_switches"))
     }
 
     fn is_alive(&self, tid: u32) -> bool {
-        self.stat(tid).is_some_and(|stat| !stat.is_dead())
+        self.state(tid).is_some()
     }
 
     /// A thread through which the address space can be reached. The main one can exit before the others.
@@ -213,7 +140,7 @@ impl Procfs {
     }
 
     pub fn all_stopped(&self) -> bool {
-        let state = |tid| self.stat(tid).filter(|stat| !stat.is_dead()).map(|stat| (tid, stat.state));
+        let state = |tid| self.stat(tid).filter(|stat| stat.state().is_some()).map(|stat| (tid, stat.letter));
         if state(self.pid).is_some_and(|(_, state)| !matches!(state, b'T' | b't')) {
             return false;
         }
@@ -229,17 +156,14 @@ impl Procfs {
 
     /// The kernel says only "no". This repeats its checks, in its order, to find which one failed.
     pub fn denied(&self, tid: u32) -> Error {
-        let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok();
-        let scope = scope.and_then(|text| text.trim().parse().ok()).unwrap_or(0);
-        let capabilities = Status::of("self").and_then(|status| u64::from_str_radix(status.field("CapEff"), 16).ok());
-        let privileged = capabilities.is_some_and(|bits| bits & CAP_SYS_PTRACE != 0);
+        let scope = yama_scope().unwrap_or(0);
         let (us, our_group) = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
         let other = |ids, ours| self.status(tid)?.numbers(ids).into_iter().find(|&id| id != ours);
         // The files of a non-dumpable process pass to root.
         let memory = fstatat(&self.folder, format!("task/{tid}/mem").as_str(), AtFlags::empty());
         let denial = match (other("Uid", us), other("Gid", our_group)) {
             _ if scope >= 3 => Denial::Yama { scope },
-            _ if privileged => Denial::Sandbox,
+            _ if may_trace_anything() => Denial::Sandbox,
             (Some(owner), _) => Denial::OtherUser { owner, us },
             (_, Some(group)) => Denial::OtherGroup { group, ours: our_group },
             _ if memory.is_ok_and(|file| file.st_uid != us) => Denial::NonDumpable,
@@ -248,12 +172,4 @@ impl Procfs {
         };
         Error::Permission { pid: self.pid, denial }
     }
-}
-
-/// Goes by each process's parent, since not every kernel has the `children` files.
-pub(super) fn descendants(root: u32) -> Vec<u32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let parent = |pid: u32| Some((pid, Stat::read(File::open(format!("/proc/{pid}/stat")))?.parent));
-    family::descendants(root, pids.filter_map(parent))
 }

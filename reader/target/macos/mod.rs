@@ -1,18 +1,16 @@
 //! A live process on macOS. This is compiled and linked, but has never been run.
 #![allow(unsafe_code)]
 
-mod libproc;
 mod task;
 
+use super::dyld;
 use super::job_control::{PauseInProgress, StopsDeferred};
-use super::{OsThread, Region, Target, dyld, family};
+use crate::memory::{OsThread, Region, Target};
+use crate::os::libproc;
 use crate::{Denial, Error, Result};
 use nix::libc;
 use std::sync::{Arc, PoisonError, RwLock};
 use task::Task;
-
-/// `PROC_FLAG_TRACED` in `sys/proc_info.h`.
-const TRACED: u32 = 2;
 
 /// A running process. Reading it never stops it or writes to it.
 pub struct Process {
@@ -33,14 +31,12 @@ impl Process {
 
     /// The processes that `pid` started, those that they started, and so on.
     pub fn descendants(pid: u32) -> Vec<u32> {
-        let parent = |pid| Some((pid, libproc::summary(pid)?.pbsi_ppid));
-        family::descendants(pid, libproc::all_pids().into_iter().filter_map(parent))
+        libproc::descendants(pid)
     }
 
     /// The process that traces this one, such as a debugger.
     pub fn tracer(&self) -> Option<u32> {
-        // A tracer becomes the parent.
-        libproc::summary(self.pid).filter(|summary| summary.pbsi_flags & TRACED != 0).map(|summary| summary.pbsi_ppid)
+        libproc::tracer(self.pid)
     }
 
     fn task(&self) -> Arc<Task> {
@@ -58,12 +54,23 @@ impl Process {
 
 /// `task_for_pid` gives one error for every cause.
 fn task_of(pid: u32) -> Result<Arc<Task>> {
-    Task::of(pid).map(Arc::new).map_err(|_| match libproc::summary(pid) {
-        Some(summary) if summary.pbsi_status != libc::SZOMB && summary.pbsi_flags & libproc::IN_EXIT == 0 => {
-            Error::Permission { pid, denial: Denial::TaskPort }
-        }
-        _ => Error::Exited { pid },
+    Task::of(pid).map(Arc::new).map_err(|_| match libproc::summary_if_alive(pid) {
+        Some(_) => Error::Permission { pid, denial: Denial::TaskPort },
+        None => Error::Exited { pid },
     })
+}
+
+/// Fills in the file that a region maps, if it maps one.
+fn name_file(pid: u32, region: &mut Region) {
+    let Some(found) = libproc::region(pid, region.start) else { return };
+    let file = found.prp_vip.vip_vi.vi_stat;
+    // If the region is gone, the answer is about the next one.
+    if found.prp_prinfo.pri_address == region.start && file.vst_ino != 0 {
+        let path = found.prp_vip.vip_path.iter().flatten().map(|&byte| byte as u8).take_while(|&byte| byte != 0);
+        region.path = String::from_utf8_lossy(&path.collect::<Vec<_>>()).into_owned();
+        region.file_id = u64::from(file.vst_dev).rotate_right(32) ^ file.vst_ino;
+        region.offset = found.prp_prinfo.pri_offset;
+    }
 }
 
 impl Target for Process {
@@ -81,7 +88,7 @@ impl Target for Process {
     fn regions(&self) -> Result<Vec<Region>> {
         let task = self.task();
         let mut regions = self.explain("list the regions of", task.regions())?;
-        regions.iter_mut().for_each(|region| libproc::name_file(self.pid, region));
+        regions.iter_mut().for_each(|region| name_file(self.pid, region));
         if let Some(list) = self.explain("find the images of", task.image_list())? {
             dyld::mark_images(self, list, &mut regions)?;
         }

@@ -91,7 +91,7 @@ impl Task {
             let (flavor, filled) = (VM_REGION_BASIC_INFO_64, (&raw mut info).cast());
             // SAFETY: the call writes at most `count` words to `info`, and one value through each other pointer.
             match unsafe { mach_vm_region(self.0.0, &mut start, &mut len, flavor, filled, &mut count, &mut object) } {
-                KERN_INVALID_ADDRESS => return Ok(crate::target::tidy(regions)),
+                KERN_INVALID_ADDRESS => return Ok(crate::memory::tidy(regions)),
                 status => check(status)?,
             }
             let [readable, writable, executable] =

@@ -1,5 +1,5 @@
 use super::*;
-use crate::target::{OsThread, Region};
+use crate::memory::{OsThread, Region};
 use proptest::prelude::*;
 use std::sync::Mutex;
 
@@ -36,7 +36,7 @@ impl Target for Pages {
 
     fn read_spans(&self, spans: &[Span], buffer: &mut [u8]) -> Result<usize> {
         self.batches.lock().unwrap().push(spans.to_vec());
-        crate::target::read_each(self, spans, buffer)
+        crate::memory::read_each(self, spans, buffer)
     }
 
     fn regions(&self) -> Result<Vec<Region>> {

@@ -1,6 +1,6 @@
 //! A thread's general registers, on x86-64 and arm64.
 
-use super::memory::Fields;
+use super::Fields;
 
 /// On arm64: x0 to x30, the stack pointer and the program counter. x86-64 has fewer.
 const MAX_REGISTERS: usize = 33;
@@ -18,10 +18,10 @@ pub(crate) enum Architecture {
 }
 
 impl Architecture {
-    pub fn of_elf_machine(machine: u16) -> Option<Self> {
+    pub fn of_elf_machine(machine: object::elf::Machine) -> Option<Self> {
         match machine {
-            goblin::elf::header::EM_X86_64 => Some(Self::X86_64),
-            goblin::elf::header::EM_AARCH64 => Some(Self::Arm64),
+            object::elf::EM_X86_64 => Some(Self::X86_64),
+            object::elf::EM_AARCH64 => Some(Self::Arm64),
             _ => None,
         }
     }

@@ -3,11 +3,10 @@
 //! A pass starts by fetching, in one call, every range that recent passes used. The decoder then mostly reads from that
 //! copy, and what it misses is fetched at once and joins the batch. No byte outlives its pass.
 
-mod batch;
-
+use super::Fields;
+use super::batch::{Batch, covers};
 use super::{PAGE, Span, Target};
 use crate::{Error, Result};
-use batch::{Batch, covers};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -23,9 +22,6 @@ const FIRST_CAPACITY: usize = 256 << 10;
 const MAX_PASS_BYTES: u64 = 1 << 30;
 /// A length comes from the target, so the buffer grows only as fast as bytes really arrive.
 const FETCH_STEP: usize = 1 << 20;
-/// The low bits of a reference in a frame are tags.
-pub(crate) const TAG_BITS: u64 = 3;
-
 /// Bytes that were read together. Valid until the next pass begins.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct View {
@@ -183,32 +179,6 @@ impl Memory {
 
     pub fn peek_word(&mut self, base: u64, offset: u64) -> Result<u64> {
         Ok(self.peek_fields(base.wrapping_add(offset), 8)?.word(0))
-    }
-}
-
-/// A copy of a C struct. A field outside the copy reads as zero, which every caller treats as "absent".
-#[derive(Clone, Copy)]
-pub(crate) struct Fields<'a>(pub &'a [u8]);
-
-impl Fields<'_> {
-    #[inline]
-    fn array<const N: usize>(self, offset: u64) -> [u8; N] {
-        self.0.get(offset as usize..).and_then(|rest| rest.first_chunk()).copied().unwrap_or([0; N])
-    }
-
-    #[inline]
-    pub fn word(self, offset: u64) -> u64 {
-        u64::from_le_bytes(self.array(offset))
-    }
-
-    #[inline]
-    pub fn int(self, offset: u64) -> i32 {
-        i32::from_le_bytes(self.array(offset))
-    }
-
-    #[inline]
-    pub fn byte(self, offset: u64) -> u8 {
-        self.array::<1>(offset)[0]
     }
 }
 

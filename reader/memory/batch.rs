@@ -1,7 +1,7 @@
 //! The ranges that a pass fetches in one call, and where each lies in the buffer.
 
 use crate::Result;
-use crate::target::{Span, Target};
+use crate::memory::{Span, Target};
 
 /// What lies beyond is fetched range by range in every pass. 640 threads at depth 1,000 need a little over 64 MiB.
 const MAX_BYTES: u64 = 256 << 20;

@@ -1,0 +1,134 @@
+//! The ptrace calls. nix's wrappers cannot express real-time signals.
+
+use nix::errno::Errno;
+use nix::libc::{self, c_int, c_long};
+
+/// With these options, threads and children are traced from their birth.
+pub const FOLLOW_TREE: c_int = libc::PTRACE_O_TRACECLONE
+    | libc::PTRACE_O_TRACEFORK
+    | libc::PTRACE_O_TRACEVFORK
+    | libc::PTRACE_O_TRACEEXEC
+    | libc::PTRACE_O_TRACESYSGOOD;
+const GET_SYSCALL_INFO: c_long = 0x420e;
+const SYSCALL_ENTRY: u8 = 1;
+
+/// Why a traced thread has stopped.
+pub enum Event {
+    /// It is about to be given this signal.
+    Signal(i32),
+    /// It is entering or leaving a system call.
+    SystemCall,
+    /// A signal such as SIGSTOP has stopped its process.
+    GroupStop,
+    Exec,
+    /// It was born, made a thread or a child, was interrupted by us, or was continued.
+    Other,
+    Ended,
+}
+
+/// How a stopped thread goes on.
+#[derive(Clone, Copy)]
+pub enum Resume {
+    Freely,
+    ToNextSystemCall,
+    /// It stays in its process's stop until SIGCONT.
+    OnceContinued,
+    Untraced,
+}
+
+/// `struct ptrace_syscall_info`, which has the place of a thread at every kind of stop.
+#[derive(Default)]
+#[repr(C)]
+pub struct Position {
+    kind: u8,
+    architecture: u32,
+    pub program_counter: u64,
+    pub stack_pointer: u64,
+    number: u64,
+    arguments: [u64; 6],
+}
+
+impl Position {
+    /// The number and the arguments of the system call that the thread is entering.
+    pub fn entering(&self) -> Option<(c_long, [u64; 6])> {
+        (self.kind == SYSCALL_ENTRY).then_some((self.number as c_long, self.arguments))
+    }
+}
+
+fn request(request: impl Into<c_long>, tid: u32, data: c_int) -> nix::Result<()> {
+    let (request, tid, data) = (request.into(), c_long::from(tid), c_long::from(data));
+    // SAFETY: none of the requests that come through here takes a pointer.
+    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request, tid, 0 as c_long, data) }).map(drop)
+}
+
+/// It neither stops nor wakes the thread.
+pub fn seize(tid: u32, options: c_int) -> nix::Result<()> {
+    request(libc::PTRACE_SEIZE, tid, options)
+}
+
+pub fn interrupt(tid: u32) -> nix::Result<()> {
+    request(libc::PTRACE_INTERRUPT, tid, 0)
+}
+
+/// With `signal`, or with none if that is 0. Returns false if the thread has been killed, which its next event shows.
+pub fn resume(tid: u32, how: Resume, signal: i32) -> bool {
+    let how = match how {
+        Resume::Freely => libc::PTRACE_CONT,
+        Resume::ToNextSystemCall => libc::PTRACE_SYSCALL,
+        Resume::OnceContinued => libc::PTRACE_LISTEN,
+        Resume::Untraced => libc::PTRACE_DETACH,
+    };
+    request(how, tid, signal).is_ok()
+}
+
+/// `None` unless the thread is stopped for us.
+pub fn position(tid: u32) -> Option<Position> {
+    let mut position = Position::default();
+    let (tid, size) = (c_long::from(tid), size_of::<Position>());
+    // SAFETY: the kernel writes at most `size` bytes, and any bytes are a valid `Position`.
+    let outcome = unsafe { libc::syscall(libc::SYS_ptrace, GET_SYSCALL_INFO, tid, size, &raw mut position) };
+    (outcome > 0).then_some(position)
+}
+
+/// The general registers, as `NT_PRSTATUS` lays them out. Only the thread that traces `tid` gets them, while it is stopped.
+pub(crate) fn registers(tid: u32, bytes: &mut [u8]) -> Option<&[u8]> {
+    let mut buffer = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let (request, set) = (libc::PTRACE_GETREGSET as c_long, c_long::from(libc::NT_PRSTATUS));
+    // SAFETY: the kernel writes at most `iov_len` bytes to `bytes`, and then lowers `iov_len` to what it wrote.
+    let outcome = unsafe { libc::syscall(libc::SYS_ptrace, request, c_long::from(tid), set, &raw mut buffer) };
+    bytes.get(..buffer.iov_len).filter(|_| outcome == 0)
+}
+
+/// The code and status of what has happened to a tracee, if anything has.
+pub(crate) fn poll(tid: u32, flags: i32) -> nix::Result<Option<(i32, i32)>> {
+    // SAFETY: all zeros is a valid `siginfo_t`, and `waitid` leaves it so or fills in the fields of a child's event.
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        Errno::result(libc::waitid(libc::P_PID, tid, &mut info, flags | libc::WEXITED | libc::WNOHANG | libc::__WALL))?;
+        Ok((info.si_pid() != 0).then(|| (info.si_code, info.si_status())))
+    }
+}
+
+/// The next event of a thread that the calling thread traces. Without `block`, `None` if there is none yet.
+pub fn next_event(block: bool) -> nix::Result<Option<(u32, Event)>> {
+    let mut status = 0;
+    // The children of the harness's other threads are theirs to wait for.
+    let flags = libc::__WALL | libc::__WNOTHREAD | if block { 0 } else { libc::WNOHANG };
+    // SAFETY: the kernel writes one integer.
+    let tid = Errno::result(unsafe { libc::waitpid(-1, &mut status, flags) })?;
+    let event = match (libc::WSTOPSIG(status), status >> 16) {
+        _ if !libc::WIFSTOPPED(status) => Event::Ended,
+        (signal, 0) if signal == libc::SIGTRAP | 0x80 => Event::SystemCall,
+        (signal, 0) => Event::Signal(signal),
+        (_, libc::PTRACE_EVENT_EXEC) => Event::Exec,
+        (signal, libc::PTRACE_EVENT_STOP) if signal != libc::SIGTRAP => Event::GroupStop,
+        _ => Event::Other,
+    };
+    Ok((tid != 0).then_some((tid as u32, event)))
+}
+
+/// Sends a signal to one thread.
+pub fn send(pid: u32, tid: u32, signal: i32) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tgkill, c_long::from(pid), c_long::from(tid), c_long::from(signal)) };
+}
