@@ -2,6 +2,8 @@
 
 use crate::error::{Context, Result};
 use crate::os::{Child, Launcher};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use tempfile::TempDir;
@@ -24,7 +26,7 @@ impl FolderGuard {
     }
 }
 
-/// A temporary folder. The fields drop in this order, so it is never unguarded.
+/// A temporary folder, for its owner alone. The fields drop in this order, so it is never unguarded.
 pub struct Scratch {
     folder: TempDir,
     _guard: FolderGuard,
@@ -42,7 +44,9 @@ impl Scratch {
         let random = std::iter::repeat_with(fastrand::alphanumeric).take(RANDOM_CHARACTERS);
         let name: String = prefix.chars().chain(random).collect();
         let guard = FolderGuard::new(&parent.join(&name))?;
-        let folder = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir_in(parent).on("write in", parent)?;
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(&name).rand_bytes(0).permissions(Permissions::from_mode(0o700));
+        let folder = builder.tempdir_in(parent).on("write in", parent)?;
         Ok(Self { folder, _guard: guard })
     }
 

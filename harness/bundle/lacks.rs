@@ -4,21 +4,25 @@ use super::Bundle;
 use crate::error::{Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Requirement, Supplier};
 use crate::project::{Environment, Package};
+use crate::redaction::{supplied, variables_in};
 use crate::scenario::Scenario;
 use crate::trial::Case;
-use regex::Regex;
 use std::collections::BTreeSet;
-use std::sync::{Arc, LazyLock};
-
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{env:(\w+)\}").expect("the pattern is fixed"));
+use std::path::Path;
+use std::sync::Arc;
 
 impl Bundle {
     /// Without its secret a program does something else, and a replay would show nothing.
     pub(super) fn check_secrets_are_supplied(&self) -> Result<()> {
         let scenario = &self.scenario;
         let words = scenario.command_words().iter().chain(scenario.script_args()).chain(scenario.env.values());
-        let names = words.flat_map(|word| PLACEHOLDER.captures_iter(word)).map(|found| found[1].to_owned());
-        let unset: BTreeSet<_> = names.filter(|name| std::env::var_os(name).is_none()).collect();
+        let in_source = self.project.secret_variables().into_iter().cloned();
+        // A command that runs in its original project reads the source that is there.
+        let needs_source =
+            self.original().is_none() || !scenario.is_command() || scenario.confined || self.runs_beside_original();
+        let names = words.flat_map(|word| variables_in(word)).chain(in_source.filter(|_| needs_source));
+        let names = names.chain(super::variables_in_steps(scenario));
+        let unset: BTreeSet<_> = names.filter(|name| supplied(name).is_none()).collect();
         if unset.is_empty() {
             return Ok(());
         }
@@ -26,8 +30,7 @@ impl Bundle {
         let message =
             format!("a value that was redacted from the bundle is not supplied: {}", Vec::from_iter(unset).join(", "));
         let help = format!(
-            "set it in the environment, as in `{settings} latchrig ...`; the bundle's {} shows its place",
-            super::SCENARIO
+            "set it in the environment, as in `{settings} latchrig ...`; `{{env:NAME}}` in the bundle shows its place"
         );
         Err(Error { kind: "secret-not-supplied", ..Error::unable(message) }.help(help))
     }
@@ -88,11 +91,19 @@ impl Bundle {
                 None => differences.lacks.push(format!("{package}: add `--install`")),
             }
         }
+        let record = &self.project.record;
+        for one in &record.left_out {
+            if record.rewritten.contains(Path::new(&one.path)) {
+                differences.lacks.push(format!(
+                    "{} as it was before the launch changed it, left out of the bundle since {}",
+                    one.path, one.reason
+                ));
+            } else if self.original().is_none() {
+                differences.lacks.push(format!("{}, left out of the bundle since {}", one.path, one.reason));
+            }
+        }
         if self.original().is_some() {
             return Ok(differences);
-        }
-        for one in &self.project.record.left_out {
-            differences.lacks.push(format!("{}, left out of the bundle since {}", one.path, one.reason));
         }
         let python = case.python.plain();
         let tag = format!(".cpython-{}{}-", python.version.series().to_string().replace('.', ""), python.flags());

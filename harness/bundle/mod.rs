@@ -1,6 +1,7 @@
 //! A bundle: a folder that holds one failure, for a person to read and for `replay` to run.
 
 mod diagnosed;
+mod folder;
 mod lacks;
 mod open;
 mod readme;
@@ -9,16 +10,19 @@ mod repro;
 mod title;
 
 pub use diagnosed::write_diagnosis;
+pub use folder::{create_output_folder, make_private};
 pub use open::Bundle;
 pub use repro::CANNOT_ASSERT;
+
+use folder::{File, file, publish};
 
 use crate::chaos::{self, Choices};
 use crate::error::{Context, Error, Result};
 use crate::evidence::{maps_diff, offsets_diff};
 use crate::interpreter::Interpreter;
-use crate::model::{Failure, Program};
-use crate::project::{self, Environment, Package, Project, Record};
-use crate::redaction::Secrets;
+use crate::model::{Failure, Program, Step};
+use crate::project::{self, Environment, LeftOut, Package, Project, Record, Screening};
+use crate::redaction::{Secrets, is_source, variables_in};
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::subject::{Pin, Tool};
 use crate::text::file_name;
@@ -27,7 +31,7 @@ use crate::values::{Format, Period};
 use crate::version::Version;
 use crate::{cache, embedded, yaml};
 use serde::{Deserialize, Serialize};
-use std::os::unix::fs::PermissionsExt;
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 const INDEX: &str = "bundle.json";
@@ -78,16 +82,6 @@ pub struct SubjectIdentity {
     pub python: Option<Interpreter>,
 }
 
-struct File {
-    path: PathBuf,
-    contents: Vec<u8>,
-    executable: bool,
-}
-
-fn file(path: impl Into<PathBuf>, contents: impl Into<Vec<u8>>) -> File {
-    File { path: path.into(), contents: contents.into(), executable: false }
-}
-
 fn json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string_pretty(value).map(|text| text + "\n").doing("write JSON")
 }
@@ -95,7 +89,7 @@ fn json(value: &impl Serialize) -> Result<String> {
 /// Writes the failure of `trial` under `out`, and returns the new folder. It appears whole or not at all.
 pub fn write(out: &Path, plan: &Plan, settings: Settings, trial: &Trial, launches: u64) -> Result<PathBuf> {
     let environment = Environment { scenario: &plan.case.scenario, python: plan.python.plain() };
-    let project = Project::collect(environment, trial.evidence.usage.clone())?.unwrap_or_default();
+    let project = Project::collect(environment, trial.evidence.usage.clone(), &plan.case.secrets()).unwrap_or_default();
     write_with(&project, out, plan, settings, trial, launches)
 }
 
@@ -109,12 +103,14 @@ pub fn write_with(
     launches: u64,
 ) -> Result<PathBuf> {
     let failure = trial.failure.as_ref().ok_or_else(|| Error::unable("a pass has no bundle"))?;
+    let secrets = plan.case.secrets();
+    let project = &project.without_secrets(&secrets);
     let mut index = Index { seconds: trial.duration.as_secs_f64(), ..Index::of(plan, settings, failure, launches) };
     index.add_project(project, &plan.case.scenario);
     let evidence = &trial.evidence;
     let fresh =
         if evidence.last_good.is_none() && evidence.failing.is_some() { plan.fresh_view(settings)? } else { None };
-    let secrets = plan.case.secrets();
+    secrets.hide_in(&mut index.failure);
     let plan = &plan.without_secrets(&secrets);
     let (maps, offsets) = match (evidence.last_good.as_ref().or(fresh.as_ref()), &evidence.failing) {
         (Some(before), Some(after)) => (maps_diff(before, after), offsets_diff(before, after)),
@@ -125,12 +121,12 @@ pub fn write_with(
         (None, None) if plan.case.scenario.is_command() => ["No attach failed.\n"; 2].map(String::from).into(),
         (None, None) => ["The target ended before it could be examined.\n"; 2].map(String::from).into(),
     };
-    let (script, helpers) = (project_files(project), subject_files(&plan.tool));
+    let (helpers, left_out_helpers) = subject_files(&plan.tool, &secrets);
     let situation = repro::Situation { index: &index, plan, trial, project, paths: repro::Paths::Local };
+    let report = readme::render(situation, [&maps, &offsets], &secrets);
     let mut files = vec![
         file(INDEX, json(&index)?),
         file(SCENARIO, stored_scenario(&plan.case.scenario, project)?),
-        file("README.md", readme::render(situation, [&maps, &offsets])),
         File { executable: true, ..file("repro.py", repro::write(situation).into_text()) },
         file("recording.json", serde_json::to_string(&trial.recording).doing("write JSON")?),
         file("maps.diff", maps),
@@ -149,7 +145,7 @@ pub fn write_with(
     files.extend(evidence.failure_snapshot.files.iter().map(|(name, text)| file(name, &**text)));
     files
         .extend(Some(evidence.handlers.diff()).filter(|diff| !diff.is_empty()).map(|diff| file("handlers.diff", diff)));
-    files.extend(script);
+    files.extend(project_files(project));
     files.extend(pytest_markers(project));
     files.extend(chaos_hook(&index));
     if plan.case.subject.file.is_some() {
@@ -159,40 +155,13 @@ pub fn write_with(
     files.extend(helpers);
     files
         .extend(plan.case.scenario.debugger.map(|_| file(DEBUGGER_CLIENT, embedded::fixture_text(crate::dap::CLIENT))));
-    redaction::redact(&mut files, &secrets, &evidence.redacted);
+    let mut left_out = [project.record.left_out.clone(), left_out_helpers].concat();
+    left_out.extend(redaction::redact(&mut files, &secrets));
+    let account = redaction::account(&files, project, &left_out, &secrets, &evidence.redacted);
+    files.push(file("README.md", report + &account));
     let case =
         [&index.scenario, &plan.case.python.label, &plan.case.subject.label].map(|part| file_name(part)).join("_");
     publish(out, &format!("{case}_{}", &cache::digest([failure.signature.to_string()])[..6]), &files)
-}
-
-fn publish(out: &Path, name: &str, files: &[File]) -> Result<PathBuf> {
-    std::fs::create_dir_all(out).on("create", out)?;
-    let mut builder = tempfile::Builder::new();
-    let draft = builder
-        .prefix(".partial-")
-        .permissions(std::fs::Permissions::from_mode(0o777))
-        .tempdir_in(out)
-        .on("write in", out)?;
-    for File { path, contents, executable } in files {
-        let path = draft.path().join(path);
-        path.parent()
-            .map(std::fs::create_dir_all)
-            .transpose()
-            .and_then(|_| std::fs::write(&path, contents))
-            .on("write a bundle in", out)?;
-        if *executable {
-            let _ = std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755));
-        }
-    }
-    // A rename never replaces a folder that has files in it, so no earlier bundle is lost, whoever else is writing.
-    let mut number = 1;
-    loop {
-        let place = out.join(if number == 1 { name.into() } else { format!("{name}-{number}") });
-        match std::fs::rename(draft.path(), &place) {
-            Err(_) if place.exists() => number += 1,
-            result => return result.on("create", &place).map(|()| (draft.keep(), place).1),
-        }
-    }
 }
 
 fn platform() -> String {
@@ -232,22 +201,43 @@ fn pytest_markers(project: &Project) -> Vec<File> {
     if has_tests { ["pyvenv.cfg", "bin/activate"].map(marker).into() } else { Vec::new() }
 }
 
-/// The small files beside a manifest that its commands name.
-fn subject_files(tool: &Tool) -> Vec<File> {
+/// The small files beside a manifest that its commands name, and those of them that are left out.
+fn subject_files(tool: &Tool, secrets: &Secrets) -> (Vec<File>, Vec<LeftOut>) {
     let words = tool.manifest().commands().flat_map(|(_, command)| command);
-    let paths: std::collections::BTreeSet<_> =
+    let mut paths: BTreeSet<_> =
         words.map(|word| Path::new(word.trim_start_matches("{here}/").trim_start_matches("./"))).collect();
-    let copy = |path: &Path| {
-        let source = tool.folder.join(path);
-        let found = source.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_SUBJECT_FILE)?;
-        let executable = found.permissions().mode() & 0o100 != 0;
-        Some(File { executable, ..file(Path::new("subject").join(path), std::fs::read(source).ok()?) })
+    paths.retain(|path| path.components().all(|part| matches!(part, Component::Normal(_))));
+    paths.retain(|path| tool.folder.join(path).metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_SUBJECT_FILE));
+    let mut screening = Screening::new(&tool.folder, secrets);
+    let mut copy = |path: &Path| {
+        let found = project::File::read(&tool.folder.join(path)).map_err(|error| error.message)?;
+        let contents = if is_source(path, &found.contents) {
+            secrets.hide_in_source(path, &found.contents).contents
+        } else {
+            screening.check_place(path)?;
+            screening.check_contents(path, &found)?;
+            found.contents.to_vec()
+        };
+        Ok(File { executable: found.executable, ..file(Path::new("subject").join(path), contents) })
     };
-    paths
-        .into_iter()
-        .filter(|path| path.components().all(|part| matches!(part, Component::Normal(_))))
-        .filter_map(copy)
-        .collect()
+    let mut files = Vec::new();
+    let mut left_out = Vec::new();
+    for path in paths {
+        match copy(path) {
+            Ok(copied) => files.push(copied),
+            Err(reason) => left_out.push(LeftOut { path: format!("the subject's {}", path.display()), reason }),
+        }
+    }
+    (files, left_out)
+}
+
+/// The variables that stand for secrets in the code of a scenario's steps.
+fn variables_in_steps(scenario: &Scenario) -> BTreeSet<String> {
+    let code = scenario.steps().iter().filter_map(|step| match step {
+        Step::Exec { code } => Some(code),
+        _ => None,
+    });
+    code.flat_map(|code| variables_in(code)).collect()
 }
 
 impl Index {

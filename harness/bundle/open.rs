@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use crate::interpreter::{Interpreter, Origin, Spec, Supplier, on_machine};
 use crate::model::{CommandProgram, PYTHON, Program};
 use crate::project::{self, Project};
+use crate::redaction::Secrets;
 use crate::scenario::Scenario;
 use crate::scratch::Scratch;
 use crate::subject::Subject;
@@ -37,6 +38,7 @@ impl Bundle {
         let scenario = Scenario::read(&folder.join(SCENARIO))?.swap_remove(0);
         let written = Document::read(&folder.join(SCENARIO))?.parse()?;
         let project = Project::read(folder, index.project.as_ref(), &written)?;
+        project.learn_secrets(&Secrets::of(scenario.command_words()));
         Ok(Self { folder: folder.into(), index, scenario, project, copy: OnceCell::new() })
     }
 
@@ -46,14 +48,40 @@ impl Bundle {
         let case = self.unstaged_case(python, subject, supplier)?;
         let scenario = match self.original() {
             _ if matches!(self.scenario.program, Program::Steps(_)) => return Ok(case),
-            Some(_) if self.scenario.is_command() && !self.scenario.confined => return Ok(case),
-            Some(root) => self.project.stage_over(root, &case.scenario),
-            None => {
-                let new = Scratch::new()?;
-                self.project.stage_in(self.copy.get_or_init(|| new).path(), &case.scenario)?
+            Some(root) if self.runs_beside_original() => {
+                self.project.stage_beside(root, self.copy()?, &case.scenario)?
             }
+            Some(root) if self.scenario.is_command() && !self.scenario.confined => {
+                let mut scenario = (*case.scenario).clone();
+                if self.project.script_matches(root) {
+                    self.project.use_script_below(root, &mut scenario);
+                }
+                scenario
+            }
+            Some(root) => self.project.stage_over(root, &case.scenario),
+            None => self.project.stage_in(self.copy()?, &case.scenario)?,
         };
         Ok(Case { scenario: Arc::new(scenario), ..case })
+    }
+
+    fn copy(&self) -> Result<&Path> {
+        let new = Scratch::new()?;
+        Ok(self.copy.get_or_init(|| new).path())
+    }
+
+    /// Where the project runs, if `case` has made a copy.
+    pub fn copy_in_use(&self) -> Option<&Path> {
+        self.copy.get().map(Scratch::path)
+    }
+
+    /// Whether a replay takes the original project, but must run in a copy of it. That is so if the failing launch
+    /// rewrote an input there, or if the script there has changed and ours cannot run as it lies in the bundle.
+    pub fn runs_beside_original(&self) -> bool {
+        let Some(root) = self.original().filter(|_| !self.scenario.confined) else { return false };
+        let record = &self.project.record;
+        let is_source_whole =
+            record.secrets.is_empty() && !record.left_out.iter().any(|one| project::is_python(one.path.as_ref()));
+        self.project.kept_inputs().next().is_some() || !(is_source_whole || self.project.script_matches(root))
     }
 
     /// The root of the original project, if a replay runs there.

@@ -5,6 +5,7 @@ use super::{Index, title};
 use crate::interpreter::{Interpreter, Origin};
 use crate::model::{Frame, Mismatch, Outcome};
 use crate::os::Finished;
+use crate::redaction::Secrets;
 use crate::text::{code_span, excerpt, fenced, shell_line};
 use crate::trial::{Exchange, Plan};
 use regex::Regex;
@@ -12,16 +13,19 @@ use regex::Regex;
 const LINES: usize = 40;
 
 /// `diffs` are the texts of `maps.diff` and `offsets.diff`.
-pub fn render(situation: Situation, diffs: [&str; 2]) -> String {
+pub fn render(situation: Situation, diffs: [&str; 2], secrets: &Secrets) -> String {
     let Situation { index, plan, trial, .. } = situation;
+    // The script has placeholders, and must still run. Only a file that the user included can put a secret in it.
+    let steps = reproduction(situation);
+    let steps = if secrets.held_in(steps.as_bytes()).is_empty() { steps } else { secrets.hide(&steps) };
     let sections = [
-        format!("# {}\n", title::full(index, plan, trial)),
-        background(situation),
-        format!("## Versions\n\n{}", versions(index, plan)),
-        format!("## To reproduce\n\n{}", reproduction(situation)),
-        format!("## Expected\n\n{}", expected(situation)),
-        format!("## Got\n\n{}", got(situation)),
-        changes(situation, diffs),
+        secrets.hide(&format!("# {}\n", title::full(index, plan, trial))),
+        secrets.hide(&background(situation)),
+        secrets.hide(&format!("## Versions\n\n{}", versions(index, plan))),
+        format!("## To reproduce\n\n{steps}"),
+        secrets.hide(&format!("## Expected\n\n{}", expected(situation))),
+        secrets.hide(&format!("## Got\n\n{}", got(situation))),
+        secrets.hide(&changes(situation, diffs)),
     ];
     let sections: Vec<_> = sections.into_iter().filter(|section| !section.is_empty()).collect();
     without_own_folders(&sections.join("\n"))

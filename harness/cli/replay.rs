@@ -3,18 +3,21 @@
 use super::selection::supplier;
 use super::{Exit, Output, campaign};
 use crate::bundle::Bundle;
-use crate::campaign::Campaign;
-use crate::error::Result;
+use crate::campaign::{Campaign, Event};
+use crate::error::{Error, Result};
 use crate::expectations::Expectations;
 use crate::interpreter::Spec;
 use crate::model::{Outcome, Signature};
 use crate::os::interrupt;
+use crate::project::Project;
 use crate::report::Progress;
 use crate::results::{CaseResult, Finding, Results};
 use crate::search::Sought;
 use crate::text::{count, one_line};
 use serde::Serialize;
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig replay latchrig-out/stray-page-below_* --python conda:3.14.4")]
@@ -57,7 +60,9 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let (mut bundle, supplier) = (Bundle::open(&args.bundle)?, supplier(args.install, output));
     bundle.scenario.expect = None;
     let case = bundle.case(args.python.as_ref(), args.subject.as_deref(), &supplier)?;
-    let differences = bundle.differences(&case)?;
+    // A value that is a secret now may not have been known for one when the bundle was made.
+    case.secrets().hide_in(&mut bundle.index.failure);
+    let mut differences = bundle.differences(&case)?;
     for version in &differences.versions {
         output.note(&one_line(&format!("warning: {version}; `--install` supplies that")));
     }
@@ -73,6 +78,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         let is_slow = args.launches.is_none() && matches!(signature.outcome, Outcome::Hang | Outcome::TargetHang);
         sought.is(signature) || is_slow || (args.launches.is_none() && !differences.lacks.is_empty())
     };
+    let inputs = RewrittenInputs::of(&bundle);
     let campaign = Campaign {
         cases: &[case],
         supplier: &supplier,
@@ -84,10 +90,16 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         stops_at: &is_final,
         jobs: 1,
         settings: bundle.index.settings(),
-        observer: &|event| progress.observe(event),
+        observer: &|event| {
+            if matches!(event, Event::Launched { .. }) {
+                inputs.restore();
+            }
+            progress.observe(event);
+        },
     };
     let results = campaign.run()?;
     drop(progress);
+    differences.lacks.extend(inputs.lacks());
     let case = &results.cases[0];
     let reproduced = case.failures.iter().any(|finding| sought.is(&finding.failure.signature));
     let text = describe(case, recorded);
@@ -105,6 +117,46 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         )
     };
     output.answer(&Answer { reproduced, lacks, results }, || text).map(|()| exit)
+}
+
+/// The inputs that the failing launch rewrote. Each launch of a replay gets them afresh, in its copy of the project.
+struct RewrittenInputs<'a> {
+    project: &'a Project,
+    copy: Option<&'a Path>,
+    /// Those that no launch has changed in the copy. It may have read the original, by an absolute path.
+    unused: Mutex<BTreeSet<&'a PathBuf>>,
+    error: OnceLock<Error>,
+}
+
+impl<'a> RewrittenInputs<'a> {
+    fn of(bundle: &'a Bundle) -> Self {
+        let unused = bundle.project.kept_inputs().filter(|_| bundle.runs_beside_original()).collect();
+        Self {
+            project: &bundle.project,
+            copy: bundle.copy_in_use(),
+            unused: Mutex::new(unused),
+            error: OnceLock::new(),
+        }
+    }
+
+    fn restore(&self) {
+        match self.copy.map(|copy| self.project.restore_inputs(copy)) {
+            Some(Ok(changed)) => {
+                self.unused.lock().unwrap_or_else(PoisonError::into_inner).retain(|path| !changed.contains(path))
+            }
+            Some(Err(error)) => _ = self.error.set(error),
+            None => {}
+        }
+    }
+
+    fn lacks(self) -> Vec<String> {
+        let unused = self.unused.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let doubt = |path: &PathBuf| {
+            format!("{} as it was before the launch changed it: nothing shows that its copy was used", path.display())
+        };
+        let error = self.error.into_inner().map(|error| format!("its inputs as they were: {}", error.message));
+        unused.into_iter().map(doubt).chain(error).collect()
+    }
 }
 
 fn describe(case: &CaseResult, recorded: &Signature) -> String {

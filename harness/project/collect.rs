@@ -1,87 +1,25 @@
 //! Choosing the files that a bundle holds.
 
-use super::usage::{self, Usage};
-use super::{Environment, File, LeftOut, Project, Record, files_below, is_python};
-use crate::error::{Error, Result};
+use super::mentions::Mentions;
+use super::root::{is_watched, root_of};
+use super::screening::Screening;
+use super::usage::{Attribution, Input, Usage};
+use super::{Environment, File, LeftOut, Project, Record, files_below, is_python, read_start};
 use crate::redaction::Secrets;
 use crate::scenario::Scenario;
-use regex::Regex;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-use std::time::Instant;
 
-/// The most that a bundle takes of its own accord. The script, its modules and what the user includes are extra.
+/// The most that a bundle takes of its own accord. The script and what the user includes are extra.
 const MAX_BYTES: u64 = 10 << 20;
 const MAX_LEFT_OUT_NAMED: usize = 100;
-const ROOT_MARKERS: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", ".git"];
-const HARMLESS_HIDDEN_FILES: [&str; 3] = [".coveragerc", ".pytest.ini", ".python-version"];
-
-static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?i)secret|credential|passw(or)?d|(^|[/_.-])tokens?(\.txt|\.json)?$|id_(rsa|ecdsa|ed25519)|\.(pem|key|p12|env)$";
-    Regex::new(pattern).expect("the pattern is fixed")
-});
-
-/// The folder that holds the project: a script's own, or the checkout that a command runs in. Steps have none.
-pub fn root_of(scenario: &Scenario) -> Option<PathBuf> {
-    let script_folder = scenario.script().map(|script| script.folder());
-    let Some(command) = scenario.command() else { return script_folder.map(Path::to_owned) };
-    let shared = [std::env::home_dir(), Some(std::env::temp_dir()), Some("/".into())];
-    let is_private = |folder: &&Path| !shared.iter().flatten().any(|shared| shared == folder);
-    let is_marked = |folder: &&Path| ROOT_MARKERS.iter().any(|marker| folder.join(marker).exists());
-    let working_folder = &command.folder;
-    let checkout = working_folder.ancestors().take_while(is_private).find(is_marked).unwrap_or(working_folder);
-    Some(script_folder.filter(|folder| !folder.starts_with(checkout)).unwrap_or(checkout).to_owned())
-}
-
-/// A built-in scenario has nothing of the user's, and `minimize` already knows the files of what it reduces.
-fn is_watched(scenario: &Scenario) -> bool {
-    (scenario.is_command() || scenario.origin.file.is_some()) && !scenario.confined
-}
-
-/// Notes what one launch uses.
-pub struct Watch {
-    root: PathBuf,
-    python: PathBuf,
-    start: Instant,
-}
-
-impl Watch {
-    pub fn begin(environment: Environment) -> Option<Self> {
-        let root = root_of(environment.scenario).filter(|_| is_watched(environment.scenario))?;
-        usage::begin_launch(&root, environment);
-        Some(Self { root, python: environment.python.path.clone(), start: Instant::now() })
-    }
-
-    pub fn follow(&self, keeper: u32) {
-        log::debug!("watching the files that the processes below {keeper} use in {}", self.root.display());
-    }
-
-    pub fn usage(&self) -> Usage {
-        usage::of_launch(&self.root, &self.python, self.start.elapsed())
-    }
-}
-
-/// Refuses a path of `--include` that no bundle of this scenario could hold. The path is absolute.
-pub fn check_included(scenario: &Scenario, path: &Path) -> Result<()> {
-    match root_of(scenario) {
-        Some(root) if !path.starts_with(&root) => Err(Error::input(format!(
-            "cannot include {}: it is outside the project, {}",
-            path.display(),
-            root.display()
-        ))),
-        _ => Ok(()),
-    }
-}
 
 impl Project {
-    /// The project as a launch has just used it. `None` for steps.
-    pub fn collect(environment: Environment, usage: Usage) -> Result<Option<Self>> {
+    /// The project as a launch has just used it, with its secrets still in it. `None` for steps.
+    pub fn collect(environment: Environment, usage: Usage, secrets: &Secrets) -> Option<Self> {
         let scenario = environment.scenario;
-        let Some(root) = root_of(scenario) else { return Ok(None) };
+        let root = root_of(scenario)?;
         let relative = |path: &Path| path.strip_prefix(&root).ok().map(Path::to_owned);
-        let is_watched = is_watched(scenario);
-
         let script = scenario.script();
         let command_folder = scenario.command().map(|command| command.folder.clone());
         let working_folder = command_folder.as_deref().and_then(relative);
@@ -91,18 +29,38 @@ impl Project {
             record: Record { working_folder, output_folders: usage.output_folders, ..Record::default() },
             ..Self::default()
         };
-        let modules = script.into_iter().flat_map(|one| one.files().into_iter().map(|file| one.folder().join(file)));
-        for path in modules.chain(scenario.origin.included.iter().flat_map(|path| files_below(path))) {
-            // A script that has deleted itself must not cost the bundle.
-            if let (Some(name), Ok(file)) = (relative(&path), File::read(&path)) {
-                project.files.insert(name, file);
-            }
+
+        let included = scenario.origin.included.iter().flat_map(|path| files_below(path));
+        let mut asked_for: BTreeSet<_> = included.filter_map(|path| relative(&path)).collect();
+        let is_included = |path: &&PathBuf| scenario.origin.included.iter().any(|one| root.join(path).starts_with(one));
+        asked_for.extend(usage.inputs.keys().filter(is_included).cloned());
+        asked_for.extend(project.script.clone());
+        let mut inputs = usage.inputs;
+        // Its import statements stand in for reads that were missed, and for those of a script that an attach cut short.
+        let is_partly_seen = usage.gap.is_some() || !is_watched(scenario) || scenario.is_script();
+        let imports = script
+            .filter(|_| is_partly_seen)
+            .into_iter()
+            .flat_map(|script| script.files().into_iter().filter_map(|file| relative(&script.folder().join(file))));
+        for path in imports.chain(asked_for.iter().cloned()) {
+            let unchanged = Input { attribution: Attribution::Certain, is_rewritten: false, before: None };
+            inputs.entry(path).or_insert(unchanged).attribution = Attribution::Certain;
         }
-        if !is_watched {
-            return Ok(Some(project));
+        // The user may have edited the script meanwhile, and no bundle is of use without it.
+        if let Some(input) = project.script.as_ref().and_then(|script| inputs.get_mut(script)) {
+            input.is_rewritten &= input.before.is_some();
+        }
+        let start = project.record.working_folder.clone().unwrap_or_default();
+        let (inputs, unplaced) = own_inputs(&root, scenario, Mentions::new(start), inputs);
+        project.add_inputs(&root, inputs, &asked_for, secrets);
+        if !is_watched(scenario) {
+            return Some(project);
         }
 
-        project.add_inputs(&root, usage.inputs, &Secrets::of(scenario.command_words()));
+        if unplaced > 0 {
+            let files = crate::text::count(unplaced as u64, "file");
+            project.leave_out(format!("{files} that it may have read"), "another process may have been the reader");
+        }
         if let Some(gap) = usage.gap {
             project.leave_out("other files that it may have used", gap);
         }
@@ -118,22 +76,35 @@ impl Project {
         }
         // JSON cannot hold any other path.
         project.record.output_folders.retain(|folder| folder.to_str().is_some());
+        project.record.rewritten.retain(|file| file.to_str().is_some());
         project.record.root = root.to_str().map(PathBuf::from);
-        Ok(Some(project))
+        Some(project)
     }
 
     /// Takes Python source first, and then the smallest files, for as long as there is room.
-    fn add_inputs(&mut self, root: &Path, inputs: BTreeSet<PathBuf>, secrets: &Secrets) {
-        let size = |path: &Path| root.join(path).metadata().map_or(0, |metadata| metadata.len());
-        let mut inputs: Vec<_> = inputs.into_iter().filter(|path| !self.files.contains_key(path)).collect();
-        inputs.sort_by_cached_key(|path| (!is_python(path), size(path)));
-        let (mut room, mut unnamed) = (MAX_BYTES, 0);
-        for path in inputs {
-            match read_input(root, &path, room, secrets) {
-                Ok(file) => {
-                    room = room.saturating_sub(file.contents.len() as u64);
-                    self.files.insert(path, file);
-                }
+    fn add_inputs(
+        &mut self,
+        root: &Path,
+        mut inputs: Vec<(PathBuf, Input)>,
+        asked_for: &BTreeSet<PathBuf>,
+        secrets: &Secrets,
+    ) {
+        inputs.sort_by_cached_key(|(path, input)| (!is_python(path), size_of(root, path, input), path.clone()));
+        let mut screening = Screening::new(root, secrets);
+        let mut room = MAX_BYTES;
+        let mut unnamed = 0;
+        for (path, input) in inputs {
+            if input.is_rewritten {
+                self.record.rewritten.insert(path.clone());
+            }
+            let taken = if asked_for.contains(&path) {
+                as_read(root, &path, &input)
+            } else {
+                let screened = screened(&mut screening, root, &path, &input, room);
+                screened.inspect(|file| room = room.saturating_sub(file.contents.len() as u64))
+            };
+            match taken {
+                Ok(file) => _ = self.files.insert(path, file),
                 Err(_) if self.record.left_out.len() >= MAX_LEFT_OUT_NAMED => unnamed += 1,
                 Err(reason) => self.leave_out(path.to_string_lossy(), reason),
             }
@@ -144,32 +115,71 @@ impl Project {
     }
 
     fn leave_out(&mut self, path: impl Into<String>, reason: impl Into<String>) {
-        self.record.left_out.push(LeftOut { path: path.into(), reason: reason.into() });
+        let left_out = LeftOut { path: path.into(), reason: reason.into() };
+        log::debug!("{} is left out of the bundle, since {}", left_out.path, left_out.reason);
+        self.record.left_out.push(left_out);
     }
 }
 
-/// The error is the reason for leaving the file out.
-fn read_input(root: &Path, relative: &Path, room: u64, secrets: &Secrets) -> std::result::Result<File, String> {
+/// The inputs whose reads count as the launch's own, and how many others there are. Each one may name further ones.
+fn own_inputs(
+    root: &Path,
+    scenario: &Scenario,
+    mut mentions: Mentions,
+    inputs: BTreeMap<PathBuf, Input>,
+) -> (Vec<(PathBuf, Input)>, usize) {
+    let words = scenario.command_words().iter().chain(scenario.script_args()).chain(scenario.env.values());
+    words.for_each(|word| mentions.add(word));
+    let mut own = Vec::new();
+    let mut unplaced = Vec::from_iter(inputs);
+    loop {
+        let placed: Vec<_> =
+            unplaced.extract_if(.., |(path, input)| mentions.account_for(path, input.attribution)).collect();
+        if placed.is_empty() {
+            break;
+        }
+        for (path, input) in placed.iter().filter(|_| !unplaced.is_empty()) {
+            let contents = input.before.as_ref().map(|file| file.contents.to_vec());
+            let contents = contents.or_else(|| read_start(&root.join(path))).unwrap_or_default();
+            mentions.add(str::from_utf8(&contents).unwrap_or_default());
+        }
+        own.extend(placed);
+    }
+    for (path, input) in &unplaced {
+        log::debug!(
+            "{} is not taken: its read is {:?}, and the program does not name it",
+            path.display(),
+            input.attribution
+        );
+    }
+    (own, unplaced.len())
+}
+
+fn size_of(root: &Path, relative: &Path, input: &Input) -> u64 {
+    let now = || root.join(relative).metadata().map_or(0, |metadata| metadata.len());
+    input.before.as_ref().map_or_else(now, |file| file.contents.len() as u64)
+}
+
+/// The file as the launch read it. The error is the reason for leaving it out.
+fn as_read(root: &Path, relative: &Path, input: &Input) -> Result<File, String> {
     let path = root.join(relative);
-    let name = relative.to_str().ok_or("its name is not UTF-8")?;
-    let metadata = path.metadata().map_err(|_| "it was gone when the launch ended")?;
-    if !metadata.is_file() {
-        return Err("it is not a regular file".into());
+    match &input.before {
+        Some(file) => Ok(file.clone()),
+        None if input.is_rewritten => Err("it changed during the launch, and no copy of it had been kept".into()),
+        None if !path.exists() => Err("it was gone when the launch ended".into()),
+        None if !path.is_file() => Err("it is not a regular file".into()),
+        None => File::read(&path).map_err(|error| error.message),
     }
-    if name.split('/').any(|part| part.starts_with('.') && !HARMLESS_HIDDEN_FILES.contains(&part)) {
-        return Err("it is hidden, and may be private".into());
+}
+
+/// Like [`as_read`], for a file that nobody asked for.
+fn screened(screening: &mut Screening, root: &Path, relative: &Path, input: &Input, room: u64) -> Result<File, String> {
+    screening.check_place(relative)?;
+    let size = size_of(root, relative, input);
+    if size > room {
+        return Err(format!("its {size} bytes do not fit in a bundle's {} MiB", MAX_BYTES >> 20));
     }
-    if !is_python(relative) && SECRET_NAME.is_match(name) {
-        return Err("it is named like a secret".into());
-    }
-    if metadata.len() > room {
-        return Err(format!("its {} bytes do not fit in a bundle's {} MiB", metadata.len(), MAX_BYTES >> 20));
-    }
-    let file = File::read(&path).map_err(|error| error.message)?;
-    // In source, `token=token` is no secret.
-    let data = str::from_utf8(&file.contents).ok().filter(|_| !is_python(relative));
-    if data.is_some_and(|text| secrets.hide(text) != text) {
-        return Err("it seems to hold a secret".into());
-    }
+    let file = as_read(root, relative, input)?;
+    screening.check_contents(relative, &file)?;
     Ok(file)
 }

@@ -2,18 +2,27 @@
 
 mod collect;
 mod environment;
+mod mentions;
+mod root;
+mod screening;
+mod secrets;
 mod stage;
 mod usage;
+mod watch;
 
-pub use collect::{Watch, check_included, root_of};
 pub use environment::{Environment, Package};
+pub use root::{check_included, root_of};
+pub use screening::Screening;
 pub use usage::{BYTECODE_FOLDER, Usage, source_of};
+pub use watch::{Watch, learn_secrets_of_launches};
 
 use crate::error::{Context, Error, Result};
 use crate::scenario::ScenarioFile;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::{Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -51,6 +60,10 @@ pub struct Record {
     pub import_paths: Vec<PathBuf>,
     /// What the program used, and the bundle does not hold.
     pub left_out: Vec<LeftOut>,
+    /// The inputs that had changed or gone when the launch ended. The bundle has each as it was read, or not at all.
+    pub rewritten: BTreeSet<PathBuf>,
+    /// For each source file that held secrets, the variables that stand for them.
+    pub secrets: BTreeMap<PathBuf, BTreeSet<String>>,
     /// What `minimize` found that the failure does not need.
     pub removed: BTreeSet<PathBuf>,
     /// The installed packages that the program imported.
@@ -69,13 +82,11 @@ impl File {
         Ok(Self { contents: std::fs::read(path).on("read", path)?.into(), executable })
     }
 
-    fn write(&self, path: &Path) -> std::io::Result<()> {
-        path.parent().map(std::fs::create_dir_all).transpose()?;
-        std::fs::write(path, &self.contents)?;
-        if self.executable {
-            std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755))?;
-        }
-        Ok(())
+    /// For its owner alone.
+    pub fn write(&self, path: &Path) -> std::io::Result<()> {
+        path.parent().map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder)).transpose()?;
+        let mode = if self.executable { 0o700 } else { 0o600 };
+        OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(path)?.write_all(&self.contents)
     }
 }
 
@@ -109,7 +120,8 @@ impl Record {
     }
 
     fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.working_folder.iter().chain(&self.output_folders).chain(&self.import_paths).chain(&self.removed)
+        let folders = self.working_folder.iter().chain(&self.output_folders).chain(&self.import_paths);
+        folders.chain(&self.removed).chain(&self.rewritten).chain(self.secrets.keys())
     }
 }
 
@@ -121,6 +133,36 @@ fn stays_inside(path: &Path) -> bool {
 fn files_below(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = walkdir::WalkDir::new(path).into_iter().filter_entry(|entry| entry.file_name() != "__pycache__");
     entries.flatten().map(walkdir::DirEntry::into_path).filter(|path| path.is_file())
+}
+
+/// As much of a regular file as is searched for names and secrets. Source and settings are far smaller.
+fn read_start(path: &Path) -> Option<Vec<u8>> {
+    const SEARCHED_BYTES: u64 = 1 << 20;
+    let file = std::fs::File::open(Some(path).filter(|path| path.is_file())?).ok()?;
+    let mut contents = Vec::new();
+    file.take(SEARCHED_BYTES).read_to_end(&mut contents).ok().map(|_| contents)
+}
+
+fn learn_secrets_in(root: &Path, path: &Path) {
+    if let Some(contents) = read_start(path) {
+        learn_secrets_of(root, path, &contents);
+    }
+}
+
+fn learn_secrets_of(root: &Path, path: &Path, contents: &[u8]) {
+    let name = path.strip_prefix(root).ok().or(path.file_name().map(Path::new)).unwrap_or(path);
+    // A setting such as `APP=shop.wsgi` gives nothing away that the project's file names do not.
+    let names_own_file = |value: &str| {
+        let module = root.join(value.split(':').next().unwrap_or(value).replace('.', "/"));
+        let is_inside = Path::new(value).is_relative() || Path::new(value).starts_with(root);
+        is_inside && [root.join(value), module.with_extension("py"), module].iter().any(|path| path.exists())
+    };
+    crate::redaction::learn_from_file(name, contents, &names_own_file);
+}
+
+/// The `.env` of `root` and of each folder above it, which is where python-dotenv looks.
+fn dotenv_files_for(root: &Path) -> impl Iterator<Item = PathBuf> {
+    root.ancestors().map(|folder| folder.join(".env")).filter(|path| path.is_file())
 }
 
 pub fn is_python(path: &Path) -> bool {

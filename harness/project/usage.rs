@@ -1,30 +1,25 @@
-//! Which of a project's files, and which installed modules, are used while its launches run.
+//! Which files one launch used, worked out from what happened to the project's files while it ran.
 //!
-//! The kernel tells us, so the program runs unchanged, and a file that C code or a shell opens counts too. One watch
-//! serves the whole process, since a user may have only 128.
+//! The program runs unchanged, so a file that C code or a shell opens counts too. But the kernel tells an ordinary user
+//! only that a file was read, and not by whom. It does count each process's `read` calls, so a read at a moment when
+//! the launch made none is another process's. Root is also told who opened the file, if that process is still there.
 
-use super::Environment;
-use crate::os::file_watch::{FileEvent, FileWatch};
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use super::File;
+use crate::os::file_watch::{FileEvent, IoCalls, io_calls};
+use crate::os::is_in_tree;
+use latchrig_reader::target::Process;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
-const MAX_FOLDERS: usize = 2000;
-const MAX_ENTRIES: usize = 200_000;
-/// The kernel queues 16,384 events, so they are collected this often.
-const COLLECTION_INTERVAL: Duration = Duration::from_millis(20);
 pub const BYTECODE_FOLDER: &str = "__pycache__";
-const IGNORED_FOLDERS: [&str; 9] =
-    [".git", ".hg", ".svn", ".cache", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", "node_modules"];
-/// What every start of an interpreter imports, whatever the program is.
-const START_UP_MODULES: [&str; 4] = ["_distutils_hack", "_virtualenv", "sitecustomize", "apport_python_hook"];
+/// An editor may read a file once by chance. A process that does so again and again will also do so as the launch reads.
+const REPEATED_READS: u32 = 2;
 
 /// What a launch used. The paths are relative to the project's root.
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
     /// What it read, and had not made itself.
-    pub inputs: BTreeSet<PathBuf>,
+    pub inputs: BTreeMap<PathBuf, Input>,
     pub output_folders: BTreeSet<PathBuf>,
     /// Top-level modules, from outside the project and the standard library.
     pub modules: BTreeSet<String>,
@@ -32,164 +27,188 @@ pub struct Usage {
     pub gap: Option<String>,
 }
 
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub attribution: Attribution,
+    /// Whether it was changed, replaced or deleted before the launch ended.
+    pub is_rewritten: bool,
+    /// What it held before that, if a copy was kept.
+    pub before: Option<File>,
+}
+
+/// How sure it is that the launch itself read a file.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Attribution {
+    /// As `Likely`, but another process is known to be reading there.
+    Contested,
+    /// It was read while the launch was reading something.
+    Likely,
+    /// The kernel named a process of the launch.
+    Certain,
+}
+
+/// Whether the launch made such calls between two samples.
+#[derive(Clone, Copy, Default)]
+struct Activity {
+    reads: bool,
+    writes: bool,
+}
+
+/// What happened to one file during the launch.
 #[derive(Default)]
-struct WatchedProject {
-    launches: Vec<Instant>,
-    /// By interpreter.
-    libraries: HashMap<PathBuf, Vec<PathBuf>>,
-    gap: Option<String>,
+pub struct FileHistory {
+    read_by_anyone: bool,
+    read_while_active: bool,
+    closes_while_idle: u32,
+    opened_by_launch: bool,
+    opened_by_other: bool,
+    /// By a process that had ended before it could be placed.
+    opened_by_unknown: bool,
+    /// These three are of the time before the launch first read it.
+    created: bool,
+    written_by_launch: bool,
+    written_by_other: bool,
+    changed_after_read: bool,
+    opened_for_writing: bool,
 }
 
-struct Watcher {
-    watch: FileWatch,
-    /// By root.
-    projects: HashMap<PathBuf, WatchedProject>,
-    /// When each last happened.
-    reads: HashMap<PathBuf, Instant>,
-    creations: HashMap<PathBuf, Instant>,
-    overflow: Option<Instant>,
-    written_folders: HashSet<PathBuf>,
-}
-
-fn watcher() -> Result<MutexGuard<'static, Watcher>, String> {
-    static WATCHER: LazyLock<Result<Mutex<Watcher>, String>> = LazyLock::new(|| {
-        let watch = FileWatch::new().map_err(|error| format!("this system cannot watch files: {error}"))?;
-        std::thread::spawn(|| {
-            while let Ok(()) = watcher().map(|mut watcher| watcher.collect_events()) {
-                std::thread::sleep(COLLECTION_INTERVAL);
-            }
-        });
-        let (projects, reads, creations, written_folders) = Default::default();
-        Ok(Mutex::new(Watcher { watch, projects, reads, creations, overflow: None, written_folders }))
-    });
-    Ok(WATCHER.as_ref().map_err(String::clone)?.lock().unwrap_or_else(PoisonError::into_inner))
-}
-
-/// To be called as each launch begins.
-pub fn begin_launch(root: &Path, environment: Environment) {
-    let Ok(mut watcher) = watcher() else { return };
-    let mut project = match watcher.projects.remove(root) {
-        Some(project) => project,
-        None => WatchedProject { gap: watcher.add_project(root).err(), ..WatchedProject::default() },
-    };
-    if !project.libraries.contains_key(&environment.python.path) {
-        let folders = environment.library_folders(root).unwrap_or_else(|error| {
-            project.gap = Some(error.message);
-            Vec::new()
-        });
-        folders.iter().for_each(|folder| watcher.add_library(folder));
-        project.libraries.insert(environment.python.path.clone(), folders);
-    }
-    watcher.collect_events();
-    project.launches.push(Instant::now());
-    watcher.projects.insert(root.into(), project);
-}
-
-/// What has been used since the start of a launch that has just ended, after `duration`.
-pub fn of_launch(root: &Path, python: &Path, duration: Duration) -> Usage {
-    match watcher() {
-        Ok(mut watcher) => {
-            watcher.collect_events();
-            watcher.usage(root, python, duration).unwrap_or_default()
+impl FileHistory {
+    /// `None` if the launch did not read it.
+    pub fn attribution(&self) -> Option<Attribution> {
+        let is_only_mapped = !self.read_by_anyone && self.closes_while_idle > 0;
+        if !self.read_while_active && !is_only_mapped {
+            None
+        } else if self.opened_by_launch {
+            Some(Attribution::Certain)
+        } else if self.opened_by_other && !self.opened_by_unknown {
+            None
+        } else if is_only_mapped || self.closes_while_idle >= REPEATED_READS {
+            Some(Attribution::Contested)
+        } else {
+            Some(Attribution::Likely)
         }
-        Err(gap) => Usage { gap: Some(gap), ..Usage::default() },
+    }
+
+    fn note_write(&mut self, activity: Activity) {
+        if self.read_while_active {
+            self.changed_after_read = true;
+        } else if activity.writes {
+            self.written_by_launch = true;
+        } else {
+            self.written_by_other = true;
+        }
+    }
+
+    /// `None` unless it was an input of the launch. `copy` is the file at `path` as it was when the launch began.
+    pub fn input(&self, path: &Path, copy: Option<&File>) -> Option<Input> {
+        let attribution = self.attribution()?;
+        let is_empty = || path.metadata().map_or(true, |metadata| metadata.len() == 0);
+        if self.created && (self.written_by_launch || is_empty()) {
+            return None;
+        }
+        let is_touched = self.written_by_launch || self.changed_after_read || self.opened_for_writing;
+        let is_copy_stale = self.written_by_other && !self.written_by_launch;
+        let Some(copy) = copy.filter(|_| is_touched && !is_copy_stale) else {
+            let is_rewritten = self.written_by_launch || self.changed_after_read;
+            return Some(Input { attribution, is_rewritten, before: None });
+        };
+        let now = std::fs::read(path).ok();
+        let is_overwritten = now.as_ref().is_some_and(|now| !now.starts_with(&copy.contents));
+        if self.written_by_launch && !self.changed_after_read && is_overwritten {
+            return None;
+        }
+        let is_rewritten = now.as_deref() != Some(&copy.contents);
+        Some(Input { attribution, is_rewritten, before: Some(copy.clone()) })
     }
 }
 
-impl Watcher {
-    /// The folders nearest to the root come first, since there may be too many. The error says what is not watched.
-    fn add_project(&mut self, root: &Path) -> Result<(), String> {
-        if root.parent().is_none() {
-            return Err("the folder / is not watched".into());
+/// The events of one launch's time, each set against what its processes were doing then.
+#[derive(Default)]
+pub struct LaunchLog {
+    /// The ancestor of all its processes, once it has started.
+    pub keeper: Option<u32>,
+    pub files: HashMap<PathBuf, FileHistory>,
+    pub written_folders: HashSet<PathBuf>,
+    pub has_overflowed: bool,
+    /// The files that it may have read, and that have not been searched for secrets.
+    pub unscanned: HashSet<PathBuf>,
+    /// The last sample of its processes, and what they did between that and the one before.
+    calls: Vec<(u32, Option<IoCalls>)>,
+    activity: Activity,
+    seen_pids: HashSet<u32>,
+    /// Collected after the last sample. They happened between the sample before that and the next.
+    pub pending_events: Vec<FileEvent>,
+}
+
+impl LaunchLog {
+    /// Samples the processes, and enters the pending events.
+    pub fn advance(&mut self) {
+        let earlier = self.activity;
+        self.sample();
+        let activity =
+            Activity { reads: earlier.reads || self.activity.reads, writes: earlier.writes || self.activity.writes };
+        for event in std::mem::take(&mut self.pending_events) {
+            self.enter(event, activity);
         }
-        // The hidden folders of a home are other programs'.
-        let is_home = std::env::home_dir().is_some_and(|home| home == root);
-        let mut pending = VecDeque::from([root.to_owned()]);
-        let (mut folders, mut entries) = (0, 0);
-        while let Some(folder) = pending.pop_front() {
-            folders += 1;
-            if folders > MAX_FOLDERS || entries > MAX_ENTRIES {
-                return Err(format!("the project is large, and only its first {} folders were watched", folders - 1));
-            }
-            let Ok(listing) = folder.read_dir() else { continue };
-            self.watch.add(&folder).map_err(|error| format!("not every folder could be watched: {error}"))?;
-            for entry in listing.flatten().take(MAX_ENTRIES) {
-                entries += 1;
-                let Ok(kind) = entry.file_type() else { continue };
-                let path = entry.path();
-                let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-                if kind.is_symlink() && path.is_file() {
-                    let _ = self.watch.add(&path);
-                } else if !kind.is_file() && is_project_folder(&path) && !(is_home && is_hidden) {
-                    pending.push_back(path);
+    }
+
+    fn sample(&mut self) {
+        let pids = self.keeper.into_iter().flat_map(|keeper| [vec![keeper], Process::descendants(keeper)].concat());
+        let calls: Vec<_> = pids.map(|pid| (pid, io_calls(pid))).collect();
+        // What cannot be seen may be active.
+        let is_blind = calls.is_empty() || calls.iter().any(|(_, calls)| calls.is_none());
+        let differ = |count: fn(IoCalls) -> u64| {
+            let counted = |&(pid, calls): &(u32, Option<IoCalls>)| (pid, calls.map(count));
+            is_blind || calls.iter().map(counted).ne(self.calls.iter().map(counted))
+        };
+        self.activity = Activity { reads: differ(|calls| calls.reads), writes: differ(|calls| calls.writes) };
+        self.seen_pids.extend(calls.iter().map(|(pid, _)| *pid));
+        self.calls = calls;
+    }
+
+    fn enter(&mut self, event: FileEvent, activity: Activity) {
+        match event {
+            FileEvent::Read(path) | FileEvent::Closed(path) if activity.reads => {
+                let file = self.files.entry(path.clone()).or_default();
+                if !std::mem::replace(&mut file.read_while_active, true) {
+                    self.unscanned.insert(source_of(&path));
                 }
             }
-        }
-        Ok(())
-    }
-
-    /// An import reads a file at the top of its package, or one level down in a namespace package.
-    fn add_library(&mut self, library: &Path) {
-        let is_searched = |path: &Path| path == library || !path.join("__init__.py").exists();
-        let mut folders = walkdir::WalkDir::new(library).max_depth(2).into_iter();
-        while let Some(entry) = folders.next() {
-            let Some(folder) = entry.ok().filter(|entry| entry.file_type().is_dir()) else { continue };
-            let is_metadata = folder.depth() > 0 && folder.path().extension().is_some();
-            if !is_metadata {
-                let _ = self.watch.add(folder.path());
-                let _ = self.watch.add(&folder.path().join(BYTECODE_FOLDER));
+            FileEvent::Read(path) => self.files.entry(path).or_default().read_by_anyone = true,
+            FileEvent::Closed(path) => self.files.entry(path).or_default().closes_while_idle += 1,
+            FileEvent::Written(path) | FileEvent::Deleted(path) => self.changed(path).note_write(activity),
+            FileEvent::ClosedWritable(path) => self.changed(path).opened_for_writing = true,
+            FileEvent::Created(path) => {
+                let file = self.changed(path);
+                file.created |= !file.read_while_active;
+                file.note_write(activity);
             }
-            if is_metadata || !is_searched(folder.path()) {
-                folders.skip_current_dir();
+            // It may be read under its new name, as when a job is taken from a queue.
+            FileEvent::Renamed(path) => {
+                let file = self.changed(path);
+                file.read_while_active |= !file.created;
+                file.note_write(activity);
             }
-        }
-    }
-
-    fn collect_events(&mut self) {
-        let now = Instant::now();
-        for event in self.watch.take_events() {
-            match event {
-                FileEvent::Read(path) => _ = self.reads.insert(path, now),
-                FileEvent::Written(path) => self.written_folders.extend(path.parent().map(Path::to_owned)),
-                // The next launch will read the bytecode there, and not the source.
-                FileEvent::Created(path) if path.ends_with(BYTECODE_FOLDER) => _ = self.watch.add(&path),
-                FileEvent::Created(path) => {
-                    self.written_folders.extend(path.parent().map(Path::to_owned));
-                    self.creations.insert(path, now);
-                }
-                FileEvent::Overflow => self.overflow = Some(now),
-            }
+            FileEvent::Overflow => self.has_overflowed = true,
         }
     }
 
-    fn usage(&self, root: &Path, python: &Path, duration: Duration) -> Option<Usage> {
-        let project = self.projects.get(root)?;
-        let start = *project.launches.iter().rfind(|start| start.elapsed() >= duration).or(project.launches.first())?;
-        let libraries = project.libraries.get(python)?;
-        let mut usage = Usage { gap: project.gap.clone(), ..Usage::default() };
-        if self.overflow >= Some(start) {
-            usage.gap = Some("the program used files faster than they could be noted".into());
-        }
-        let read = self.reads.iter().filter(|(_, time)| **time >= start).map(|(path, _)| source_of(path));
-        for path in read.filter(|path| self.creations.get(path) < Some(&start)) {
-            match libraries.iter().find_map(|library| path.strip_prefix(library).ok()) {
-                Some(relative) => usage.modules.extend(top_level_module(relative)),
-                None => usage.inputs.extend(path.strip_prefix(root).map(Path::to_owned)),
-            }
-        }
-        let written = self.written_folders.iter().filter(|folder| *folder != root && is_project_folder(folder));
-        let written = written.filter(|folder| !folder.ends_with(BYTECODE_FOLDER));
-        let written = written.filter(|folder| !libraries.iter().any(|library| folder.starts_with(library)));
-        usage.output_folders.extend(written.filter_map(|folder| folder.strip_prefix(root).ok()).map(Path::to_owned));
-        Some(usage)
+    fn changed(&mut self, path: PathBuf) -> &mut FileHistory {
+        self.written_folders.extend(path.parent().map(Path::to_owned));
+        self.files.entry(path).or_default()
     }
-}
 
-/// Whether it is a folder, and not a tool's, latchrig's own, or a Python environment.
-fn is_project_folder(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_environment = ["pyvenv.cfg", "conda-meta"].iter().any(|marker| path.join(marker).exists());
-    path.is_dir() && !IGNORED_FOLDERS.contains(&&*name) && !name.starts_with("latchrig-") && !is_environment
+    pub fn note_open(&mut self, path: &Path, pid: u32) {
+        let is_own = self.seen_pids.contains(&pid) || self.keeper.is_some_and(|keeper| is_in_tree(pid, keeper));
+        let file = self.files.entry(path.into()).or_default();
+        if is_own {
+            file.opened_by_launch = true;
+        } else if self.keeper.is_some() && io_calls(pid).is_some() {
+            file.opened_by_other = true;
+        } else {
+            file.opened_by_unknown = true;
+        }
+    }
 }
 
 /// For `a/__pycache__/b.cpython-314.pyc` this is `a/b.py`, which Python does not open while the bytecode is fresh.
@@ -199,11 +218,4 @@ pub fn source_of(path: &Path) -> PathBuf {
         Some((folder, module)) => folder.join(module).with_extension("py"),
         None => path.to_owned(),
     }
-}
-
-/// `relative` is a file's path in a library folder.
-fn top_level_module(relative: &Path) -> Option<String> {
-    let is_code = relative.extension().is_some_and(|extension| extension == "py" || extension == "so");
-    let name = Path::new(relative.iter().next()?).file_prefix()?.to_str()?;
-    (is_code && !START_UP_MODULES.contains(&name)).then(|| name.to_owned())
 }

@@ -32,7 +32,10 @@ const fn rule(label: &'static str, hints: &'static [&'static str], pattern: &'st
     Rule { label, hints, pattern, compiled: OnceLock::new() }
 }
 
-static RULES: [Rule; 11] = [
+/// The programs whose `-p` takes a password.
+const PASSWORD_PROGRAMS: &[&str] = &["mysql", "mariadb", "sshpass", "mongo", "7z"];
+
+static RULES: [Rule; 17] = [
     rule("a password in a URL", &["://"], r#"://[^\s/:@'"]*:(?<bare>[^\s/'"]+)@"#),
     rule("a key in a URL", &["://"], r"://(?<bare>[[:word:]-]{10,})@"),
     rule("", &["?"], r#"(?i)[?&](?<name>key|auth|sig|[[:word:]-]*signature)=BARE"#),
@@ -48,6 +51,35 @@ static RULES: [Rule; 11] = [
     rule("", &["-u"], r#"(?:^|[\s'"])(?<name>-u|--user)['",= ]+[[:word:]@.-]+:(?<bare>[^\s'"/][^\s'"]*)"#),
     // `password=X`, `password = "X"` and `"password": "X"`.
     rule("", SENSITIVE_PARTS, r#"(?i)(?<name>[[:word:]-]*SENSITIVE|pwd)(?:[\\'"]* ?[:=] ?QUOTED|=BARE)"#),
+    // `password = X`. In code that is an assignment, so `X` must end the line or hold a digit.
+    rule(
+        "",
+        SENSITIVE_PARTS,
+        r#"(?i)(?<name>[[:word:]-]*SENSITIVE)(?:\s+=\s*|=\s+)(?:QUOTED|(?<bare>[^\s'"=(\[{]\S*)$)"#,
+    ),
+    rule("", SENSITIVE_PARTS, r#"(?i)(?<name>[[:word:]-]*SENSITIVE)\s+=\s+(?<bare>[^\s'"\\,;(\[{]*\d[^\s'"\\,;]*)"#),
+    // `<password>X</password>`, and `<entry key="password" value="X"/>`.
+    rule(
+        "",
+        SENSITIVE_PARTS,
+        r"(?i)<(?<name>[[:word:]:.-]*SENSITIVE)(?:\s[^<>]*)?>\s*(?:<!\[CDATA\[)?(?<single>[^<>]+?)\s*(?:\]\]>)?</",
+    ),
+    rule(
+        "",
+        SENSITIVE_PARTS,
+        r#"(?i)(?:name|key)=['"](?<name>[[:word:].-]*SENSITIVE)['"](?:\s+value=QUOTED|>(?<bare>[^\s<>]+)</)"#,
+    ),
+    rule(
+        "",
+        PASSWORD_PROGRAMS,
+        r#"\b(?:(?:mysql|mariadb|mongo|7z)[^|;&]*?[\s'"]|sshpass['", ]+)(?<name>-p)(?:QUOTED|BARE)"#,
+    ),
+    // After any other program, a capital or a digit among letters tells `-pSECRET` from `-pthread` and `-p8080:80`.
+    rule(
+        "",
+        &["-p"],
+        r#"(?:^|[\s'"])(?<name>-p)(?<bare>[[:word:]@#%!+*.-]*(?:[A-Z]|[a-z][-_]?\d|\d[a-z])[[:word:]@#%!+*.-]*)(?:$|[\s'"])"#,
+    ),
     // `X-Api-Key: X`. The word `token` alone is left out, since parsers say `unexpected token: X`.
     rule("", SENSITIVE_PARTS, r"(?i)(?<name>[[:word:]-]+SENSITIVE|password|secret|api[-_]?key): ?BARE"),
     rule(
@@ -65,9 +97,11 @@ pub struct Found {
     pub range: Range<usize>,
     /// What it is, such as ``the value of `--token` ``. It holds nothing of the secret.
     pub label: String,
+    /// The key or the option that it is the value of.
+    pub name: Option<String>,
 }
 
-fn compile(pattern: &str) -> Regex {
+pub fn compile(pattern: &str) -> Regex {
     let pattern = pattern.replace("SENSITIVE", SENSITIVE).replace("QUOTED", QUOTED).replace("BARE", BARE);
     Regex::new(&pattern).expect("the pattern is fixed")
 }
@@ -82,17 +116,26 @@ impl Rule {
                 name.is_some_and(|name| name.eq_ignore_ascii_case("pwd")) && value.as_str().starts_with('/');
             let is_code = name.is_some() && captures.name("bare").is_some() && looks_like_code(value.as_str());
             let label = name.map_or(self.label.into(), |name| format!("the value of `{name}`"));
-            let is_secret = could_be_secret(value.as_str()) && !is_folder && !is_code && !name.is_some_and(is_switch);
-            is_secret.then(|| Found { range: offset + value.start()..offset + value.end(), label })
+            let is_option = name.is_some_and(|name| is_switch(name) || is_long_option(name, value.as_str()));
+            let is_secret = could_be_secret(value.as_str()) && !is_folder && !is_code && !is_option;
+            let range = offset + value.start()..offset + value.end();
+            is_secret.then(|| Found { range, label, name: name.map(String::from) })
         };
         self.compiled.get_or_init(|| compile(self.pattern)).captures_iter(line).filter_map(found)
     }
 }
 
-/// A call or a subscript, as in `token=next(tokens)`.
+/// A call, a subscript or an attribute, as in `token=next(tokens)` and `password = args.password`.
 fn looks_like_code(value: &str) -> bool {
-    let Some((callee, _)) = value.split_once(['(', '[']) else { return false };
-    callee.chars().all(|character| character.is_ascii_lowercase() || "_.".contains(character))
+    static CODE: LazyLock<Regex> = LazyLock::new(|| {
+        compile(r"^(?:[a-z_.]*[(\[]|[A-Za-z_.]+\(.*\)$|(?:self|[a-z_]+\.[a-z_.]*?)[._]?SENSITIVE\)*$)")
+    });
+    CODE.is_match(value)
+}
+
+/// Whether `-p` and what follows are one option of another meaning.
+fn is_long_option(name: &str, value: &str) -> bool {
+    name == "-p" && (value == "rint0" || value.starts_with("ython"))
 }
 
 /// An option such as `--no-password` takes no value.
@@ -122,6 +165,11 @@ pub fn find(text: &str) -> Vec<Found> {
         }
         offset += line.len();
     }
+    merge(all)
+}
+
+/// Puts them in order, and joins those that overlap.
+pub fn merge(mut all: Vec<Found>) -> Vec<Found> {
     all.sort_by_key(|found| found.range.start);
     let mut merged: Vec<Found> = Vec::new();
     for found in all {
@@ -141,7 +189,11 @@ fn private_keys(text: &str) -> Vec<Found> {
         let start = pair[0] + MARK.len();
         let end =
             pair.get(1).map_or(text.len(), |&next| text[start..next].rfind("-----").map_or(next, |at| start + at));
-        could_be_secret(&text[start..end]).then(|| Found { range: start..end, label: "a private key".into() })
+        could_be_secret(&text[start..end]).then(|| Found {
+            range: start..end,
+            label: "a private key".into(),
+            name: None,
+        })
     };
     marks.chunks(2).filter_map(body).collect()
 }
@@ -152,12 +204,18 @@ pub fn is_secret_option(word: &str) -> bool {
     word.starts_with('-') && has_sensitive_part(word) && OPTION.is_match(word) && !is_switch(word)
 }
 
+/// Whether this word of a command names a program whose `-p` takes a password.
+pub fn takes_password(word: &str) -> bool {
+    let program = word.rsplit('/').next().unwrap_or(word);
+    PASSWORD_PROGRAMS.iter().any(|known| program.starts_with(known))
+}
+
 pub fn is_secret_variable(name: &str) -> bool {
     static VARIABLE: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i)SENSITIVE(?:$|_)|_key$"));
     name.ends_with("_PAT") || (has_sensitive_part(name) && VARIABLE.is_match(name))
 }
 
-fn has_sensitive_part(name: &str) -> bool {
+pub fn has_sensitive_part(name: &str) -> bool {
     let lowercase = name.to_ascii_lowercase();
     SENSITIVE_PARTS.iter().any(|part| lowercase.contains(part))
 }

@@ -1,30 +1,22 @@
 //! The secrets that one case is known to hold, and how they are taken out of text and of commands.
 
+use super::known::{self, HIDDEN, Known, SHORTEST_SOUGHT, placeholder};
 use super::patterns::{self, Found};
+use super::source::{RedactedSource, Source};
 use regex::{Captures, Regex};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-const HIDDEN: &str = "[redacted]";
-/// A shorter value would be found all over innocent text, so it is hidden only beside its name.
-const SHORTEST_SOUGHT: usize = 6;
 /// For the variable that stands for a secret in a stored command.
 const IN_WORD: &str = "SECRET_IN_WORD";
 
-/// A value that is a secret wherever it shows.
-struct Known {
-    value: String,
-    /// Where it came from, in words for the user.
-    label: String,
-}
-
 #[derive(Default)]
 pub struct Secrets {
-    /// Longest first, since one may hold another.
     known: Vec<Known>,
     /// The name and the value of each variable that is or holds a secret, longest value first.
     suppliers: Vec<(String, String)>,
@@ -32,6 +24,8 @@ pub struct Secrets {
     environment: Vec<(String, String)>,
     /// The label of each secret that has been hidden so far.
     hidden: Mutex<BTreeSet<String>>,
+    /// Brings what is known from files up to date. A running program may have read one a moment ago.
+    refresh: Option<fn()>,
 }
 
 impl Secrets {
@@ -61,7 +55,7 @@ impl Secrets {
     pub fn with_command(mut self, command: &[String]) -> Self {
         for (index, word) in command.iter().enumerate() {
             for found in in_word(command, index) {
-                self.learn(&word[found.range], &found.label);
+                self.learn(&word[found.range], &found.label, None);
             }
         }
         self
@@ -76,29 +70,41 @@ impl Secrets {
         self
     }
 
+    /// Has `refresh` called before anything is hidden.
+    #[must_use]
+    pub fn refreshed_by(self, refresh: fn()) -> Self {
+        Self { refresh: Some(refresh), ..self }
+    }
+
+    /// Its own, and those of the files that programs have read, longest first.
+    fn all_known(&self) -> Vec<Known> {
+        if let Some(refresh) = self.refresh {
+            refresh();
+        }
+        let mut all = [self.known.clone(), known::from_files()].concat();
+        all.sort_by_key(|known| Reverse(known.value.len()));
+        all
+    }
+
     /// Returns whether the variable is a secret, or holds one.
     fn learn_variable(&mut self, name: &str, value: &str) -> bool {
         let inside = patterns::find(value);
         for found in &inside {
-            self.learn(&value[found.range.clone()], &format!("a part of `{name}`"));
+            self.learn(&value[found.range.clone()], &format!("a part of `{name}`"), None);
         }
         let is_secret = patterns::is_secret_variable(name) && patterns::could_be_secret(value);
         if is_secret {
-            self.learn(value, &format!("the value of `{name}`"));
+            self.learn(value, &format!("the value of `{name}`"), Some(name));
         }
         is_secret || !inside.is_empty()
     }
 
-    /// A value is also sought as JSON and Python's `repr` would print it, and line by line.
-    fn learn(&mut self, value: &str, label: &str) {
-        let escaped = value.replace('\\', r"\\").replace('\n', r"\n");
-        let forms = [value, &escaped, &escaped.replace('"', "\\\""), &escaped.replace('\'', r"\'")].map(String::from);
-        for form in forms.into_iter().chain(value.lines().map(String::from)) {
-            if form.len() >= SHORTEST_SOUGHT && self.known.iter().all(|known| known.value != form) {
-                self.known.push(Known { value: form, label: label.into() });
+    fn learn(&mut self, value: &str, label: &str, variable: Option<&str>) {
+        for form in Known::forms_of(value, label, variable) {
+            if self.known.iter().all(|known| known.value != form.value) {
+                self.known.push(form);
             }
         }
-        self.known.sort_by_key(|known| Reverse(known.value.len()));
     }
 
     fn note(&self, label: &str) {
@@ -111,9 +117,16 @@ impl Secrets {
     }
 
     pub fn hide(&self, text: &str) -> String {
+        self.hide_with(&self.all_known(), text)
+    }
+
+    fn hide_with(&self, all_known: &[Known], text: &str) -> String {
         let mut text = text.to_owned();
-        for known in &self.known {
-            self.replace(&mut text, &known.value, HIDDEN, &known.label);
+        for known in all_known {
+            let found = Vec::from_iter(known.find_in(&text));
+            if !found.is_empty() {
+                text = self.replace_found(&text, found, |_| HIDDEN.into());
+            }
         }
         for (name, value) in &self.environment {
             if !text.contains(name) {
@@ -140,6 +153,7 @@ impl Secrets {
     pub fn hide_in_json(&self, document: &mut Value) -> bool {
         // A recording repeats the same few names thousands of times.
         let mut seen: HashMap<String, String> = HashMap::new();
+        let all_known = self.all_known();
         let mut has_changed = false;
         let mut pending = vec![document];
         while let Some(value) = pending.pop() {
@@ -147,7 +161,7 @@ impl Secrets {
                 Value::Array(items) => pending.extend(items),
                 Value::Object(fields) => pending.extend(fields.values_mut()),
                 Value::String(text) => {
-                    let hidden = seen.entry(text.clone()).or_insert_with(|| self.hide(text));
+                    let hidden = seen.entry(text.clone()).or_insert_with(|| self.hide_with(&all_known, text));
                     has_changed |= hidden != text;
                     text.clone_from(hidden);
                 }
@@ -177,13 +191,33 @@ impl Secrets {
     fn replace_found(&self, text: &str, all: Vec<Found>, mut replacement: impl FnMut(&str) -> String) -> String {
         let mut result = String::with_capacity(text.len());
         let mut position = 0;
-        for Found { range, label } in all {
+        for Found { range, label, .. } in all {
             result += &text[position..range.start];
             position = range.end;
             result += &replacement(&text[range]);
             self.note(&label);
         }
         result + &text[position..]
+    }
+
+    /// The source file at `path` with `{env:NAME}` for each secret, so that it runs again wherever that is supplied.
+    pub fn hide_in_source(&self, path: &Path, contents: &[u8]) -> RedactedSource {
+        let redacted = Source::new(path, contents).redact(&self.all_known());
+        redacted.labels.iter().for_each(|label| self.note(label));
+        redacted
+    }
+
+    /// Whether a file of data holds a secret. Nothing is hidden, so nothing is noted.
+    pub fn is_in_data(&self, text: &str) -> bool {
+        let is_telling = |known: &Known| !known.is_setting && !known.is_word() && known.find_in(text).next().is_some();
+        self.all_known().iter().any(is_telling) || !super::source::find_in_data(text).is_empty()
+    }
+
+    /// The labels of the known secrets that these bytes hold. Settings do not count.
+    pub fn held_in(&self, contents: &[u8]) -> BTreeSet<String> {
+        let text = String::from_utf8_lossy(contents);
+        let is_held = |known: &Known| !known.is_setting && known.find_in(&text).next().is_some();
+        self.all_known().into_iter().filter(is_held).map(|known| known.label).collect()
     }
 
     /// The command with `{env:NAME}` for each secret, so that it runs again wherever that variable is set.
@@ -228,7 +262,7 @@ impl Secrets {
     pub fn hide_in_variables(&self, variables: &BTreeMap<String, String>) -> BTreeMap<String, String> {
         let mut hidden = variables.clone();
         for (name, value) in &mut hidden {
-            let holds_known = self.known.iter().any(|known| value.contains(&known.value));
+            let holds_known = self.all_known().iter().any(|known| known.find_in(value).next().is_some());
             if holds_known || Self::default().learn_variable(name, value) {
                 self.note(&format!("the value of `{name}`"));
                 *value = placeholder(name);
@@ -242,7 +276,7 @@ impl Secrets {
 fn in_word(command: &[String], index: usize) -> Vec<Found> {
     let word = &command[index];
     let previous = index.checked_sub(1).map_or("", |previous| &command[previous]);
-    let from = |start: usize, label: String| vec![Found { range: start..word.len(), label }];
+    let from = |start: usize, label: String| vec![Found { range: start..word.len(), label, name: None }];
     if patterns::is_secret_option(previous) && !word.starts_with(['-', '{']) && patterns::could_be_secret(word) {
         return from(0, format!("the value of `{previous}`"));
     }
@@ -259,21 +293,28 @@ fn in_word(command: &[String], index: usize) -> Vec<Found> {
     {
         return from(user.len() + 1, format!("the password of `{previous}`"));
     }
+    if let Some(password) = word.strip_prefix("-p")
+        && command[..index].iter().any(|earlier| patterns::takes_password(earlier))
+        && patterns::could_be_secret(password)
+    {
+        return from("-p".len(), "the value of `-p`".into());
+    }
     patterns::find(word)
-}
-
-fn placeholder(name: &str) -> String {
-    format!("{{env:{name}}}")
 }
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{env:(\w+)\}").expect("the pattern is fixed"));
 
 /// A word of a stored command, with each `{env:NAME}` filled in if that variable is set.
 pub fn with_secrets(word: &str) -> String {
-    PLACEHOLDER.replace_all(word, |found: &Captures| std::env::var(&found[1]).unwrap_or(found[0].into())).into_owned()
+    PLACEHOLDER.replace_all(word, |found: &Captures| known::supplied(&found[1]).unwrap_or(found[0].into())).into_owned()
+}
+
+/// The name of each `{env:NAME}` in a text.
+pub fn variables_in(text: &str) -> impl Iterator<Item = String> {
+    PLACEHOLDER.captures_iter(text).map(|found| found[1].to_owned())
 }
 
 /// The name of each `{env:NAME}` in a word that cannot be filled in.
 pub fn unset_variables(word: &str) -> impl Iterator<Item = String> {
-    PLACEHOLDER.captures_iter(word).map(|found| found[1].to_owned()).filter(|name| std::env::var_os(name).is_none())
+    variables_in(word).filter(|name| known::supplied(name).is_none())
 }

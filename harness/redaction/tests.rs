@@ -38,6 +38,13 @@ fn secrets(command: &[String]) -> Secrets {
 #[case("user=me password=§ host=db", MADE_UP)]
 #[case("Server=db;Pwd=§;Uid=me", MADE_UP)]
 #[case("password: §", MADE_UP)]
+#[case("password = §", MADE_UP)]
+#[case("db.password   = §", "swordfish")]
+#[case("<db><password>§</password></db>", "two words")]
+#[case("<add key=\"ApiKey\" value=\"§\"/>", MADE_UP)]
+#[case("mysql -u root -p§ shop", "swordfish")]
+#[case("['mysqldump', '-p§']", "swordfish")]
+#[case("client -p§ -v", "SECRETWORD")]
 #[case("DB_PASSWORD = \"§\"", MADE_UP)]
 #[case("redis://:§@host", MADE_UP)]
 #[case("db://me:§@host/x", MADE_UP)]
@@ -76,6 +83,11 @@ fn a_value_is_hidden_wherever_it_shows(#[case] text: &str, #[case] shown: &str) 
 #[case("psql --no-password mydatabase --sort-key name --token-file path")]
 #[case("sh -c 'login --password $PASSWORD'")]
 #[case("KeyError: 'access_token'")]
+#[case("password = get_password()")]
+#[case("    token = args.token")]
+#[case("if token == other: secret = Secret(a)")]
+#[case("mkdir -p dir; cc -pthread; find -print0; docker run -p8080:80; pytest -pno:xdist; patch -p1")]
+#[case("mysql -p shop; mkdir -pv dir")]
 fn what_is_no_secret_is_kept(#[case] text: &str) {
     assert_eq!(secrets(&[]).hide(text), text);
 }
@@ -110,6 +122,43 @@ fn a_stored_env_names_its_own_variables_and_what_was_hidden_is_told() {
     assert_eq!(secrets.redacted(), ["a part of `DB`", "the value of `API_KEY`", "the value of `DB`"]);
 }
 
+/// `§` stands for the secret.
+#[rstest]
+#[case("a.py", "API_KEY = '§'", "API_KEY_IN_A_PY")]
+#[case("a.py", "password:  str = \"§\"", "PASSWORD_IN_A_PY")]
+#[case("a.py", "SECRET_KEY = (\n    '''§'''\n)", "SECRET_KEY_IN_A_PY")]
+#[case("a.py", "STRIPE_KEY = '§'", "STRIPE_KEY_IN_A_PY")]
+#[case("a.py", "os.environ['DB_PASS'] = '§'", "DB_PASS_IN_A_PY")]
+#[case("a.py", "os.getenv('DB_PASSWORD', '§')", "DB_PASSWORD_IN_A_PY")]
+#[case("a.py", "D = {'PASSWORD': '§', 'again': '§'}", "PASSWORD_IN_A_PY")]
+#[case("b/a.py", "connect('pg://me:§@db/x')", "SECRET_IN_B_A_PY")]
+#[case("a.sh", "mysql -p§ shop", "P_IN_A_SH")]
+fn a_secret_in_source_becomes_a_variable(#[case] path: &str, #[case] form: &str, #[case] variable: &str) {
+    let redacted = secrets(&[]).hide_in_source(path.as_ref(), form.replace('§', MADE_UP).as_bytes());
+    assert_eq!(String::from_utf8_lossy(&redacted.contents), form.replace('§', &format!("{{env:{variable}}}")));
+    assert_eq!(redacted.values, BTreeMap::from([(variable.into(), MADE_UP.into())]));
+    assert_eq!(secrets(&[]).hide_in_source(path.as_ref(), &redacted.contents).contents, redacted.contents);
+}
+
+#[rstest]
+#[case(b"password = get_password()\nlogin(token=token, secret=other)\nself.password = pw2\n")]
+#[case(b"def f(password):\n    '''Log in.\n\n    :param password: the user's password\n    '''\n")]
+#[case(b"url = f'pg://me:{password}@db'\nline = 'password=%s' % x\nheader = {'Authorization': 'Token ' + t}\n")]
+#[case(
+    b"token = 'identifier'\nPASSWORD = 'password'\nSORT_KEY = 'created'\nerrors = {'password': 'Wrong password.'}\n"
+)]
+#[case(b"# coding: latin-1\nos.system('mkdir -p caf\xe9\x81')\n")]
+fn innocent_source_is_kept_byte_for_byte(#[case] source: &[u8]) {
+    let kept = secrets(&[]).hide_in_source("a.py".as_ref(), source).contents;
+    assert!(kept == source, "{}", String::from_utf8_lossy(&kept));
+}
+
+#[test]
+fn a_secret_in_a_comment_is_not_asked_for() {
+    let redacted = secrets(&[]).hide_in_source("a.py".as_ref(), b"# was pg://me:hunter22@db\n");
+    assert_eq!((&*redacted.contents, redacted.values.len()), (&b"# was pg://me:[redacted]@db\n"[..], 0));
+}
+
 proptest! {
     #![proptest_config(crate::tests::seeded())]
     #[test]
@@ -117,6 +166,7 @@ proptest! {
         let command = [text.clone(), text.clone()];
         let secrets = secrets(&command);
         prop_assert_eq!(secrets.hide_in_command(&command).len(), 2);
+        prop_assert_eq!(secrets.hide_in_source("a.py".as_ref(), text.as_bytes()).contents.is_empty(), text.is_empty());
         prop_assert_eq!(secrets.hide(&text).is_empty(), text.is_empty());
     }
 }

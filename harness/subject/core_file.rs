@@ -1,9 +1,11 @@
 //! A core file of a live target, for a subject that reads one. gdb writes it, since the kernel would end the target.
 
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::os::Launcher;
 use crate::text::complaint;
 use latchrig_reader::target::{Process, Target};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -40,7 +42,8 @@ pub fn write(pid: u32, folder: &Path) -> Result<()> {
     std::fs::write(&setting, format!("0x{}", filter.trim())).map_err(|error| unable(&format!("{setting}: {error}")))?;
     let finished = finished?;
     if finished.succeeded() && path.is_file() {
-        Ok(())
+        // It holds the target's environment, and a subject may copy it elsewhere with its mode.
+        std::fs::set_permissions(&path, Permissions::from_mode(0o600)).on("protect", &path)
     } else {
         Err(unable(&complaint(&finished.stderr).unwrap_or("gdb failed".into())))
     }

@@ -72,7 +72,7 @@ impl Plan {
             command.env("LATCHRIG_SCRIPT", &script.path).current_dir(script.folder());
         } else {
             for (name, text) in source::files(scenario.steps()) {
-                std::fs::write(folder.join(name), text).on("write in", folder)?;
+                std::fs::write(folder.join(name), with_secrets(&text)).on("write in", folder)?;
             }
             command.arg(folder.join(source::FIRST_FILE)).current_dir(folder);
         }

@@ -1,24 +1,42 @@
 //! Where a case's secrets come from, and where they are taken out of what a trial stores.
 
 use super::{Case, Plan};
-use crate::model::{Answer, Program};
+use crate::model::{Answer, Program, Step};
+use crate::project::learn_secrets_of_launches;
 use crate::recording::Event;
-use crate::redaction::Secrets;
+use crate::redaction::{Secrets, learn_from_file};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+/// The code of each `exec` step, with a name for it as a file.
+fn step_code(steps: &mut [Step]) -> impl Iterator<Item = (PathBuf, &mut String)> {
+    steps.iter_mut().zip(1..).filter_map(|(step, number)| match step {
+        Step::Exec { code } => Some((format!("step{number}.py").into(), code)),
+        _ => None,
+    })
+}
+
 impl Case {
-    /// Those in our environment, and those that the scenario and the manifest spell out.
+    /// Those in our environment, those that the scenario and the manifest spell out, and those in files that were read.
     pub fn secrets(&self) -> Secrets {
         let manifest = &self.subject.manifest;
         let secrets = Secrets::of(self.scenario.command_words()).with_command(self.scenario.script_args());
         let secrets = secrets.with_variables(&self.scenario.env).with_variables(&manifest.env);
         let secrets = secrets.with_variables(&manifest.target.env);
-        manifest.commands().fold(secrets, |secrets, (_, command)| secrets.with_command(command))
+        let secrets = manifest.commands().fold(secrets, |secrets, (_, command)| secrets.with_command(command));
+        for (path, code) in step_code(&mut self.scenario.steps().to_vec()).filter(|_| self.is_users_own()) {
+            learn_from_file(&path, code.as_bytes(), &|_| false);
+        }
+        secrets.refreshed_by(learn_secrets_of_launches)
+    }
+
+    fn is_users_own(&self) -> bool {
+        self.scenario.origin.file.is_some()
     }
 }
 
 impl Plan {
-    /// The plan as a bundle stores it: with `{env:NAME}` for each secret in its commands and variables.
+    /// The plan as a bundle stores it: with `{env:NAME}` for each secret in its code, commands and variables.
     pub fn without_secrets(&self, secrets: &Secrets) -> Self {
         let mut plan = self.clone();
         let scenario = Arc::make_mut(&mut plan.case.scenario);
@@ -26,7 +44,11 @@ impl Plan {
         match &mut scenario.program {
             Program::Command(command) => command.words = secrets.hide_in_command(&command.words),
             Program::Script(script) => script.args = secrets.hide_in_command(&script.args),
-            Program::Steps(_) => {}
+            Program::Steps(steps) => {
+                for (path, code) in step_code(steps).filter(|_| self.case.is_users_own()) {
+                    *code = String::from_utf8_lossy(&secrets.hide_in_source(&path, code.as_bytes()).contents).into();
+                }
+            }
         }
         let manifest = &mut Arc::make_mut(&mut plan.tool.subject).manifest;
         manifest.env = secrets.hide_in_variables(&manifest.env);

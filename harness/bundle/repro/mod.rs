@@ -14,6 +14,7 @@ mod rig;
 mod script;
 mod situation;
 mod steps;
+mod supplies;
 mod target;
 mod tool;
 

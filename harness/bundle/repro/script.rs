@@ -79,6 +79,8 @@ struct Asserting<'a> {
     subject_python: Option<String>,
     refuses_python: bool,
     secrets: BTreeSet<&'a String>,
+    /// Whether `shared_folder` lists the files that are `missing`.
+    may_lack_files: bool,
     is_unprivileged: bool,
     is_confined: bool,
     allows_network: bool,
@@ -147,6 +149,7 @@ fn assemble(situation: Situation, launch: &Launch, title: String) -> Result<Stri
         subject_python: tool.as_ref().filter(|tool| tool.has_own_python()).map(|_| default_for(&plan.tool.python)),
         refuses_python: target.python == PythonOption::Refused,
         secrets: starts.iter().flat_map(|start| &start.secrets).collect(),
+        may_lack_files: target.shared_folder.is_some() && !situation.project.record.left_out.is_empty(),
         is_unprivileged: situation.scenario().unprivileged,
         is_confined: target.is_confined,
         allows_network: situation.scenario().allow_network,

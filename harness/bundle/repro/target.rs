@@ -3,11 +3,12 @@
 use super::process::Start;
 use super::situation::{Paths, Situation, Unassertable};
 use super::steps::{self, End};
-use super::{chaos, python, rig};
+use super::{chaos, python, rig, supplies};
 use crate::bundle::DEBUGGER_CLIENT;
 use crate::interpreter::Build;
 use crate::model::{CommandProgram, PYTHON, Program, Step};
 use crate::os::{OS, Os};
+use crate::redaction::variables_in;
 use crate::{embedded, project};
 use askama::Template;
 use std::collections::BTreeMap;
@@ -111,7 +112,7 @@ impl Target {
         words.extend(target.start.words(&scenario.python_args, &[]));
         let takes_code = !is_application(situation) && scenario.debugger.is_none();
         let is_plain = end == End::Checkpoint && takes_code && checkpoints.needs_no_rig();
-        if let Some(text) = steps::without_rig(steps).filter(|_| is_plain) {
+        if let Some(text) = steps::without_rig(steps).filter(|text| is_plain && variables_in(text).next().is_none()) {
             target.start.constants.push(format!("TARGET = {}", python::block(&text)));
             words.extend(["\"-c\"".into(), "TARGET".into()]);
         } else {
@@ -149,7 +150,8 @@ impl Target {
         for (name, text) in &files {
             let constant = name.split('.').next().unwrap_or_default().to_uppercase();
             let statement = self.start.embed(&constant, name, text);
-            self.start.setup += &statement;
+            let filling = supplies::fill_in(&mut self.start, name.as_ref(), &Vec::from_iter(variables_in(text)));
+            self.start.setup += &(statement + &filling);
         }
         self.has_folder = true;
         self.is_confined = situation.scenario().confined && steps.iter().any(|step| matches!(step, Step::Exec { .. }));
@@ -235,7 +237,10 @@ impl Target {
         }
         let made = folders.into_iter().map(in_folder).filter(|path| path != "folder");
         let making: String = made.map(|path| format!("os.makedirs({path}, exist_ok=True)\n")).collect();
-        copying += &self.prefer_original(situation).unwrap_or_default();
+        copying += &supplies::complete_copy(&mut self.start, project);
+        let moving = self.prefer_original(situation);
+        copying += moving.as_deref().unwrap_or_default();
+        copying += &supplies::list_missing(project, moving.is_some());
         self.shared_folder = Some(format!("{making}{copying}").trim_end().to_owned());
         for one in &record.left_out {
             self.start.notes.insert(python::in_docstring(&format!("It lacks {}, since {}.", one.path, one.reason)));
@@ -252,7 +257,8 @@ impl Target {
         let scenario = situation.scenario();
         let record = &situation.project.record;
         let runs_alone = situation.plan.case.subject.is_nobody() && scenario.debugger.is_none();
-        if record.left_out.is_empty() || scenario.confined || !runs_alone {
+        let has_kept_inputs = situation.project.kept_inputs().next().is_some();
+        if record.left_out.is_empty() || scenario.confined || !runs_alone || has_kept_inputs {
             return None;
         }
         let root = situation.local_path(record.root.as_ref()?)?;

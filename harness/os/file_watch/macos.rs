@@ -1,8 +1,8 @@
 //! macOS tells an ordinary process of changes to files, but not of reads.
 
-use super::FileEvent;
+use super::{FileEvent, IoCalls};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub struct FileWatch;
 
@@ -18,4 +18,22 @@ impl FileWatch {
     pub fn take_events(&mut self) -> Vec<FileEvent> {
         Vec::new()
     }
+}
+
+pub struct OpenWatch;
+
+impl OpenWatch {
+    pub fn new() -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn add(&self, _: &Path) {}
+
+    pub fn take_opens(&self) -> Vec<(PathBuf, u32)> {
+        Vec::new()
+    }
+}
+
+pub fn io_calls(_: u32) -> Option<IoCalls> {
+    None
 }

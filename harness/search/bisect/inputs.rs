@@ -147,10 +147,13 @@ impl ProjectReads {
         let mut read = BTreeSet::new();
         for event in self.watch.as_mut().map(FileWatch::take_events).unwrap_or_default() {
             match event {
-                FileEvent::Read(path) => _ = read.insert(source_of(&path)),
+                FileEvent::Read(path) | FileEvent::Closed(path) => _ = read.insert(source_of(&path)),
                 FileEvent::Created(path) => _ = self.created.insert(path),
-                FileEvent::Written(_) => {}
                 FileEvent::Overflow => self.watch = None,
+                FileEvent::Written(_)
+                | FileEvent::ClosedWritable(_)
+                | FileEvent::Renamed(_)
+                | FileEvent::Deleted(_) => {}
             }
         }
         if self.watch.is_none() {

@@ -2,6 +2,7 @@
 
 use super::history::{Build, History};
 use super::inputs::Input;
+use crate::bundle;
 use crate::error::{Context, Error, Result};
 use crate::files::write_atomically;
 use crate::model::Signature;
@@ -61,7 +62,8 @@ impl Journal {
     pub fn open(out: &Path, scenario: &Scenario, history: &History, options: &str) -> Result<Self> {
         let identity = identity(scenario, history, options)?;
         let folder = out.join(format!("bisect_{}_{}", file_name(&scenario.name.0), &identity[..8]));
-        let lock = std::fs::create_dir_all(&folder).and_then(|()| File::open(&folder)).on("write in", out);
+        let made = bundle::create_output_folder(out).and_then(|()| bundle::create_output_folder(&folder));
+        let lock = made.and_then(|()| File::open(&folder)).on("write in", out);
         let lock = lock.map_err(|error| Error::input(error).help("choose another folder with `--out`".to_owned()))?;
         if matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
             let help = "wait for it, or choose another folder with `--out`".to_owned();

@@ -11,7 +11,7 @@ use super::repeats::Repeats;
 use super::vocabulary::{self, Vocabulary};
 use crate::cache;
 use crate::campaign::in_parallel;
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::interpreter::Trait;
 use crate::scenario::Scenario;
 use crate::stats::Rate;
@@ -57,6 +57,7 @@ impl<'a> Explorer<'a> {
         conditions: &[Condition],
         seed: u64,
     ) -> Result<Self> {
+        crate::bundle::create_output_folder(request.out).on("create", request.out)?;
         let file = JournalFile::claim(&request.out.join(JOURNALS), &journal_name(request, plan))?;
         let stored = if request.is_fresh { None } else { file.read()? };
         let resumable = stored.map(|journal| match in_order_of(&journal, conditions) {

@@ -56,9 +56,10 @@ impl Store {
         let mut number = 1;
         loop {
             let folder = out.join(if number == 1 { name.clone() } else { format!("{name}-{number}") });
-            match std::fs::create_dir_all(here.join(out)).and_then(|()| std::fs::create_dir(&folder)) {
+            match bundle::create_output_folder(out).and_then(|()| std::fs::create_dir(&folder)) {
                 Ok(()) => {
                     let guard = Some(FolderGuard::new(&folder)?);
+                    bundle::make_private(&folder).on("write in", &folder)?;
                     return Ok(Self {
                         drafts: Scratch::inside(&folder, ".drafts-")?,
                         folder,

@@ -20,6 +20,11 @@ fn bundle_of(ran: Ran) -> String {
     ran.exits(1).case()["bundle"].as_str().unwrap().to_owned()
 }
 
+fn bundles_in(sandbox: &Sandbox) -> Vec<std::path::PathBuf> {
+    let entries = sandbox.path("latchrig-out").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    entries.filter(|path| path.is_dir()).collect()
+}
+
 fn fail(sandbox: &Sandbox, scenario: &str) -> String {
     bundle_of(sandbox.stand_in("drops-root").run_on_python(&["run", scenario, "--subject", "tool/tool.yaml"]))
 }
@@ -43,9 +48,20 @@ fn a_moved_bundle_replays_and_shows_a_fix() {
 
 fn replay_looks_past_another_failure() {
     let sandbox = Sandbox::new();
-    let script = "n=$(cat count); echo $((n + 1)) > count; [ $((n % 3)) = 0 ] && exit 3; exit 4";
-    let bundle =
-        bundle_of(sandbox.write("count", "0").run(&["stress", "--json", "--until-fail", "--", "sh", "-c", script]));
+    // The count is outside the project, since a replay gets the project's inputs as they were read.
+    let outside = Sandbox::new();
+    let count = outside.write("count", "0").path("count");
+    let script = "n=$(cat $0); echo $((n + 1)) > $0; [ $((n % 3)) = 0 ] && exit 3; exit 4";
+    let bundle = bundle_of(sandbox.run(&[
+        "stress",
+        "--json",
+        "--until-fail",
+        "--",
+        "sh",
+        "-c",
+        script,
+        count.to_str().unwrap(),
+    ]));
     let replay = |launches| sandbox.run(&["replay", &bundle, "--launches", launches]).exits(1);
     replay("9").says("the failure came back, in launch 3").says("also met").says("status 4");
     replay("2").says("it fails, but differently").says("(2 launches)");
@@ -65,7 +81,7 @@ fn a_second_run_keeps_the_first_one_s_bundle() {
     let sandbox = Sandbox::new();
     let (first, second) = (fail(&sandbox, "plain"), fail(&sandbox, "plain"));
     assert_ne!(first, second);
-    assert_eq!(sandbox.path("latchrig-out").read_dir().unwrap().count(), 2);
+    assert_eq!(bundles_in(&sandbox).len(), 2);
     sandbox.run_on_python(&["run", "plain", "--out", "tool/tool.yaml/out"]).exits(2).says("cannot write bundles");
 }
 
@@ -84,7 +100,7 @@ fn hostile_text_stays_text() {
     sandbox.write("s.yaml", format!("name: \"../x '$(touch owned)'\"\ndescription: \"{text}\"\nsteps: []"));
     sandbox.write("t.yaml", format!("name: t\ncommand: [sh, -c, 'echo \"$0\" >&2; exit 1', \"{text}\"]"));
     let ran = sandbox.run(&["run", "s.yaml", "--subject", "t.yaml", "--python", python()]).exits(1);
-    let bundle = sandbox.path("latchrig-out").read_dir().unwrap().next().unwrap().unwrap().path();
+    let bundle = bundles_in(&sandbox).remove(0);
     let (readme, repro) = (
         sandbox.read(bundle.join("README.md")),
         Ran::of(sandbox.command(python(), &[]).arg(bundle.join("repro.py"))).exits(1),

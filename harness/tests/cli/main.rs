@@ -21,6 +21,7 @@ mod minimize;
 mod outputs;
 mod profiles;
 mod projects;
+mod publishing;
 mod reading;
 mod reports;
 mod repro;
@@ -55,6 +56,7 @@ fn main() -> std::process::ExitCode {
         outputs::TESTS,
         profiles::TESTS,
         projects::TESTS,
+        publishing::TESTS,
         reading::TESTS,
         reports::TESTS,
         repro::TESTS,

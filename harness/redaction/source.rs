@@ -1,0 +1,281 @@
+//! Secrets in files: in source code, which must run again, in a `.env`, and in other data.
+
+use super::known::{self, HIDDEN, Known, is_word, placeholder};
+use super::patterns::{self, Found, compile};
+use encoding_rs::{UTF_8, WINDOWS_1252};
+use regex::Regex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::LazyLock;
+
+/// Each known value costs a search of every text, and a table of users may hold a million.
+const MAX_LEARNED_PER_FILE: usize = 500;
+/// How far before a literal its name is sought: a long name, a type, and a line's indentation.
+const NAME_DISTANCE: usize = 160;
+/// Ports, counts and seconds have fewer digits; account and card numbers have more.
+const LONGEST_PLAIN_NUMBER: usize = 8;
+
+/// Whether it is a program's text, which a bundle keeps with its secrets replaced.
+pub fn is_source(path: &Path, contents: &[u8]) -> bool {
+    let is_named_so = path.extension().is_some_and(|extension| extension == "py" || extension == "sh");
+    (is_named_so || contents.starts_with(b"#!")) && !contents.contains(&0)
+}
+
+/// `.env`, `.env.local`, `.flaskenv` or `prod.env`, but not a template such as `.env.example`.
+pub fn is_dotenv(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_template = [".example", ".sample", ".template"].iter().any(|ending| name.ends_with(ending));
+    (name.starts_with(".env") || name.ends_with(".env") || name == ".flaskenv") && !is_template
+}
+
+/// Remembers the secrets of a file that a program has read, so that they are hidden wherever it prints them.
+/// `is_public` tells which values of a `.env` are no secrets, unless their names say so.
+pub fn learn_from_file(path: &Path, contents: &[u8], is_public: &dyn Fn(&str) -> bool) {
+    if is_source(path, contents) {
+        Source::new(path, contents).redact(&[]).remember(path);
+        return;
+    }
+    // A byte-order mark makes this UTF-16.
+    let (text, _, _) = UTF_8.decode(contents);
+    if text.contains('\0') {
+        return;
+    }
+    let mut variables = Variables::new(path);
+    let assignments = if is_dotenv(path) { dotenv_values(&text) } else { Vec::new() };
+    for (name, value) in assignments {
+        let label = format!("the value of `{name}` in `{}`", path.display());
+        let reads_like_a_setting = value.split(['.', '-', '/', ' ']).all(is_word);
+        match patterns::is_secret_variable(name) {
+            false if is_public(value) => {}
+            false if reads_like_a_setting => known::remember_setting(value, &label),
+            _ => known::remember(name, value, &label),
+        }
+    }
+    for found in find_in_data(&text).into_iter().take(MAX_LEARNED_PER_FILE) {
+        let value = &text[found.range.clone()];
+        let variable = variables.name_for(found.name.as_deref(), value);
+        known::remember(&variable, value, &format!("{} in `{}`", found.label, path.display()));
+    }
+}
+
+/// The name and the value of each assignment, but for plain numbers.
+fn dotenv_values(text: &str) -> Vec<(&str, &str)> {
+    static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+        compile(
+            r#"(?m)^[ \t]*(?:export +)?(\w+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?)(?:[ \t]+#.*|[ \t\r]*)$)"#,
+        )
+    });
+    let is_number = |value: &str| value.len() <= LONGEST_PLAIN_NUMBER && value.parse::<f64>().is_ok();
+    let assignments =
+        ASSIGNMENT.captures_iter(text).map(|found| found.extract()).map(|(_, [name, value])| (name, value));
+    assignments.filter(|(name, value)| patterns::is_secret_variable(name) || !is_number(value)).collect()
+}
+
+pub fn find_in_data(text: &str) -> Vec<Found> {
+    patterns::find(text).into_iter().filter(|found| !is_innocent(text, found)).collect()
+}
+
+/// Whether a match is a template, a name or prose. Output is hidden on suspicion; a file must still work.
+fn is_innocent(text: &str, found: &Found) -> bool {
+    static TEMPLATE: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"^\s*(?:\{.*|.*\{[\w.]*\}.*|%(?:\(\w+\))?[sr]\W*|<.*>|[\W_]+)\s*$"));
+    static VARIABLE_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"^(?:[A-Z]+_)+(?i:SENSITIVE)$"));
+    let value = &text[found.range.clone()];
+    let letters = |text: &str| text.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "");
+    let name = letters(found.name.as_deref().unwrap_or_default());
+    let repeats_name = !name.is_empty() && name.ends_with(&letters(value));
+    let is_sentence = value.contains(' ') && patterns::has_sensitive_part(value) && !value.contains(['\n', '=']);
+    // A parser's tokens are words, and a service's never are.
+    let is_parser_token = name == "token" && is_word(value);
+    let starts_prose = is_word(value)
+        && text[..found.range.start].ends_with([' ', '"', '\''])
+        && text[found.range.end..].starts_with(' ');
+    TEMPLATE.is_match(value)
+        || VARIABLE_NAME.is_match(value)
+        || repeats_name
+        || is_sentence
+        || is_parser_token
+        || starts_prose
+}
+
+/// Names the variables of one file, such as `SECRET_KEY_IN_SITE_SETTINGS_PY`. The same text always gets the same names.
+struct Variables {
+    file: String,
+    values: BTreeMap<String, String>,
+}
+
+impl Variables {
+    fn new(path: &Path) -> Self {
+        Self { file: upper_snake_case(&path.to_string_lossy()), values: BTreeMap::new() }
+    }
+
+    fn name_for(&mut self, key: Option<&str>, value: &str) -> String {
+        if let Some((variable, _)) = self.values.iter().find(|(_, known)| *known == value) {
+            return variable.clone();
+        }
+        let first = format!("{}_IN_{}", upper_snake_case(key.unwrap_or("secret")), self.file);
+        let mut variable = first.clone();
+        let mut number = 1;
+        while self.values.contains_key(&variable) {
+            number += 1;
+            variable = format!("{first}_{number}");
+        }
+        self.values.insert(variable.clone(), value.into());
+        variable
+    }
+}
+
+fn upper_snake_case(text: &str) -> String {
+    let words = text.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    Vec::from_iter(words).join("_").to_uppercase()
+}
+
+/// A string or a comment of Python source. Only these can hold a secret: `password = get_password()` is code.
+struct Literal {
+    /// Without its quotes.
+    range: Range<usize>,
+    /// A comment or a docstring. The program runs the same without its text.
+    is_remark: bool,
+}
+
+fn python_literals(text: &str) -> Vec<Literal> {
+    static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
+        compile(
+            r#"(?s)#([^\n]*)|"""((?:\\.|[^\\])*?)"""|'''((?:\\.|[^\\])*?)'''|"((?:\\.|[^\\"\n])*)"|'((?:\\.|[^\\'\n])*)'"#,
+        )
+    });
+    let literal = |whole: regex::Match| {
+        let quotes = ["\"\"\"", "'''"].iter().any(|quotes| whole.as_str().starts_with(quotes));
+        let is_comment = whole.as_str().starts_with('#');
+        let width = if quotes { 3 } else { 1 };
+        let range = whole.start() + width..whole.end() - if is_comment { 0 } else { width };
+        let before = text[..whole.start()].trim_end();
+        let starts_block =
+            before.is_empty() || (before.ends_with(':') && text[before.len()..whole.start()].contains('\n'));
+        let is_docstring = quotes && starts_block && !whole.as_str().contains(">>>");
+        Literal { range, is_remark: is_comment || is_docstring }
+    };
+    LITERAL.find_iter(text).map(literal).collect()
+}
+
+/// A whole string that is given to, compared with, or the default for a name that tells of a secret.
+fn named_literal(text: &str, literal: &Literal) -> Option<Found> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        compile(concat!(
+            r#"(?:(?:getenv|get|setdefault|config|env)\(\s*['"](\w+)['"],\s*(?:default=)?"#,
+            r#"|(\w+)(?:['"]\]?\s*:|['"]?\]?\s*(?::[\w\[\] |.]+)?[=!]?=)\s*(?:\(\s*|SecretStr\()?)[bru]?(?:'{1,3}|"{1,3})$"#
+        ))
+    });
+    let before =
+        &text[text.floor_char_boundary(literal.range.start.saturating_sub(NAME_DISTANCE))..literal.range.start];
+    if literal.is_remark || !patterns::has_sensitive_part(before) {
+        return None;
+    }
+    let (_, [name]) = NAME.captures(before)?.extract();
+    let value = &text[literal.range.clone()];
+    // `SORT_KEY` and `TOKEN_URL` are sensitive only if the value looks generated.
+    let is_generated = value.len() >= 2 * known::SHORTEST_SOUGHT
+        && value.contains(|character: char| character.is_ascii_digit())
+        && !value.contains([' ', '.', ':', '\\']);
+    let is_sensitive =
+        patterns::is_secret_option(&format!("-{name}")) || (patterns::is_secret_variable(name) && is_generated);
+    let found =
+        Found { range: literal.range.clone(), label: format!("the value of `{name}`"), name: Some(name.into()) };
+    (is_sensitive && patterns::could_be_secret(value)).then_some(found)
+}
+
+pub struct Source<'a> {
+    path: &'a Path,
+    text: String,
+    encoding: &'static encoding_rs::Encoding,
+    /// `None` if it is not Python.
+    literals: Option<Vec<Literal>>,
+}
+
+pub struct RedactedSource {
+    pub contents: Vec<u8>,
+    /// What each `{env:NAME}` in it stands for.
+    pub values: BTreeMap<String, String>,
+    pub labels: BTreeSet<String>,
+}
+
+impl RedactedSource {
+    pub fn remember(&self, path: &Path) {
+        for (variable, value) in self.values.iter().take(MAX_LEARNED_PER_FILE) {
+            known::remember(variable, value, &format!("a secret in `{}`", path.display()));
+        }
+    }
+}
+
+/// Source in any other encoding is read as Windows-1252, which gives every byte back unchanged.
+fn decode_source(contents: &[u8]) -> (String, &'static encoding_rs::Encoding) {
+    let encoding = if str::from_utf8(contents).is_ok() { UTF_8 } else { WINDOWS_1252 };
+    (encoding.decode_without_bom_handling(contents).0.into_owned(), encoding)
+}
+
+/// Puts the supplied value of each of `variables` in its place.
+pub fn fill_source(contents: &[u8], variables: &BTreeSet<String>) -> Vec<u8> {
+    let (mut text, encoding) = decode_source(contents);
+    for variable in variables {
+        if let Some(value) = known::supplied(variable) {
+            text = text.replace(&placeholder(variable), &value);
+        }
+    }
+    encoding.encode(&text).0.into_owned()
+}
+
+impl<'a> Source<'a> {
+    pub fn new(path: &'a Path, contents: &[u8]) -> Self {
+        let (text, encoding) = decode_source(contents);
+        let names_python = text.lines().next().is_some_and(|line| line.starts_with("#!") && line.contains("python"));
+        let is_python = names_python || path.extension().is_some_and(|extension| extension == "py");
+        Self { path, literals: is_python.then(|| python_literals(&text)), text, encoding }
+    }
+
+    fn literal_around(&self, range: &Range<usize>) -> Option<&Literal> {
+        let literals = self.literals.as_ref()?;
+        let literal = literals.get(literals.partition_point(|literal| literal.range.end < range.end))?;
+        (literal.range.start <= range.start).then_some(literal)
+    }
+
+    /// What it gives away by its form, and each place where one of those or of `all_known` shows.
+    fn find(&self, all_known: &[Known]) -> Vec<Found> {
+        let text = &self.text;
+        let is_in_place = |found: &Found| self.literals.is_none() || self.literal_around(&found.range).is_some();
+        let named = self.literals.iter().flatten().filter_map(|literal| named_literal(text, literal));
+        let mut all: Vec<_> = named.chain(patterns::find(text)).collect();
+        all.retain(|found| is_in_place(found) && !is_innocent(text, found));
+        let own = all.iter().take(MAX_LEARNED_PER_FILE);
+        let own: Vec<_> =
+            own.flat_map(|found| Known::forms_of(&text[found.range.clone()], &found.label, None)).collect();
+        for known in all_known.iter().chain(&own).filter(|known| !known.is_setting) {
+            all.extend(known.find_in(text).filter(|found| !known.is_word() || is_in_place(found)));
+        }
+        patterns::merge(all)
+    }
+
+    pub fn redact(&self, all_known: &[Known]) -> RedactedSource {
+        let mut variables = Variables::new(self.path);
+        let mut labels = BTreeSet::new();
+        let mut text = String::new();
+        let mut position = 0;
+        for found in self.find(all_known) {
+            let value = &self.text[found.range.clone()];
+            text += &self.text[position..found.range.start];
+            position = found.range.end;
+            labels.insert(format!("a secret in `{}`", self.path.display()));
+            if self.literal_around(&found.range).is_some_and(|literal| literal.is_remark) {
+                text += HIDDEN;
+                continue;
+            }
+            // A value from elsewhere keeps its variable, so that it is asked for once.
+            let supplier = all_known.iter().find(|known| known.value == value).and_then(|known| known.variable.clone());
+            let variable = supplier.unwrap_or_else(|| variables.name_for(found.name.as_deref(), value));
+            text += &placeholder(&variable);
+            variables.values.insert(variable, value.into());
+        }
+        text += &self.text[position..];
+        RedactedSource { contents: self.encoding.encode(&text).0.into_owned(), values: variables.values, labels }
+    }
+}
