@@ -7,7 +7,7 @@ use crate::interpreter::Supplier;
 use crate::model::{Outcome, ProfileFigures, Signature};
 use crate::os::interrupt;
 use crate::results::{CaseResult, Finding, Results};
-use crate::trial::{Case, Held, Plan, Settings, Trial};
+use crate::trial::{Case, Held, Plan, Settings, Trial, VettedTrials};
 use crate::values::Format;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -82,7 +82,7 @@ pub fn untried(case: &Case, prepared: &std::result::Result<Plan, Error>) -> Case
         launches: 0,
         attaches: 0,
         bundle: None,
-        message: Some(lack.map_or("the run ended before its turn".into(), |lack| lack.message.clone())),
+        message: Some(lack.map_or("the run ended before any launch of it did".into(), |lack| lack.message.clone())),
         help: lack.and_then(|lack| lack.help.clone()),
         surprise: None,
         link: None,
@@ -95,6 +95,7 @@ pub fn untried(case: &Case, prepared: &std::result::Result<Plan, Error>) -> Case
         lacks: Default::default(),
         chaos: None,
         failures: Vec::new(),
+        notes: Vec::new(),
         family: case.scenario.origin.family.clone(),
         tags: case.scenario.tags.clone(),
         interpreter: plan.map_or(&*case.python, |plan| &plan.python).clone(),
@@ -113,8 +114,11 @@ impl Campaign<'_> {
             .into_iter()
             .collect::<Result<_>>()?;
         let results = self.cases.iter().zip(&prepared).map(|(case, prepared)| untried(case, prepared)).collect();
-        let plans: Vec<_> =
-            prepared.iter().enumerate().filter_map(|(index, plan)| Some((index, plan.as_ref().ok()?))).collect();
+        let plans: Vec<_> = prepared
+            .iter()
+            .enumerate()
+            .filter_map(|(index, plan)| Some((index, VettedTrials::new(plan.as_ref().ok()?))))
+            .collect();
         (self.observer)(Event::Prepared(plans.len()));
         let shared = Shared {
             campaign: self,
@@ -125,7 +129,10 @@ impl Campaign<'_> {
             state: Mutex::new(State { results, next: 0, stopping: false, error: None, held: None }),
         };
         std::thread::scope(|scope| (0..self.jobs).for_each(|_| _ = scope.spawn(|| shared.work())));
-        let state = shared.state.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut state = shared.state.into_inner().unwrap_or_else(PoisonError::into_inner);
+        for (index, trials) in &shared.plans {
+            state.results[*index].notes = trials.plan.remarks();
+        }
         if let Some(error) = state.error.filter(|error| error.cause != Cause::Interrupted) {
             return Err(error);
         }
@@ -144,7 +151,7 @@ impl Campaign<'_> {
 struct Shared<'a> {
     campaign: &'a Campaign<'a>,
     /// Each with the index of its case.
-    plans: Vec<(usize, &'a Plan)>,
+    plans: Vec<(usize, VettedTrials<'a>)>,
     /// Set for a plan whose target found that it cannot run here.
     skipped: Vec<OnceLock<()>>,
     /// Launches share it, except those that must have the machine to themselves.
@@ -186,7 +193,9 @@ impl Shared<'_> {
     }
 
     fn launch(&self, slot: usize, round: u64) -> Result<()> {
-        let ((index, plan), campaign) = (self.plans[slot], self.campaign);
+        let (index, ref trials) = self.plans[slot];
+        let plan = trials.plan;
+        let campaign = self.campaign;
         let seed = campaign.settings.seed.wrapping_add(round);
         let settings = Settings { seed, thorough: campaign.out.is_some(), ..campaign.settings };
         // Repeated launches hunt for a race, which load helps, unless the profile is all that a scenario is about.
@@ -195,7 +204,7 @@ impl Shared<'_> {
         let _exclusive = runs_alone.then(|| self.machine.write());
         let _shared = (!runs_alone).then(|| self.machine.read());
         let start = Instant::now();
-        let mut trial = plan.trial(settings)?;
+        let mut trial = trials.next(settings)?;
         let mut state = self.state();
         let result = &mut state.results[index];
         result.seconds += start.elapsed().as_secs_f64();

@@ -69,6 +69,9 @@ pub struct CaseResult {
     pub chaos: Option<chaos::Tally>,
     /// One for each signature, in the order first seen.
     pub failures: Vec<Finding>,
+    /// What the user should know although it is no failure, such as the processes that we had to end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     pub family: String,
     pub tags: Vec<String>,
     /// The one that the target ran on.

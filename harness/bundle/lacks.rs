@@ -102,6 +102,11 @@ impl Bundle {
                 differences.lacks.push(format!("{}, left out of the bundle since {}", one.path, one.reason));
             }
         }
+        if self.index.conditions.read_input && !crate::os::has_input() {
+            differences
+                .lacks
+                .push("its standard input, which no bundle holds: redirect it again, as in `< FILE`".into());
+        }
         if self.original().is_some() {
             return Ok(differences);
         }

@@ -26,7 +26,7 @@ use crate::redaction::{Secrets, is_source, variables_in};
 use crate::scenario::{Scenario, ScenarioFile};
 use crate::subject::{Pin, Tool};
 use crate::text::file_name;
-use crate::trial::{Plan, Settings, Trial};
+use crate::trial::{Conditions, Plan, Settings, Trial};
 use crate::values::{Format, Period};
 use crate::version::Version;
 use crate::{cache, embedded, yaml};
@@ -60,6 +60,8 @@ pub struct Index {
     pub seconds: f64,
     pub timeout: Option<Period>,
     pub attaches: Option<u32>,
+    #[serde(flatten)]
+    pub conditions: Conditions,
     /// The case's interpreter.
     pub python: Interpreter,
     /// The build that the scenario made of it, if any.
@@ -105,7 +107,7 @@ pub fn write_with(
     let failure = trial.failure.as_ref().ok_or_else(|| Error::unable("a pass has no bundle"))?;
     let secrets = plan.case.secrets();
     let project = &project.without_secrets(&secrets);
-    let mut index = Index { seconds: trial.duration.as_secs_f64(), ..Index::of(plan, settings, failure, launches) };
+    let mut index = Index::of(plan, settings, trial, failure, launches);
     index.add_project(project, &plan.case.scenario);
     let evidence = &trial.evidence;
     let fresh =
@@ -241,7 +243,7 @@ fn variables_in_steps(scenario: &Scenario) -> BTreeSet<String> {
 }
 
 impl Index {
-    fn of(plan: &Plan, settings: Settings, failure: &Failure, launches: u64) -> Self {
+    fn of(plan: &Plan, settings: Settings, trial: &Trial, failure: &Failure, launches: u64) -> Self {
         let (case, subject) = (&plan.case, &plan.case.subject);
         Self {
             version: Format,
@@ -250,11 +252,12 @@ impl Index {
             scenario: case.scenario.name.to_string(),
             failure: failure.clone(),
             seed: settings.seed,
-            chaos: settings.chaos.choices(settings.seed, &case.scenario),
+            chaos: trial.chaos.map(|applied| applied.choices),
             launches,
-            seconds: 0.0,
+            seconds: trial.duration.as_secs_f64(),
             timeout: settings.timeout.map(Period),
             attaches: settings.attaches,
+            conditions: trial.conditions,
             python: (*case.python).clone(),
             build: (plan.python != case.python).then(|| (*plan.python).clone()),
             packages: plan.packages.versions.clone(),
@@ -290,7 +293,15 @@ impl Index {
     }
 
     pub fn settings(&self) -> Settings {
-        let timeout = self.timeout.map(|period| period.0);
-        Settings { seed: self.seed, timeout, attaches: self.attaches, chaos: self.chaos.into(), ..Settings::default() }
+        Settings {
+            seed: self.seed,
+            timeout: self.timeout.map(|period| period.0),
+            deadline: self.conditions.deadline.map(|period| period.0),
+            attaches: self.attaches,
+            chaos: self.chaos.into(),
+            unwatched: self.conditions.unwatched,
+            passes_input: self.conditions.read_input,
+            ..Settings::default()
+        }
     }
 }

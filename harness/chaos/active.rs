@@ -10,12 +10,14 @@ use std::process::Command;
 /// The folder of the hook, among the fixtures and in a bundle.
 pub const HOOK: &str = "chaos";
 pub const CHOICES_VARIABLE: &str = "LATCHRIG_CHAOS";
-/// It names the folder through which the hook and the harness talk, with the two files below.
+/// It names the folder through which the hook and the harness talk, with the files below.
 pub const FOLDER_VARIABLE: &str = "LATCHRIG_CHAOS_FOLDER";
 /// Each Python that loads the hook adds a byte.
 const PROCESSES: &str = "processes";
 /// Once it exists, the hook pauses no more.
 const ENDED: &str = "ended";
+/// A patient hook makes it when the time that chaos costs could have decided a timeout.
+const NEAR_A_TIMEOUT: &str = "near-a-timeout";
 
 pub struct ActiveChaos {
     choices: Choices,
@@ -29,6 +31,8 @@ pub struct Applied {
     pub choices: Choices,
     /// Whether some choices needed the hook, and no Python loaded it.
     pub missed_python: bool,
+    /// Known only if the choices are patient.
+    pub came_near_a_timeout: bool,
 }
 
 impl Choices {
@@ -67,6 +71,6 @@ impl ActiveChaos {
 
     pub fn applied(&self) -> Applied {
         let missed_python = self.choices.hook_words().is_some() && !self.folder.join(PROCESSES).exists();
-        Applied { choices: self.choices, missed_python }
+        Applied { choices: self.choices, missed_python, came_near_a_timeout: self.folder.join(NEAR_A_TIMEOUT).exists() }
     }
 }

@@ -56,6 +56,9 @@ pub struct Choices {
     /// Whether small objects get their addresses in a random order.
     #[serde(skip_serializing_if = "is_default")]
     pub shuffled_heap: bool,
+    /// Whether the program's own timeouts leave out the time that chaos costs it. It is never drawn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub patient: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -146,7 +149,12 @@ impl Choices {
             hash_seed: Some(random.u32(1..)),
             layout: perhaps(random, 0.3, &[Layout::Fixed, Layout::BottomUp]),
             shuffled_heap: random.bool(),
+            patient: false,
         }
+    }
+
+    pub fn has_pauses(&self) -> bool {
+        self.yield_percent.is_some() || self.delays.is_some() || self.starvation.is_some()
     }
 
     pub fn kinds(&self) -> Vec<Kind> {
@@ -165,6 +173,7 @@ impl Choices {
             hash_seed: self.hash_seed.filter(|_| is_kept(Kind::HashSeed)),
             layout: self.layout.filter(|_| is_kept(Kind::Layout)),
             shuffled_heap: self.shuffled_heap && is_kept(Kind::ShuffledHeap),
+            patient: self.patient,
         }
     }
 
@@ -206,6 +215,7 @@ impl Choices {
             self.delays.filter(|delays| delays.spares_main_thread).map(|_| "spares_main_thread=1".into()),
             self.starvation.map(|starvation| pauses("starve", starvation)),
             self.shuffled_heap.then(|| "shuffled_heap=1".into()),
+            (self.patient && self.has_pauses()).then(|| "patient=1".into()),
         ];
         let words: Vec<_> = words.into_iter().flatten().collect();
         (!words.is_empty()).then(|| words.join(" "))

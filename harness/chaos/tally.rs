@@ -82,7 +82,7 @@ mod tests {
         for launch in 0..40 {
             let cores = std::num::NonZeroUsize::new(launch / 2 % 2);
             let choices = Choices { shuffled_heap: launch % 2 == 0, cores, ..Choices::default() };
-            tally.record(Applied { choices, missed_python: false }, choices.shuffled_heap);
+            tally.record(Applied { choices, missed_python: false, came_near_a_timeout: false }, choices.shuffled_heap);
         }
         let table = tally.comparison().unwrap();
         let rows: Vec<_> = table.lines().skip(1).map(|row| Vec::from_iter(row.split_whitespace()).join(" ")).collect();

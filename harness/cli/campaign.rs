@@ -40,6 +40,10 @@ pub struct Common {
     /// How long the target may stay silent, and a subject whose manifest sets no timeout may take
     #[arg(long, value_name = "T", value_parser = values::duration)]
     pub timeout: Option<Duration>,
+    /// End a launch as hung after this long, even if it gets on [default: 10 times the slowest launch that passed, and
+    /// at least 10 timeouts; none until one has passed]
+    #[arg(long, value_name = "T", value_parser = values::duration)]
+    deadline: Option<Duration>,
     /// Seeds the first launch; each later one takes the next number [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -132,7 +136,9 @@ impl Common {
         let lost_bundle = OnceLock::new();
         let mut settings = request.settings;
         settings.seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
-        (settings.timeout, settings.attaches) = (self.timeout, self.attaches);
+        settings.timeout = self.timeout;
+        settings.deadline = self.deadline;
+        settings.attaches = self.attaches;
         let campaign = Campaign {
             cases: &cases,
             supplier: &supplier,

@@ -43,7 +43,7 @@ struct Cli {
 // An option of the commands that launch the user's program. A doc comment here would become their description.
 #[derive(Default, clap::Args)]
 struct CrashWatch {
-    /// Do not trace targets to catch the stack of a crash. Set-user-ID programs such as sudo need this
+    /// Do not trace targets to catch the stack of a crash, so that a tracer of your own can attach
     #[arg(long)]
     no_crash_watch: bool,
 }
@@ -167,13 +167,17 @@ pub fn main() -> ExitCode {
     conclude(cli.command.execute(output), output).status(for_git_bisect)
 }
 
-/// `LATCHRIG_LOG=debug` says on standard error what was decided and why. A message may quote a target's text.
+/// Warnings go to standard error. So does each decision and its reason, with `LATCHRIG_LOG=debug`.
 fn start_log() {
-    let filter = env_logger::Env::new().filter_or("LATCHRIG_LOG", "off");
+    let filter = env_logger::Env::new().filter_or("LATCHRIG_LOG", "warn");
     let mut builder = env_logger::Builder::from_env(filter);
     builder.format(|out, record| {
-        let message = crate::text::one_line(&record.args().to_string());
-        writeln!(out, "[{} {}] {message}", out.timestamp_millis(), record.target())
+        // It may quote a target's text.
+        let message = crate::report::github::disarm(&crate::text::one_line(&record.args().to_string()));
+        match record.level() {
+            log::Level::Warn => writeln!(out, "warning: {message}"),
+            _ => writeln!(out, "[{} {}] {message}", out.timestamp_millis(), record.target()),
+        }
     });
     builder.init();
 }

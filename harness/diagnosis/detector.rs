@@ -1,52 +1,83 @@
-//! When silence is a hang. Time that the target spends waiting for a processor does not count against it.
+//! Decides when a target has hung. Time that it spends waiting for a processor, or for us, does not count against it.
+//!
+//! A target that gets on is never hung: it is ended only at a deadline, if it has one.
 
 use super::changes::time_given;
+use super::counters::{CounterSearch, Progress};
 use super::look::{Look, Tree};
 use super::{Diagnosis, Verdict, pause};
 use crate::os::{Census, Death, interrupt, time_suspended};
+use humantime::format_duration;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-/// A target that shows progress gets this many timeouts in all.
-const EXTENSIONS: u32 = 10;
+/// How many timeouts a target may poll for with no sign of progress. One that keeps printing is examined as often.
+pub const MAX_TIMEOUTS: u32 = 10;
 /// However short the timeout, a target that is kept from running gets this long to have its turn.
-const FOR_THE_STARVED: Duration = Duration::from_secs(60);
+const MAX_RUNQUEUE_WAIT: Duration = Duration::from_secs(60);
 /// Between two looks, when there was no earlier one to compare with.
 const SHORT_WINDOW: Duration = Duration::from_millis(300);
+/// How often a suspension of ours starts one silence anew. Later ones only stop its clock.
+const MAX_RESTARTS: u32 = 3;
+/// Each search for a counter holds a copy of a process's memory.
+const MAX_SEARCHES: usize = 4;
 
 pub struct HangDetector {
     root: u32,
     timeout: Duration,
+    /// From the start.
+    deadline: Option<Duration>,
     /// Whether a target that only wakes and sleeps again is given more time.
-    trusts_waking: bool,
+    allows_polling: bool,
+    /// Each of these instants moves on by the time for which we are suspended.
     start: Instant,
-    due: Instant,
+    last_progress: Instant,
+    next_look: Instant,
+    next_audit: Instant,
+    last_output: Instant,
     /// How long the harness had been suspended when that was last allowed for.
     suspended: Duration,
+    restarts: u32,
+    /// The longest that a thread had waited for a processor, when the deadline last came.
+    queued: Duration,
+    /// Whether the latest thing known of the target is that it gets on.
+    is_progressing: bool,
+    has_warned: bool,
     /// Taken halfway through the silence.
     first: Option<Look>,
+    searches: BTreeMap<u32, CounterSearch>,
     deaths: Vec<Death>,
 }
 
 impl HangDetector {
     /// Over the descendants of `root`.
-    pub fn new(root: u32, timeout: Duration) -> Self {
+    pub fn new(root: u32, timeout: Duration, deadline: Option<Duration>) -> Self {
         let start = Instant::now();
         Self {
             root,
             timeout,
-            trusts_waking: false,
+            deadline,
+            allows_polling: false,
             start,
-            due: start + timeout / 2,
+            last_progress: start,
+            last_output: start,
+            next_look: start + timeout / 2,
+            next_audit: start + timeout * MAX_TIMEOUTS,
             suspended: time_suspended(),
+            restarts: 0,
+            queued: Duration::ZERO,
+            is_progressing: false,
+            has_warned: false,
             first: None,
+            searches: BTreeMap::new(),
             deaths: Vec::new(),
         }
     }
 
     /// For a program that nobody told to report: a loop that sleeps may be all that it is meant to do.
     #[must_use]
-    pub fn trusting(self) -> Self {
-        Self { trusts_waking: true, ..self }
+    pub fn allow_polling(self) -> Self {
+        Self { allows_polling: true, ..self }
     }
 
     /// The processes of the tree that signals have killed. One of them may have taken with it what others wait for.
@@ -54,20 +85,13 @@ impl HangDetector {
         deaths.clone_into(&mut self.deaths);
     }
 
-    fn limit(&self) -> Duration {
-        self.timeout * EXTENSIONS
-    }
-
-    /// Whether the target has had all its extensions. Its longest wait for a processor is not counted.
-    pub fn is_over(&self) -> bool {
-        let queued = || Census::take(self.root).threads().map(|(_, thread)| thread.queued).max().unwrap_or_default();
-        let excess = self.elapsed().checked_sub(self.limit());
-        excess.is_some_and(|excess| excess > FOR_THE_STARVED.max(self.limit()) || excess > queued())
-    }
-
     /// When `check` next has something to do.
     pub fn due(&self) -> Instant {
-        self.due
+        self.end().into_iter().fold(self.next_look.min(self.next_audit), Instant::min)
+    }
+
+    fn end(&self) -> Option<Instant> {
+        self.deadline.map(|deadline| self.start + deadline + self.queued.min(MAX_RUNQUEUE_WAIT.max(deadline)))
     }
 
     /// While this holds, an attach would be taken for the target's own doing.
@@ -75,81 +99,161 @@ impl HangDetector {
         self.first.is_some()
     }
 
-    /// The target has shown a sign of life.
-    pub fn reset(&mut self) {
-        (self.first, self.due) = (None, Instant::now() + self.timeout / 2);
+    pub fn note_output(&mut self) {
+        self.last_output = Instant::now();
+        self.note_progress();
+    }
+
+    /// Whether it has printed nothing for [`MAX_TIMEOUTS`], whatever else it has done.
+    pub fn is_long_silent(&self) -> bool {
+        self.last_output.elapsed() >= self.timeout * MAX_TIMEOUTS
+    }
+
+    fn note_progress(&mut self) {
+        self.last_progress = Instant::now();
+        self.is_progressing = true;
+        self.restarts = 0;
+        self.searches.clear();
+        self.restart_silence();
+    }
+
+    fn restart_silence(&mut self) {
+        self.first = None;
+        self.next_look = Instant::now() + self.timeout / 2;
     }
 
     /// The time so far does not count.
     pub fn restart(&mut self) {
-        self.start = Instant::now();
-        self.suspended = time_suspended();
-        self.reset();
+        *self = Self { allows_polling: self.allows_polling, ..Self::new(self.root, self.timeout, self.deadline) };
     }
 
-    /// The time since the start, less any for which the harness was suspended.
-    fn elapsed(&self) -> Duration {
-        self.start.elapsed().saturating_sub(time_suspended() - self.suspended)
-    }
-
-    /// Starts the silence anew if the harness was suspended, since the target may have been waiting for us.
+    /// Stops the clocks for as long as the harness was suspended. Returns whether the silence starts anew, since the
+    /// target may have been waiting for us.
     fn allow_for_suspension(&mut self) -> bool {
         let gap = time_suspended() - self.suspended;
-        if gap.is_zero() {
+        self.suspended += gap;
+        for instant in [&mut self.start, &mut self.last_progress, &mut self.next_look, &mut self.next_audit] {
+            *instant += gap;
+        }
+        if gap.is_zero() || self.restarts == MAX_RESTARTS {
             return false;
         }
-        self.suspended += gap;
-        self.start += gap;
-        self.reset();
+        self.restarts += 1;
+        self.restart_silence();
         true
     }
 
     /// A diagnosis means that the target has had its time.
     pub fn check(&mut self) -> Option<Diagnosis> {
-        if Instant::now() < self.due || self.allow_for_suspension() {
+        if Instant::now() < self.due() || self.allow_for_suspension() {
             return None;
         }
-        let diagnosis = self.examine()?;
+        let diagnosis = if self.is_past_its_deadline() {
+            self.examine_at_the_deadline()
+        } else if Instant::now() >= self.next_look {
+            self.examine_silence()?
+        } else if Instant::now() >= self.next_audit {
+            self.audit()?
+        } else {
+            return None;
+        };
         (!self.allow_for_suspension()).then_some(diagnosis)
     }
 
-    fn examine(&mut self) -> Option<Diagnosis> {
-        let (tree, window) = (Tree::Below(self.root), self.timeout / 2);
+    fn is_past_its_deadline(&mut self) -> bool {
+        let has_come = |end: Option<Instant>| end.is_some_and(|end| Instant::now() >= end);
+        if has_come(self.end()) {
+            let longest = Census::take(self.root).threads().map(|(_, thread)| thread.queued).max();
+            self.queued = longest.unwrap_or_default();
+        }
+        has_come(self.end())
+    }
+
+    fn examine_silence(&mut self) -> Option<Diagnosis> {
+        let tree = Tree::Below(self.root);
+        let window = self.timeout / 2;
         let Some(first) = self.first.take() else {
             self.first = Some(Look::first(tree));
-            self.due = Instant::now() + window;
+            self.next_look = Instant::now() + window;
             return None;
         };
-        if is_starved(&first, tree, window) && self.elapsed() < self.limit().max(FOR_THE_STARVED) {
+        let longest_silence = self.timeout * MAX_TIMEOUTS;
+        if is_starved(&first, tree, window) && self.last_progress.elapsed() < longest_silence.max(MAX_RUNQUEUE_WAIT) {
             self.first = Some(first);
-            self.due = Instant::now() + window / 2;
+            self.next_look = Instant::now() + window / 2;
             return None;
         }
         let diagnosis = Diagnosis::of(first, Look::second(tree), &self.deaths);
-        let is_polling = diagnosis.verdict == Verdict::Waiting && diagnosis.has_woken;
-        if (diagnosis.may_finish || (self.trusts_waking && is_polling)) && !self.is_over() {
-            self.reset();
+        log::debug!("the target has been silent for {}: {}", format_duration(self.timeout), diagnosis.findings[0]);
+        let is_polling = self.allows_polling && diagnosis.verdict == Verdict::Waiting && !diagnosis.woken.is_empty();
+        if !diagnosis.may_finish && !is_polling {
+            return Some(diagnosis);
+        }
+        if diagnosis.has_progress || self.has_counter(&diagnosis) {
+            self.note_progress();
             return None;
         }
-        Some(diagnosis)
+        self.is_progressing = false;
+        self.restart_silence();
+        // Each step of a search takes a timeout, and on a loaded machine longer.
+        let is_searching = self.searches.values().any(CounterSearch::has_candidates);
+        (self.last_progress.elapsed() >= longest_silence && !is_searching).then_some(diagnosis)
+    }
+
+    /// Takes one more step in the search for a counter, in each process that polls.
+    fn has_counter(&mut self, diagnosis: &Diagnosis) -> bool {
+        let mut earlier = std::mem::take(&mut self.searches);
+        for &pid in diagnosis.woken.iter().take(MAX_SEARCHES) {
+            let mut search = earlier.remove(&pid);
+            match search.as_mut().map(CounterSearch::step) {
+                Some(Progress::Found) => return true,
+                Some(Progress::NotYet) => {}
+                _ => search = CounterSearch::start(pid),
+            }
+            self.searches.extend(search.map(|search| (pid, search)));
+        }
+        false
+    }
+
+    /// Output may be only a heartbeat beside a deadlock, so a target that is never silent is examined too.
+    fn audit(&mut self) -> Option<Diagnosis> {
+        self.next_audit = Instant::now() + self.timeout * MAX_TIMEOUTS;
+        if !self.is_progressing {
+            return None;
+        }
+        let examine = |window| examine_for(Tree::Below(self.root), window, &self.deaths);
+        let is_proven = |found: &Diagnosis| found.verdict == Verdict::Deadlocked && !found.may_finish;
+        // The looks may wake threads, so they must not fall between those of a silence.
+        let diagnosis = self.first.is_none().then(|| examine(SHORT_WINDOW));
+        if diagnosis.as_ref().is_some_and(is_proven) {
+            let confirmed = Some(examine(SHORT_WINDOW.max(self.timeout / 2))).filter(is_proven)?;
+            return Some(Diagnosis { stands_despite_output: true, ..confirmed });
+        }
+        if self.deadline.is_none() && !self.has_warned {
+            self.has_warned = true;
+            log::warn!(
+                "the launch still gets on after {}, so it is left to run; `--deadline` sets a limit",
+                format_duration(self.timeout * MAX_TIMEOUTS)
+            );
+        }
+        None
+    }
+
+    fn examine_at_the_deadline(&self) -> Diagnosis {
+        let mut diagnosis = examine_for(Tree::Below(self.root), SHORT_WINDOW, &self.deaths);
+        let tenths = (self.deadline.unwrap_or_default().as_secs_f64() * 10.0).round();
+        let finding = format!("it was ended after {} s; if it needs longer, set `--deadline`", tenths / 10.0);
+        if self.is_progressing && diagnosis.verdict != Verdict::Deadlocked {
+            diagnosis.overrule(Verdict::Progressing, vec![finding]);
+        } else {
+            diagnosis.findings.push(finding);
+        }
+        Diagnosis { stands_despite_output: true, ..diagnosis }
     }
 
     /// For a target whose time is already up.
     pub fn examine_now(root: u32) -> Diagnosis {
         examine_for(Tree::Below(root), SHORT_WINDOW, &[])
-    }
-
-    /// For a target that has printed until the limit. Its output may be only a heartbeat beside a deadlock.
-    pub fn examine_at_the_limit(&self) -> Diagnosis {
-        let mut diagnosis = examine_for(Tree::Below(self.root), SHORT_WINDOW, &self.deaths);
-        if diagnosis.verdict != Verdict::Deadlocked {
-            let limit = humantime::format_duration(self.limit());
-            diagnosis.overrule(
-                Verdict::Progressing,
-                vec![format!("it was given {limit}; if it needs longer, raise the timeout")],
-            );
-        }
-        diagnosis
     }
 
     /// For a process that we did not start, and its descendants.
@@ -163,7 +267,7 @@ fn examine_for(tree: Tree, window: Duration, deaths: &[Death]) -> Diagnosis {
     let first = Look::first(tree);
     pause(window);
     while is_starved(&first, tree, window)
-        && first.census.taken.elapsed() < window * EXTENSIONS
+        && first.census.taken.elapsed() < window * MAX_TIMEOUTS
         && !interrupt::requested()
     {
         pause(window / 2);

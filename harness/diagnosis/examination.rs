@@ -18,9 +18,12 @@ pub struct Diagnosis {
     pub findings: Vec<String>,
     /// Whether the program as a whole may still get to its end.
     pub(super) may_finish: bool,
-    /// Whether any thread has run.
-    pub(super) has_woken: bool,
-    parties: Vec<Party>,
+    pub(super) has_progress: bool,
+    /// The processes in which a thread has run.
+    pub(super) woken: BTreeSet<u32>,
+    /// Whether it stands even if the program has printed since.
+    pub stands_despite_output: bool,
+    pub(super) parties: Vec<Party>,
     pub(super) looks: [Look; 2],
 }
 
@@ -34,9 +37,10 @@ impl Diagnosis {
             let settled = Watch { is_computing: &|_, _, _| false, stable_depth: &|_, _| None };
             conclusion = Conclusion { parties: conclusion.parties, ..conclude(&before, &after, deaths, &settled) };
         }
-        let Conclusion { verdict, summary, notes, parties, may_finish, has_woken } = conclusion;
+        let Conclusion { verdict, summary, notes, parties, may_finish, has_progress, woken } = conclusion;
         let findings = std::iter::once(summary).chain(notes).collect();
-        Self { verdict, findings, may_finish, has_woken, parties, looks: [before, after] }
+        let looks = [before, after];
+        Self { verdict, findings, may_finish, has_progress, woken, stands_despite_output: false, parties, looks }
     }
 
     /// For a cause that the caller has seen, and the two looks could not. The first of `findings` is the new summary.

@@ -1,6 +1,7 @@
 //! Why a target does not get on, or what it looked like as it failed. All of it is seen from outside.
 
 mod changes;
+mod counters;
 mod crash;
 mod detector;
 mod document;
@@ -15,7 +16,7 @@ mod tests;
 mod verdict;
 
 pub use crash::{explain_caveat, short_command, summarize_crash};
-pub use detector::HangDetector;
+pub use detector::{HangDetector, MAX_TIMEOUTS};
 pub use document::Document;
 pub use examination::Diagnosis;
 pub use handlers::{Handlers, Owners};

@@ -1,8 +1,9 @@
 //! Tells a long computation from a spin, which look alike in every counter that the kernel keeps.
 //!
-//! A spin comes back to the same few states. A computation has some word of memory, such as a loop's counter, that is
-//! different nearly every time that we look.
+//! A spin comes back to the same few states, of memory and of registers. A computation has a word that is different
+//! nearly every time that we look, or a slow counter, or registers that never repeat.
 
+use super::counters::{self, CounterSearch, MappingCopy, Progress, copy_private_memory, read};
 use super::pause;
 use crate::os::{self, State};
 use latchrig_reader::Reader;
@@ -12,12 +13,8 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 const PAGE: usize = 4096;
-/// Of a larger process, the smallest mappings are read: stacks and the interpreter's own pools are among them.
-const MAX_BYTES: u64 = 128 << 20;
-/// Of a larger mapping, only the start is read. A free-threaded build keeps its objects there, in a huge arena.
-const MAX_MAPPING_BYTES: u64 = 40 << 20;
 const MAX_PAGES: usize = 512;
-/// A word that takes this many values is a counter.
+/// A word that takes this many values is a counter. Tuned on the spins and computations in `tests/fixtures/hangs`.
 const DISTINCT: usize = 12;
 /// A counter would have shown among this many states.
 const ENOUGH_STATES: usize = 2 * DISTINCT;
@@ -27,12 +24,55 @@ const INTERVAL: Duration = Duration::from_millis(1);
 /// On a busy machine the thread runs in a few long turns, and we see few of its states. It is then watched for longer.
 const MOST_WATCHED: Duration = Duration::from_secs(2);
 /// For a thread that the machine does not let run.
-const PATIENCE: Duration = Duration::from_secs(20);
+const MAX_WATCH_TIME: Duration = Duration::from_secs(20);
+/// Between two looks for a slow counter. A loop with longer steps has too many states to repeat one by chance.
+const SLOW_STEP: Duration = Duration::from_millis(100);
+/// Among n samples of a loop with s states, about n² / 2s repeat an earlier one. So these find loops of up to 25,000.
+const REGISTER_SAMPLES: usize = 400;
+const REPEATS: usize = 3;
+/// Ten times what a stop costs the thread in the kernel, so that it has surely run its own code between two samples.
+const RUN_BETWEEN_SAMPLES: Duration = Duration::from_micros(200);
 
 /// Whether a thread that never rests is getting anywhere. `hot` are all such threads.
 pub fn is_computing(pid: u32, tid: u32, hot: &[u32]) -> bool {
     let Samples { stacks, bytecode } = sample_functions(pid, tid);
-    has_counter(pid, tid, hot, &bytecode).unwrap_or_else(|| stacks.windows(2).any(|pair| pair[0] != pair[1]))
+    let has_moved = || stacks.windows(2).any(|pair| pair[0] != pair[1]);
+    let sign = if has_counter(pid, tid, hot, &bytecode).unwrap_or_else(has_moved) {
+        Some("its memory keeps taking new values")
+    } else if has_slow_counter(pid, tid, hot) {
+        Some("it has a slow counter")
+    } else if repeats_its_registers(pid, tid) != Some(true) {
+        Some("its registers were not seen to repeat")
+    } else {
+        None
+    };
+    log::debug!("thread {tid} never rests, and {}", sign.unwrap_or("returns to the same memory and registers"));
+    sign.is_some()
+}
+
+/// False if another thread woke meanwhile, since a heartbeat has counters too.
+fn has_slow_counter(pid: u32, tid: u32, hot: &[u32]) -> bool {
+    let others = || os::threads(pid).into_iter().filter(|thread| !hot.contains(&thread.tid));
+    let wakings = || others().map(|thread| thread.waits).sum::<u64>();
+    let before = wakings();
+    let Some(mut search) = CounterSearch::start(pid) else { return false };
+    let steps = (0..counters::STEPS).map_while(|_| watch(pid, tid, SLOW_STEP, || true).map(|()| search.step()));
+    let outcome = steps.into_iter().find(|progress| *progress != Progress::NotYet);
+    outcome == Some(Progress::Found) && wakings() == before
+}
+
+/// Compiled code may keep all its state in registers. `None` if they cannot be read.
+fn repeats_its_registers(pid: u32, tid: u32) -> Option<bool> {
+    let deadline = Instant::now() + MAX_WATCH_TIME;
+    let mut states = HashSet::new();
+    for taken in 1..=REGISTER_SAMPLES {
+        states.insert(os::sample_registers(tid)?);
+        if taken - states.len() >= REPEATS {
+            return Some(true);
+        }
+        watch(pid, tid, RUN_BETWEEN_SAMPLES, || true).filter(|()| Instant::now() < deadline)?;
+    }
+    Some(false)
 }
 
 /// How many of a spinning thread's outermost Python frames stay the same.
@@ -45,7 +85,7 @@ pub fn stable_depth(pid: u32, tid: u32) -> Option<usize> {
 /// Calls `sample` at intervals until the thread has run for `duration`, or `sample` gives false. `None` if the thread
 /// ends or is not let run.
 fn watch(pid: u32, tid: u32, duration: Duration, mut sample: impl FnMut() -> bool) -> Option<()> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + MAX_WATCH_TIME;
     let start = os::thread(pid, tid)?.computed;
     loop {
         pause(INTERVAL);
@@ -141,29 +181,13 @@ fn has_counter(pid: u32, tid: u32, hot: &[u32], bytecode: &[Range<u64>]) -> Opti
 
 /// The private pages that change while the thread runs for a moment.
 fn changing_pages(process: &Process, tid: u32) -> Option<Vec<u64>> {
-    let mut regions = process.regions().ok()?;
-    regions.retain(|region| region.readable && region.writable && !region.shared);
-    regions.sort_by_key(|region| region.end - region.start);
-    let mut room = MAX_BYTES;
-    let mut copies = Vec::new();
-    for region in regions {
-        let length = MAX_MAPPING_BYTES.min(region.end - region.start);
-        let Some(left) = room.checked_sub(length) else { break };
-        room = left;
-        copies.extend(read(process, region.start, length as usize).map(|bytes| (region.start, bytes)));
-    }
-    (!copies.is_empty()).then_some(())?;
+    let copies = copy_private_memory(process)?;
     watch(process.pid(), tid, 5 * INTERVAL, || true)?;
     let mut changed = Vec::new();
-    for (start, old) in &copies {
+    for MappingCopy { start, bytes: old } in &copies {
         let new = read(process, *start, old.len()).unwrap_or_default();
         let pages = old.chunks(PAGE).zip(new.chunks(PAGE)).enumerate();
         changed.extend(pages.filter(|(_, (old, new))| old != new).map(|(index, _)| start + (index * PAGE) as u64));
     }
     Some(changed)
-}
-
-fn read(process: &Process, address: u64, length: usize) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; length];
-    process.read(address, &mut bytes).ok().map(|()| bytes)
 }

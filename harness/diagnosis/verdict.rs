@@ -58,8 +58,10 @@ pub(super) struct Conclusion {
     pub parties: Vec<Party>,
     /// Whether the program as a whole may still get to its end.
     pub may_finish: bool,
-    /// Whether any thread has run.
-    pub has_woken: bool,
+    /// Whether some part of it gets on.
+    pub has_progress: bool,
+    /// The processes in which a thread has run.
+    pub woken: BTreeSet<u32>,
 }
 
 /// A thread, task or greenlet that a conclusion names.
@@ -109,7 +111,8 @@ pub(super) fn conclude(before: &Look, after: &Look, deaths: &[Death], watch: &Wa
     let stuck = inquiry.deadlocked(progress.is_some()).or_else(|| inquiry.stopped(progress.is_some()));
     let busy = || inquiry.spinning_or_computing(progress.is_some(), watch);
     let working = || progress.as_ref().map(|sign| inquiry.working(sign));
-    stuck.or_else(busy).or_else(working).unwrap_or_else(|| inquiry.waiting())
+    let conclusion = stuck.or_else(busy).or_else(working).unwrap_or_else(|| inquiry.waiting());
+    Conclusion { has_progress: progress.is_some() || conclusion.verdict == Verdict::Progressing, ..conclusion }
 }
 
 impl Inquiry<'_> {
@@ -121,7 +124,8 @@ impl Inquiry<'_> {
             notes: Vec::new(),
             parties: nodes.iter().map(party).collect(),
             may_finish: false,
-            has_woken: self.changes.iter().any(Change::has_run),
+            has_progress: false,
+            woken: self.changes.iter().filter(|change| change.has_run()).map(|change| change.member.pid).collect(),
         }
     }
 

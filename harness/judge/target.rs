@@ -36,8 +36,6 @@ fn fault_of_event(event: &TargetEvent) -> Fault {
         TargetEvent::Hung { message, place, findings } => {
             Fault { place: place.clone(), ..Fault::new(Outcome::TargetHang, message) }.detail(findings.join("\n"))
         }
-        TargetEvent::PrintedWithoutEnd { bytes } => Fault::new(Outcome::TargetHang, "the target prints without end")
-            .detail(format!("it had printed {} MiB; if it should, raise the timeout", bytes >> 20)),
         TargetEvent::OutputMatched { pattern, line } => {
             Fault { is_verbatim: true, ..crash(format!("the output matches `{pattern}`")) }.detail(line)
         }

@@ -5,8 +5,9 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 /// How much of the start, and as much of the end, is kept of output that is only for a person.
 pub const EXCERPT: usize = 32 << 10;
@@ -48,9 +49,30 @@ impl Stream {
     }
 }
 
+struct Shared {
+    pipes: [File; 2],
+    /// It is held from each read until the tap has seen the bytes.
+    state: Mutex<State>,
+}
+
+struct State {
+    streams: [Stream; 2],
+    tap: Option<Tap>,
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn has_unread_bytes(&self) -> bool {
+        self.pipes.iter().any(|pipe| super::input::unread_bytes(pipe) > 0)
+    }
+}
+
 /// Standard output, then standard error.
 pub struct Capture {
-    streams: Arc<Mutex<[Stream; 2]>>,
+    shared: Arc<Shared>,
     /// The reading thread, and a pipe whose closing tells it to stop.
     reading: Option<(JoinHandle<()>, std::io::PipeWriter)>,
 }
@@ -58,14 +80,27 @@ pub struct Capture {
 impl Capture {
     pub fn start(pipes: [OwnedFd; 2], stdout_limit: usize, tap: Option<Tap>) -> std::io::Result<Self> {
         let streams = [stdout_limit, EXCERPT].map(|head_limit| Stream { head_limit, ..Stream::default() });
-        let (streams, (stop, stopper)) = (Arc::new(Mutex::new(streams)), std::io::pipe()?);
-        let shared = streams.clone();
-        let thread = std::thread::Builder::new().spawn(move || drain(pipes.map(File::from), &stop, &shared, tap))?;
-        Ok(Self { streams, reading: Some((thread, stopper)) })
+        let shared = Arc::new(Shared { pipes: pipes.map(File::from), state: Mutex::new(State { streams, tap }) });
+        let (stop, stopper) = std::io::pipe()?;
+        let for_thread = shared.clone();
+        let thread = std::thread::Builder::new().spawn(move || drain(&for_thread, &stop))?;
+        Ok(Self { shared, reading: Some((thread, stopper)) })
     }
 
     pub fn look<T>(&self, at: impl FnOnce(&[Stream; 2]) -> T) -> T {
-        at(&self.streams.lock().unwrap_or_else(PoisonError::into_inner))
+        at(&self.shared.state().streams)
+    }
+
+    /// Shows the tap all that has been printed until now, and nothing later.
+    pub fn close_tap(&self) {
+        // A process that prints without a pause may never leave the pipes empty.
+        let deadline = Instant::now() + Duration::from_secs(1);
+        while self.shared.has_unread_bytes() && Instant::now() < deadline {
+            std::thread::yield_now();
+        }
+        if let Some(tap) = self.shared.state().tap.take() {
+            (0..2).for_each(|stream| tap(stream, &[]));
+        }
     }
 
     /// Takes in what is still in the pipes. It does not wait for their end: a stranger may have been handed one.
@@ -77,9 +112,10 @@ impl Capture {
     }
 }
 
-fn drain(pipes: [File; 2], stop: &std::io::PipeReader, streams: &Mutex<[Stream; 2]>, tap: Option<Tap>) {
+fn drain(shared: &Shared, stop: &std::io::PipeReader) {
     /// Enough reads to empty both pipes at the largest size that an ordinary user can give them.
     const LAST_READS: u32 = 64;
+    let pipes = &shared.pipes;
     // These touch only as much of their memory as they fill. After a fork, each page that we write is a fault.
     let mut readers = pipes.each_ref().map(|pipe| BufReader::with_capacity(64 << 10, pipe));
     let (mut open, mut reads_since_stop) = (vec![0, 1], 0);
@@ -96,9 +132,10 @@ fn drain(pipes: [File; 2], stop: &std::io::PipeReader, streams: &Mutex<[Stream; 
                 return true;
             }
             idle = false;
+            let mut state = shared.state();
             let bytes = readers[index].fill_buf().unwrap_or_default();
-            streams.lock().unwrap_or_else(PoisonError::into_inner)[index].push(bytes);
-            tap.iter().for_each(|tap| tap(index, bytes));
+            state.streams[index].push(bytes);
+            state.tap.iter().for_each(|tap| tap(index, bytes));
             let read = bytes.len();
             readers[index].consume(read);
             read > 0

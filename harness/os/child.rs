@@ -3,7 +3,9 @@
 use super::capture::{Capture, EXCERPT, Tap};
 use super::confinement::{Confinement, Sandbox};
 use super::crash::{self, Caveat, Crash, CrashWatch, Hold};
+use super::input::Input;
 use super::system::{OS, Os};
+use super::termination::{self, Terminated};
 use super::{first_readable, keeper};
 use crate::error::{Context, Error, Result};
 use nix::sys::signal::Signal;
@@ -56,6 +58,9 @@ impl Finished {
     }
 }
 
+/// Is told of each process that we had to end.
+pub type OnTerminated = Arc<dyn Fn(Terminated) + Send + Sync>;
+
 /// How to start a process.
 #[derive(Clone, Copy, Default)]
 pub struct Launcher<'a> {
@@ -70,6 +75,10 @@ pub struct Launcher<'a> {
     pub confinement: Option<&'a Confinement>,
     /// Watches the process and its descendants for crashes.
     pub crash_watch: Option<Hold>,
+    /// Gives the process our own standard input, if that is redirected.
+    pub passes_input: bool,
+    /// For the user's own program, which gets to clean up. Anything else is killed at once.
+    pub on_terminated: Option<&'a OnTerminated>,
 }
 
 impl Launcher<'_> {
@@ -79,17 +88,22 @@ impl Launcher<'_> {
         let _alone = (OS == Os::Macos).then(|| STARTING.lock());
         let program = Path::new(command.get_program()).to_owned();
         let (mut line, far_end) = UnixStream::pair().doing("make a socket")?;
-        let hold = self.crash_watch.filter(|_| crash::is_enabled());
+        let hold = self.crash_watch.filter(|_| crash::is_crash_watch_enabled());
         let watch = hold.map(|hold| CrashWatch::new(hold, &line)).transpose().doing("watch for crashes")?;
         let mut orders = keeper::Orders {
             line: far_end.as_raw_fd(),
             harness: Pid::this().as_raw(),
             folder: self.folder.and_then(|folder| CString::new(folder.as_os_str().as_bytes()).ok()),
             unprivileged: self.unprivileged,
+            is_graceful: self.on_terminated.is_some(),
             sandbox: self.confinement.map(|confinement| self.sandbox(confinement, &command)).transpose()?,
             watch: watch.as_ref().and_then(CrashWatch::line),
         };
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (input, stdin) = match self.passes_input {
+            true => Input::open().doing("pass standard input on")?,
+            false => (Input::NotRepeated, Stdio::null()),
+        };
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         // SAFETY: `split` makes only async-signal-safe calls.
         unsafe { command.pre_exec(move || keeper::split(&mut orders)) };
         let mut keeper = command.spawn().on("start", &program)?;
@@ -102,7 +116,8 @@ impl Launcher<'_> {
         let limit = self.stdout_limit.unwrap_or(EXCERPT);
         let capture = Capture::start([stdout.into(), stderr.into()], limit, self.tap.cloned())
             .doing("read a process's output")?;
-        Ok(Child { keeper, line, pid, ending: None, capture, watch })
+        let on_terminated = self.on_terminated.cloned();
+        Ok(Child { keeper, line, pid, ending: None, capture, watch, input, on_terminated })
     }
 
     fn sandbox(self, confinement: &Confinement, command: &Command) -> Result<Sandbox> {
@@ -131,6 +146,9 @@ pub struct Child {
     ending: Option<Ending>,
     capture: Capture,
     watch: Option<CrashWatch>,
+    input: Input,
+    /// Taken once the processes have been asked to end.
+    on_terminated: Option<OnTerminated>,
 }
 
 impl Child {
@@ -213,7 +231,31 @@ impl Child {
         })
     }
 
+    /// Whether it read any of our standard input. It gets no more after this.
+    pub fn has_read_input(&mut self) -> bool {
+        self.input.was_read()
+    }
+
+    /// After [`Self::end`]: the processes that died of a fault, and that no parent waited for.
+    pub fn crashed_orphans(&mut self) -> Vec<u32> {
+        let _ = self.line.set_nonblocking(true);
+        let numbers = std::iter::from_fn(|| read_number(&mut self.line).ok());
+        numbers.filter(|&number| number < 0).map(i32::unsigned_abs).collect()
+    }
+
+    /// Gives the processes that outlive a command a moment to end by themselves.
+    pub fn let_settle(&self) {
+        if self.on_terminated.is_some() {
+            termination::let_settle(self.keeper());
+        }
+    }
+
     fn sweep(&mut self) {
+        if let Some(report) = self.on_terminated.take().filter(|_| !termination::living(self.keeper()).is_empty()) {
+            // What a process prints because we end it is no sign of a failure.
+            self.capture.close_tap();
+            termination::terminate(self.keeper(), self.pid).into_iter().for_each(&*report);
+        }
         let _ = self.line.write_all(&[keeper::END]);
         let _ = self.keeper.wait();
         self.capture.finish();

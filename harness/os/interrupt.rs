@@ -3,16 +3,17 @@
 
 use crate::error::{Error, Result};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// The longest that any wait goes without looking at the flag.
 pub const POLL: Duration = Duration::from_millis(50);
 
-static REQUESTED: AtomicBool = AtomicBool::new(false);
+/// The number of the signal that came, or 0.
+static RECEIVED: AtomicI32 = AtomicI32::new(0);
 
-extern "C" fn note(_: i32) {
-    REQUESTED.store(true, Relaxed);
+extern "C" fn note(signal: i32) {
+    RECEIVED.store(signal, Relaxed);
 }
 
 pub fn install() {
@@ -35,8 +36,12 @@ pub fn install() {
     }
 }
 
+pub fn received() -> Option<Signal> {
+    Signal::try_from(RECEIVED.load(Relaxed)).ok()
+}
+
 pub fn requested() -> bool {
-    REQUESTED.load(Relaxed)
+    received().is_some()
 }
 
 pub fn check() -> Result<()> {

@@ -5,6 +5,7 @@
 //! All of this runs between `fork` and `exec` in a program with threads, so it must not allocate or take a lock.
 
 use super::confinement::Sandbox;
+use super::termination::SIGTERM_GRACE;
 use super::{crash, system};
 use nix::libc::{self, c_int, pid_t};
 use std::cell::Cell;
@@ -22,15 +23,20 @@ const SWEEPS: u32 = 10_000;
 /// meanwhile, and because a part of it may be closed even to its owner, as an overlay's work folder is.
 const REMOVE_FOLDER: &CStr =
     c"PATH=/bin:/usr/bin; for try in 1 2 3 4 5; do rm -rf -- \"$0\" && exit; sleep 1; chmod -R u+rwx \"$0\"; done";
+/// Of the orphans that die of a fault, this many are reported. One is enough to fail a launch.
+const MAX_CRASHED_ORPHANS: usize = 16;
 const IGNORED: [c_int; 5] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGPIPE];
 
 pub struct Orders {
     /// Takes the process's id and then its wait status, and gives [`STARTED`], then [`END`] or end-of-file.
+    /// Last it takes the negated id of each orphan that died of a fault.
     pub line: RawFd,
     pub harness: pid_t,
     /// Removed if the harness dies.
     pub folder: Option<CString>,
     pub unprivileged: bool,
+    /// Whether the processes get SIGTERM and a moment to clean up if the harness dies.
+    pub is_graceful: bool,
     /// For a process that is to be confined.
     pub sandbox: Option<Sandbox>,
     /// The line to the crash watch, for a process that is to have one.
@@ -89,6 +95,7 @@ fn keep(child: pid_t, orders: &Orders) -> ! {
 
         let mut running = true;
         let may_have_failed_to_exec = Cell::new(false);
+        let crashed_orphans = [const { Cell::new(0) }; MAX_CRASHED_ORPHANS];
         // Returns whether any child is left.
         let reap = |running: &mut bool| loop {
             let mut status = 0;
@@ -99,6 +106,9 @@ fn keep(child: pid_t, orders: &Orders) -> ! {
                     tell(status);
                 }
                 pid if pid <= 0 => return pid == 0,
+                orphan if libc::WIFSIGNALED(status) && crash::is_fault(libc::WTERMSIG(status)) => {
+                    crashed_orphans.iter().filter(|slot| slot.get() == 0).take(1).for_each(|slot| slot.set(orphan));
+                }
                 _ => {}
             }
         };
@@ -121,7 +131,19 @@ fn keep(child: pid_t, orders: &Orders) -> ! {
             }
         }
 
+        let pause = || {
+            let millisecond = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+            libc::pselect(0, null_mut(), null_mut(), null_mut(), &millisecond, &only_children);
+        };
         // Until it is reaped, the child's id cannot have passed to a stranger.
+        if orders.is_graceful && order != END {
+            if running {
+                libc::kill(-child, libc::SIGTERM);
+            }
+            let has_had_it = |pid| running && libc::getpgid(pid) == child;
+            system::for_each_child(|orphan| _ = (!has_had_it(orphan)).then(|| libc::kill(orphan, libc::SIGTERM)));
+            (0..SIGTERM_GRACE.as_millis()).take_while(|_| reap(&mut running)).for_each(|_| pause());
+        }
         if running {
             libc::kill(-child, libc::SIGKILL);
             libc::kill(child, libc::SIGKILL);
@@ -131,10 +153,10 @@ fn keep(child: pid_t, orders: &Orders) -> ! {
             if !running || sweeps > 20 {
                 system::for_each_child(|orphan| _ = libc::kill(orphan, libc::SIGKILL));
             }
-            let pause = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
-            libc::pselect(0, null_mut(), null_mut(), null_mut(), &pause, &only_children);
+            pause();
             sweeps += 1;
         }
+        crashed_orphans.iter().map(Cell::get).filter(|&pid| pid != 0).for_each(|pid| _ = tell(-pid));
         if let Some(folder) = orders.folder.as_ref().filter(|_| order != END) {
             // A shell unblocks all signals, and our last word to the harness may have left a SIGPIPE pending.
             IGNORED.iter().for_each(|&signal| _ = libc::signal(signal, libc::SIG_IGN));

@@ -7,24 +7,30 @@ mod child;
 mod confinement;
 mod crash;
 pub mod file_watch;
+mod input;
 pub mod interrupt;
 mod keeper;
 pub mod placement;
 mod state;
 mod suspension;
 mod system;
+mod termination;
 mod thread;
 
 pub use capture::Tap;
 pub use census::{Blockage, Census, Channel, Death, Descriptor, Family, Futex, Member, Wait, is_in_tree, shows_waits};
-pub use child::{Child, Ending, Finished, Launcher, signal};
+pub use child::{Child, Ending, Finished, Launcher, OnTerminated, signal};
 pub use confinement::{Confinement, join_network_of};
-pub use crash::{Caveat, Crash, Fault, Hold, Origin, disable_crash_watch, is_fault};
+pub use crash::{
+    Caveat, Crash, Fault, Hold, Origin, disable_crash_watch, is_crash_watch_enabled, is_fault, sample_registers,
+};
+pub use input::has_input;
 pub use state::{Change, Changes, Memory, MemoryChange, ProcessState, shares_pid_namespace};
 pub use suspension::time_suspended;
 pub use system::{
     CoreRotation, OS, Os, command_of, cpu_time, idle_times, may_trace_anything, peer, thread, threads, yama_scope,
 };
+pub use termination::{Terminated, living};
 pub use thread::{State, Thread};
 
 use crate::error::{Context, Result};

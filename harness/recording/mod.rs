@@ -91,6 +91,13 @@ impl Recording {
         Self { terms, entries: VecDeque::new(), left_out: 0 }
     }
 
+    pub fn target_failure(&self) -> Option<&TargetFailure> {
+        match &self.entries.back()?.event {
+            Event::TargetFailure(failure) => Some(failure),
+            Event::Attach(_) | Event::Completed => None,
+        }
+    }
+
     pub fn push(&mut self, entry: Entry) {
         if self.entries.len() == MAX_ENTRIES {
             self.entries.pop_front();

@@ -14,6 +14,9 @@ pub struct TargetFailure {
     /// Why no crash was seen, or how watching for one may have changed the run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub watch_notes: Vec<String>,
+    /// Whether the watch was seen to change something that a program can notice.
+    #[serde(default)]
+    pub watch_interfered: bool,
 }
 
 /// A crash, in words.
@@ -56,8 +59,6 @@ pub enum TargetEvent {
     },
     /// It used up its time. This is the diagnosis.
     Hung { message: String, place: Option<String>, findings: Vec<String> },
-    /// A command was still printing at the end of its time.
-    PrintedWithoutEnd { bytes: u64 },
     /// A line that a command printed matches the scenario's `fail_on`.
     OutputMatched { pattern: String, line: String },
     /// What came over the channel is no message.

@@ -102,8 +102,13 @@ fn rates(results: &Results) -> String {
 }
 
 fn remarks(results: &Results) -> String {
-    let line = |case: &CaseResult| Some(one_line(&format!("{}: {}", title(case), remark(case)?)) + "\n");
-    results.cases.iter().filter_map(line).collect()
+    let mut text = String::new();
+    for case in &results.cases {
+        for remark in remark(case).iter().chain(&case.notes) {
+            let _ = writeln!(text, "{}", one_line(&format!("{}: {remark}", title(case))));
+        }
+    }
+    text
 }
 
 fn surprise(case: &CaseResult) -> String {

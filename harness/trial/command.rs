@@ -2,11 +2,11 @@
 
 use super::follower::{Follower, Opportunity};
 use super::launch::Launch;
-use super::{Flow, Plan};
+use super::{Flow, Plan, Remark, Stop};
 use crate::diagnosis::HangDetector;
 use crate::error::Context;
 use crate::model::Phase;
-use crate::os::{self, Death, Ending, Family, interrupt};
+use crate::os::{self, Death, Ending, Family, Origin, interrupt};
 use crate::recording::{Knowledge, TargetEvent};
 use crate::text::{excerpt, shell_line};
 use latchrig_reader::target::Process;
@@ -15,14 +15,11 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
-/// Past its timeout, a command that has printed this much is not given more time for printing.
-const FLOOD: u64 = 64 << 20;
 /// After this long, a Python that our reader cannot read is attached to all the same.
 const START_UP: Duration = Duration::from_secs(5);
 
 pub struct CommandFollower<'a> {
     plan: &'a Plan,
-    start: Instant,
     family: Family,
     hang_detector: HangDetector,
     /// How many bytes it had printed at the last look.
@@ -48,23 +45,51 @@ impl<'a> CommandFollower<'a> {
         let root = launch.child.keeper();
         Ok(Self {
             plan,
-            start: Instant::now(),
             family: Family::follow(root).doing("watch the command's processes")?,
-            hang_detector: HangDetector::new(root, launch.timeout).trusting(),
+            hang_detector: launch.hang_detector().allow_polling(),
             printed: 0,
             queue: attaches.then(AttachQueue::default),
         })
     }
 
     fn conclude(&self, launch: &mut Launch, ending: Ending) -> Flow<()> {
-        // All the output must be in before it is searched, and that takes ending whatever is left.
         let has_failed = ending != Ending::Status(0) || launch.printed.matched().is_some();
         if has_failed {
             launch.secure_snapshot();
+        } else {
+            launch.child.let_settle();
+            launch.deaths = self.family.deaths();
         }
+        // What crashes as we end it is not counted.
+        let crashed = crashed_children(launch);
+        if let Some(cause) = self.likely_cause(launch, &crashed).filter(|_| ending != Ending::Status(0)) {
+            return Err(child_crashed(launch, cause, Some(ending)));
+        }
+        // All the output must be in before it is searched, and that takes ending whatever is left.
         launch.settle_output();
         self.search_output(launch)?;
-        if has_failed { Err(launch.death(0)) } else { Ok(()) }
+        if has_failed {
+            return Err(launch.death(0));
+        }
+        let orphans = launch.child.crashed_orphans();
+        if let Some(unseen) = crashed.iter().find(|death| orphans.contains(&death.pid)) {
+            log::debug!("no parent waited for process {}, so its crash would have gone unseen", unseen.pid);
+            return Err(child_crashed(launch, unseen, Some(ending)));
+        }
+        crashed.into_iter().for_each(|death| self.plan.controls.learned().remark(Remark::ExpectedCrash(death)));
+        Ok(())
+    }
+
+    /// The crash of a child that a failed or hung command is put down to: the latest that no passing launch has had.
+    fn likely_cause<'d>(&self, launch: &Launch, crashed: &'d [Death]) -> Option<&'d Death> {
+        let learned = self.plan.controls.learned();
+        let is_expected = |death: &Death| {
+            learned.remarks.iter().any(|remark| matches!(remark, Remark::ExpectedCrash(known) if known.is_like(death)))
+        };
+        let latest = crashed.iter().rfind(|death| !is_expected(death))?;
+        // A launcher passes its child's signal on. Any other crash of the first process is its own.
+        let own = launch.child.crashes().into_iter().find(|crash| crash.pid == launch.child.pid());
+        own.is_none_or(|own| own.fault.origin == Origin::Itself && own.fatal_signal == latest.signal).then_some(latest)
     }
 
     fn search_output(&self, launch: &Launch) -> Flow<()> {
@@ -77,36 +102,22 @@ impl<'a> CommandFollower<'a> {
     }
 
     fn watch_for_a_hang(&mut self, launch: &mut Launch) -> Flow<()> {
-        let has_printed = launch.printed.bytes() != self.printed;
-        self.printed = launch.printed.bytes();
-        if has_printed {
-            self.hang_detector.reset();
+        if launch.printed.bytes() != self.printed {
+            self.printed = launch.printed.bytes();
+            self.hang_detector.note_output();
         }
         self.hang_detector.note_deaths(&launch.deaths);
-        if let Some(diagnosis) = launch.check_for_hang(&mut self.hang_detector) {
-            // The diagnosis itself took time.
-            let has_moved_on = launch.child.has_ended()? || launch.printed.bytes() != self.printed;
-            if !has_moved_on {
-                return Err(launch.diagnosed(diagnosis));
-            }
+        let Some(diagnosis) = launch.check_for_hang(&mut self.hang_detector) else { return Ok(()) };
+        // The diagnosis itself took time.
+        let has_printed = launch.printed.bytes() != self.printed;
+        if launch.child.has_ended()? || (has_printed && !diagnosis.stands_despite_output) {
             launch.child.resume_watch();
             return Ok(());
         }
-        let is_flooding = self.printed > FLOOD && self.start.elapsed() > launch.timeout;
-        // A silent command is for the detector to diagnose.
-        let is_overdue = has_printed && self.hang_detector.is_over();
-        if (is_flooding || is_overdue) && launch.end_chaos(&mut self.hang_detector) {
-            self.start = Instant::now();
-            return Ok(());
-        }
-        if is_flooding {
-            return Err(launch.stop_for(TargetEvent::PrintedWithoutEnd { bytes: self.printed }));
-        }
-        if is_overdue {
-            launch.child.suspend_watch();
-            return Err(launch.diagnosed(self.hang_detector.examine_at_the_limit()));
-        }
-        Ok(())
+        Err(match self.likely_cause(launch, &crashed_children(launch)) {
+            Some(cause) => child_crashed(launch, cause, None),
+            None => launch.diagnosed(diagnosis),
+        })
     }
 }
 
@@ -116,9 +127,8 @@ impl Follower for CommandFollower<'_> {
             launch.phase = Phase::Run;
             let ending = launch.child.wait(Instant::now() + POLL_INTERVAL)?;
             launch.deaths = self.family.deaths();
-            // A worker's death comes before the command's own, which is likely to be a result of it.
-            if let Some(event) = crashed_worker(launch, ending) {
-                return Err(launch.stop_for(event));
+            if let Some(death) = unseen_crash(launch) {
+                return Err(child_crashed(launch, &death, ending));
             }
             if let Some(ending) = ending {
                 return self.conclude(launch, ending).map(|()| None);
@@ -141,15 +151,26 @@ impl Follower for CommandFollower<'_> {
     }
 }
 
-fn crashed_worker(launch: &Launch, command_ending: Option<Ending>) -> Option<TargetEvent> {
-    // The watch misses no worker, however short its life. One that is writing a core is let finish.
-    let crashes = launch.child.crashes().into_iter().filter(|crash| crash.is_held || os::threads(crash.pid).is_empty());
-    let watched =
-        crashes.map(|crash| Death { pid: crash.pid, command: crash.command.clone(), signal: crash.fatal_signal });
-    let mut deaths = watched.chain(launch.deaths.iter().cloned());
-    let death = deaths.find(|death| death.pid != launch.child.pid() && os::is_fault(death.signal))?;
+/// The other processes of the tree that have died of a fault, oldest first.
+fn crashed_children(launch: &Launch) -> Vec<Death> {
+    // The watch misses none, however short its life.
+    let mut deaths: Vec<_> = launch.child.crashes().iter().map(|crash| crash.death()).collect();
+    let unwatched = launch.deaths.iter().filter(|death| deaths.iter().all(|known| known.pid != death.pid));
+    deaths.splice(..0, Vec::from_iter(unwatched.cloned()));
+    deaths.retain(|death| death.pid != launch.child.pid() && os::is_fault(death.signal));
+    deaths
+}
+
+/// A crash that its parent is known not to notice, or cannot since we hold it. One that writes a core is let finish.
+fn unseen_crash(launch: &Launch) -> Option<Death> {
+    let mut children = launch.child.crashes().into_iter().filter(|crash| crash.pid != launch.child.pid());
+    let crash = children.find(|crash| crash.is_held || (crash.is_overlooked && os::threads(crash.pid).is_empty()))?;
+    Some(crash.death())
+}
+
+fn child_crashed(launch: &Launch, death: &Death, command_ending: Option<Ending>) -> Stop {
     let command = excerpt(&launch.secrets.hide(&shell_line(&death.command)), 1);
-    Some(TargetEvent::WorkerCrashed { pid: death.pid, signal: death.signal, command, command_ending })
+    launch.stop_for(TargetEvent::WorkerCrashed { pid: death.pid, signal: death.signal, command, command_ending })
 }
 
 impl AttachQueue {

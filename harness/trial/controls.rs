@@ -1,8 +1,13 @@
-//! What launches with nothing attached have shown.
+//! What earlier launches of a plan have shown.
 
+use super::Remark;
 use crate::model::{Aspect, Signature};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+/// Each launch may leave a process with other arguments.
+const MAX_REMARKS: usize = 20;
 
 /// What controls have shown about one plan, so that they run once and not at every launch.
 #[derive(Debug, Default)]
@@ -12,6 +17,17 @@ pub struct ControlResults(Mutex<Learned>);
 pub struct Learned {
     pub blame: HashMap<Signature, Blame>,
     pub own_changes: BTreeSet<Aspect>,
+    /// The time of the slowest launch that passed.
+    pub longest_pass: Option<Duration>,
+    pub remarks: Vec<Remark>,
+}
+
+impl Learned {
+    pub fn remark(&mut self, remark: Remark) {
+        if self.remarks.len() < MAX_REMARKS && !self.remarks.iter().any(|known| known.repeats(&remark)) {
+            self.remarks.push(remark);
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

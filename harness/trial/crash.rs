@@ -23,8 +23,10 @@ impl Launch {
         let of_process = |pid: u32| crashes.iter().find(|crash| crash.pid == pid);
         let crash: &Arc<Crash> = match *event {
             TargetEvent::WorkerCrashed { pid, .. } | TargetEvent::WorkerVanished { pid } => of_process(pid),
+            // The crashes of a command's other processes have an event of their own, or were expected.
+            TargetEvent::Ended { .. } if self.is_command => of_process(self.child.pid()),
             // The process that we started may be a launcher, or may have given up because a worker crashed.
-            TargetEvent::Ended { .. } => of_process(self.child.pid()).or(crashes.first()),
+            TargetEvent::Ended { .. } => of_process(self.child.pid()).or(crashes.last()),
             _ => None,
         }?;
         let who = match crash.pid == self.child.pid() {
@@ -52,7 +54,11 @@ impl Launch {
         };
         let lacks_stack = is_fault(signal) && self.crash.is_none();
         let mut caveats = self.child.watch_caveats();
-        caveats.retain(|caveat| lacks_stack || matches!(caveat, Caveat::Unprivileged(_)));
+        caveats.retain(|caveat| match caveat {
+            Caveat::Unavailable(_) | Caveat::GaveWay(_) => lacks_stack,
+            Caveat::Unprivileged(_) => true,
+            Caveat::ShownAsTraced | Caveat::InterruptedCall => false,
+        });
         let mut notes: Vec<_> = caveats.iter().map(|caveat| explain_caveat(caveat, &self.secrets)).collect();
         if lacks_stack && notes.is_empty() && (self.is_attached_to || !self.is_watched_throughout) {
             notes.push(
@@ -70,7 +76,10 @@ impl Launch {
         }
         self.child.suspend_watch();
         let mut diagnosis = detector.check();
-        if diagnosis.as_ref().is_some_and(|found| found.verdict != Verdict::Deadlocked) && self.end_chaos(detector) {
+        // The hook of chaos has state of its own, which makes a spin look like a computation.
+        let may_be_chaos =
+            diagnosis.as_ref().map_or(detector.is_long_silent(), |found| found.verdict != Verdict::Deadlocked);
+        if may_be_chaos && self.end_chaos(detector) {
             diagnosis = None;
         }
         if diagnosis.is_none() && !self.is_attached_to {
@@ -81,7 +90,7 @@ impl Launch {
 
     /// Chaos may be why the target is out of time, so it ends, and the target gets all its time again. False if there
     /// is no chaos to end.
-    pub fn end_chaos(&self, detector: &mut HangDetector) -> bool {
+    fn end_chaos(&self, detector: &mut HangDetector) -> bool {
         let has_ended = self.chaos.as_ref().is_some_and(|chaos| chaos.end(self.child.keeper()));
         if has_ended {
             detector.restart();

@@ -3,8 +3,9 @@
 use super::launch::Launch;
 use super::{Flow, Stop};
 use crate::dap;
-use crate::diagnosis::{Diagnosis, FailureSnapshot, HangDetector, Verdict};
-use crate::os::{Ending, Finished, signal};
+use crate::diagnosis::{Diagnosis, FailureSnapshot, HangDetector, MAX_TIMEOUTS, Verdict};
+use crate::model::Phase;
+use crate::os::{Caveat, Ending, Finished, signal};
 use crate::recording::{TargetEvent, TargetFailure};
 use crate::text::complaint;
 use latchrig_reader::target::Process;
@@ -14,7 +15,10 @@ use std::time::{Duration, Instant};
 impl Launch {
     /// Ends the trial with what has been seen of the target.
     pub fn stop_for(&self, event: TargetEvent) -> Stop {
-        Stop::Target(Box::new(TargetFailure { phase: self.phase, event, crash: None, watch_notes: Vec::new() }))
+        let watch_interfered = self.child.watch_caveats().iter().any(Caveat::is_interference);
+        let failure =
+            TargetFailure { phase: self.phase, event, crash: None, watch_notes: Vec::new(), watch_interfered };
+        Stop::Target(Box::new(failure))
     }
 
     /// For a wait that has already lasted its whole timeout.
@@ -32,9 +36,8 @@ impl Launch {
         let mut findings = diagnosis.findings.clone();
         match diagnosis.verdict {
             Verdict::Deadlocked => {}
-            Verdict::Progressing => {
-                findings.push(format!("it may be slow, or in an endless loop; its timeout is {waited}"))
-            }
+            Verdict::Progressing => findings.push("it may be slow, or in an endless loop".into()),
+            _ if diagnosis.stands_despite_output => {}
             _ => findings.push(format!("it said nothing for {waited}")),
         }
         // A pool waits for ever for a worker that the kernel killed for its memory.
@@ -120,9 +123,19 @@ impl Launch {
         [&finished.stderr, &finished.stdout].into_iter().find_map(|text| complaint(&self.secrets.hide(&ends(text))))
     }
 
+    /// For a wait that starts now. The user's own code may take as long as it needs, unless a subject may be what
+    /// holds it up.
+    pub fn hang_detector(&self) -> HangDetector {
+        let left = self.deadline.map(|deadline| deadline.saturating_sub(self.started.elapsed().unwrap_or_default()));
+        let is_open_ended =
+            self.is_users_own && (self.is_command || (self.phase == Phase::Run && !self.is_attached_to));
+        let deadline = left.or((!is_open_ended).then_some(self.timeout * MAX_TIMEOUTS));
+        HangDetector::new(self.child.keeper(), self.timeout, deadline)
+    }
+
     /// Runs `wait` up to one deadline after another, until it gives something or the target is found to hang.
     pub fn patiently<T>(&mut self, mut wait: impl FnMut(&mut Self, Instant) -> Flow<Option<T>>) -> Flow<T> {
-        let mut detector = HangDetector::new(self.child.keeper(), self.timeout);
+        let mut detector = self.hang_detector();
         loop {
             if let Some(found) = wait(self, detector.due())? {
                 return Ok(found);

@@ -3,7 +3,6 @@
 use super::launch::Launch;
 use crate::diagnosis::FailureSnapshot;
 use crate::os::{self, interrupt};
-use latchrig_reader::target::Process;
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -20,9 +19,7 @@ impl fmt::Debug for Held {
 
 impl Held {
     pub fn pids(&self) -> Vec<u32> {
-        let mut pids = Process::descendants(self.launch.child.keeper());
-        // A zombie is nothing to debug.
-        pids.retain(|&pid| !os::threads(pid).is_empty());
+        let mut pids = os::living(self.launch.child.keeper());
         // The one that crashed comes first.
         pids.sort_by_key(|&pid| self.launch.crash.as_ref().is_none_or(|(crash, _)| crash.pid != pid));
         pids

@@ -2,13 +2,13 @@
 
 use super::channel::{Message, Order, Peer};
 use super::printed::Printed;
-use super::{Flow, Plan, Settings};
+use super::{Flow, Plan, Remark, Settings};
 use crate::chaos::ActiveChaos;
-use crate::diagnosis::{Diagnosis, FailureSnapshot, Handlers};
+use crate::diagnosis::{Diagnosis, FailureSnapshot, Handlers, MAX_TIMEOUTS};
 use crate::error::{Context, Result};
 use crate::evidence::View;
 use crate::model::{Frame, Phase};
-use crate::os::{self, Child, Crash, Death, Hold, Launcher, first_readable};
+use crate::os::{self, Child, Crash, Death, Hold, Launcher, OnTerminated, first_readable};
 use crate::project::{Environment, Watch};
 use crate::recording::{CrashSummary, Motion, TargetEvent};
 use crate::redaction::Secrets;
@@ -22,6 +22,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// A launch that takes this many times as long as any that passed will not pass.
+const MAX_SLOWDOWN: u32 = 10;
 
 /// The fields drop in this order: the processes end before their folder goes.
 pub struct Launch {
@@ -31,6 +33,10 @@ pub struct Launch {
     pub step: Option<usize>,
     pub phase: Phase,
     pub timeout: Duration,
+    /// From its start: the user's, or one that launches which passed have given.
+    pub deadline: Option<Duration>,
+    /// Whether its code is the user's, and whole. Any other is given no more than [`MAX_TIMEOUTS`].
+    pub is_users_own: bool,
     pub settings: Settings,
     pub started: SystemTime,
     pub working_folder: PathBuf,
@@ -78,12 +84,27 @@ impl Launch {
             (true, false) => Hold::Root,
             (true, true) => Hold::Any,
         });
+        let learned = plan.controls.clone();
+        // A script that is still running at the end of its `duration` is meant to be.
+        let is_command = scenario.is_command();
+        let on_terminated: OnTerminated = Arc::new(move |process| {
+            if is_command {
+                learned.learned().remark(Remark::Terminated(process));
+            }
+        });
+        // What a confined program would clean up is discarded anyway.
+        let may_clean_up = (is_command || scenario.is_script()) && confinement.is_none();
+        let timeout = settings.timeout.or(scenario.timeout.map(|period| period.0)).unwrap_or(DEFAULT_TIMEOUT);
+        let longest_pass = plan.controls.learned().longest_pass.filter(|_| !scenario.confined);
+        let learned_deadline = longest_pass.map(|time| (time * MAX_SLOWDOWN).max(timeout * MAX_TIMEOUTS));
         let launcher = Launcher {
             folder: Some(folder.path()),
             unprivileged,
             tap,
             confinement,
-            crash_watch,
+            crash_watch: crash_watch.filter(|_| !settings.unwatched),
+            passes_input: is_command && settings.passes_input,
+            on_terminated: may_clean_up.then_some(&on_terminated),
             ..Launcher::default()
         };
         let started = SystemTime::now();
@@ -101,12 +122,14 @@ impl Launch {
             peers: Vec::new(),
             step: None,
             phase: Phase::Start,
-            timeout: settings.timeout.or(scenario.timeout.map(|period| period.0)).unwrap_or(DEFAULT_TIMEOUT),
+            timeout,
+            deadline: settings.deadline.or(learned_deadline),
+            is_users_own: !scenario.confined && (is_command || scenario.origin.file.is_some()),
             settings,
             printed,
             handlers: Handlers::default(),
             deaths: Vec::new(),
-            is_command: scenario.is_command(),
+            is_command,
             is_attached_to: false,
             is_watched_throughout: true,
             crash: None,

@@ -14,12 +14,13 @@ mod evidence;
 mod failure;
 mod follower;
 mod held;
+mod interference;
 mod invocation;
 mod job_control;
 mod launch;
 mod printed;
-
 mod recorder;
+mod remark;
 mod rigged;
 mod sampler;
 mod secrets;
@@ -28,6 +29,8 @@ mod window;
 pub use case::{Case, Plan, confinement_of};
 pub use evidence::{Evidence, Exchange, Survey};
 pub use held::Held;
+pub use interference::VettedTrials;
+use remark::Remark;
 
 use crate::chaos::{self, Chaos};
 use crate::error::{Error, Result};
@@ -35,6 +38,8 @@ use crate::evidence::View;
 use crate::judge::Findings;
 use crate::model::Failure;
 use crate::recording::{Recording, TargetFailure};
+use crate::values::{Period, is_default};
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// What may differ between two trials of one case.
@@ -43,6 +48,8 @@ pub struct Settings {
     pub seed: u64,
     /// Overrides the scenario's.
     pub timeout: Option<Duration>,
+    /// How long a launch may take, even if it gets on.
+    pub deadline: Option<Duration>,
     /// Overrides the scenario's.
     pub attaches: Option<u32>,
     /// Whether to survey the target at each checkpoint, even if nothing fails.
@@ -52,6 +59,10 @@ pub struct Settings {
     /// Whether a launch that fails is kept alive.
     pub hold: bool,
     pub chaos: Chaos,
+    /// Without the watch for crashes.
+    pub unwatched: bool,
+    /// Whether a command gets our own standard input.
+    pub passes_input: bool,
 }
 
 #[derive(Debug, Default)]
@@ -69,6 +80,22 @@ pub struct Trial {
     pub duration: Duration,
     pub held: Option<Held>,
     pub chaos: Option<chaos::Applied>,
+    pub conditions: Conditions,
+}
+
+/// What a launch found out about how it ran, and a replay must repeat.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Conditions {
+    /// The deadline at which it was ended, whether the user gave it or launches that passed did.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deadline: Option<Period>,
+    /// Whether the watch for crashes was given up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unwatched: bool,
+    /// Whether it read our standard input.
+    #[serde(skip_serializing_if = "is_default")]
+    pub read_input: bool,
 }
 
 /// Why a trial ends early.
@@ -90,7 +117,18 @@ impl From<Error> for Stop {
 
 impl Plan {
     pub fn trial(&self, settings: Settings) -> Result<Trial> {
-        blame::trial_with_controls(self, settings)
+        let trial = blame::trial_with_controls(self, settings)?;
+        if trial.failure.is_none() {
+            let mut learned = self.controls.learned();
+            learned.longest_pass = learned.longest_pass.max(Some(trial.duration));
+        }
+        Ok(trial)
+    }
+
+    /// What the user should know about the launches so far, a sentence each.
+    pub fn remarks(&self) -> Vec<String> {
+        let remarks = self.controls.learned().remarks.clone();
+        remarks.iter().map(|remark| remark.sentence(&self.case.secrets())).collect()
     }
 
     /// A target that has run no step, to compare with when a failure had no good attach before it.

@@ -7,7 +7,7 @@ use super::follower::{Follower, Opportunity};
 use super::launch::Launch;
 use super::rigged::RiggedFollower;
 use super::window::{Observer, await_parked_threads};
-use super::{Flow, Plan, Settings, Stop, Survey, Trial, secrets};
+use super::{Conditions, Flow, Plan, Settings, Stop, Survey, Trial, secrets};
 use crate::chaos::ActiveChaos;
 use crate::error::{Cause, Result};
 use crate::judge::Impact;
@@ -18,6 +18,7 @@ use crate::recording::{
     Window,
 };
 use crate::subject::{self, Assignment, Shape};
+use crate::values::Period;
 use nix::sys::signal::Signal;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -115,7 +116,7 @@ impl<'a> Recorder<'a> {
         if let Some(event) = ending {
             self.enter(event);
         }
-        let Self { launch, plan, role, mut trial, mut timing, .. } = self;
+        let Self { mut launch, plan, role, mut trial, mut timing, .. } = self;
         trial.duration = launch.started.elapsed().unwrap_or_default();
         timing.in_all = trial.duration;
         trial.chaos = launch.chaos.as_ref().map(ActiveChaos::applied);
@@ -126,7 +127,12 @@ impl<'a> Recorder<'a> {
         trial.failure = trial.findings.failures.first().cloned();
         match (&trial.failure, role) {
             (Some(failure), Role::Attached) if failure.outcome().is_failure() => {
-                let mut launch = launch;
+                let is_past = |deadline: &Duration| trial.duration >= *deadline;
+                trial.conditions = Conditions {
+                    deadline: launch.deadline.filter(is_past).map(Period),
+                    unwatched: launch.settings.unwatched,
+                    read_input: launch.child.has_read_input(),
+                };
                 trial.evidence.gather(plan, &mut launch, failure);
                 trial.held = launch.into_held();
             }

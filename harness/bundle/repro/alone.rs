@@ -63,7 +63,6 @@ pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
             target.enable_faulthandler();
             format!("{FATAL} in output{}", in_same_function(situation, &mut target))
         }
-        TargetEvent::PrintedWithoutEnd { .. } => return Err("It prints without end, and would fill the disk.".into()),
         _ => return Err("Only a watch on each of the target's processes can see it.".into()),
     };
     if !hung_in.is_empty() {

@@ -136,10 +136,11 @@ pub fn explain_caveat(caveat: &Caveat, secrets: &Secrets) -> String {
             short_command(command, secrets)
         ),
         Caveat::Unprivileged(program) => format!(
-            "{} ran without its set-user-ID or set-group-ID privileges, because the target was watched for crashes; \
-             try --no-crash-watch",
+            "under the watch for crashes, {} ran without its set-user-ID or set-group-ID privileges",
             one_line(&program.to_string_lossy())
         ),
+        Caveat::ShownAsTraced => "under the watch for crashes, a stopped process shows as `t` and not `T`".into(),
+        Caveat::InterruptedCall => "under the watch for crashes, an ignored signal interrupted a system call".into(),
     }
 }
 

@@ -8,7 +8,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use std::collections::HashSet;
 
 /// A program that has a handler for one of these may be waiting for it.
-const AWAITED_SIGNALS: [Signal; 7] = [SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGCHLD];
+const AWAITED_SIGNALS: [Signal; 6] = [SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTERM, SIGCHLD];
 const POOL: &str = "/multiprocessing/pool.py";
 
 /// One cause of a hang.
@@ -62,6 +62,8 @@ impl Graph<'_> {
         if knots.is_empty() && (is_at_rest || self.top().is_some_and(|top| stuck.certainly[top])) {
             knots.extend(self.standstill(&stuck));
         }
+        // A cycle of several is a deadlock even if an alarm will break it, as pytest-timeout's does.
+        knots.retain(|knot| !matches!(knot.nodes[..], [only] if may_await_signal(&self.nodes[only])));
         (knots, is_top_stuck)
     }
 
@@ -232,8 +234,22 @@ fn waits_for_work(node: &Node) -> bool {
     }
 }
 
-/// Only the main thread runs Python's signal handlers, and one of them may set an event or write to a pipe.
+/// Only the main thread runs Python's signal handlers. One of them may set an event, write to a pipe, or release a lock
+/// that serves as a signal. That of an alarm, which we cannot see pending, ends any wait by raising an exception.
 pub(super) fn may_await_signal(node: &Node) -> bool {
-    let has_handler = AWAITED_SIGNALS.iter().any(|&signal| node.member.details.caught >> (signal as u32 - 1) & 1 == 1);
-    node.is_main_thread() && has_handler && (waits_for_work(node) || node.awaited() == Some(&Awaited::Event))
+    let handles = |signal: Signal| node.member.details.caught >> (signal as u32 - 1) & 1 == 1;
+    let is_signal_like = match node.activity {
+        Activity::Object(wait, _) => match wait.awaited {
+            Awaited::Lock { owner: None, by_with: false } => {
+                node.strand.is_some_and(|strand| strand.holds.iter().all(|hold| hold.object != wait.object))
+            }
+            Awaited::Event | Awaited::Semaphore => true,
+            _ => false,
+        },
+        _ => false,
+    };
+    // Native code goes back to its wait without running Python's handlers.
+    let runs_handlers = node.is_main_thread() && !matches!(node.activity, Activity::Futex(_) | Activity::Gil);
+    let awaits_signal = (is_signal_like || waits_for_work(node)) && AWAITED_SIGNALS.into_iter().any(handles);
+    runs_handlers && (handles(SIGALRM) || awaits_signal)
 }

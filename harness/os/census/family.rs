@@ -28,6 +28,16 @@ pub struct Death {
     pub signal: i32,
 }
 
+impl Death {
+    /// Whether it is the same program's, by the same signal. Temporary names among the arguments differ each time.
+    pub fn is_like(&self, other: &Self) -> bool {
+        fn lasting(command: &[String]) -> impl Iterator<Item = &String> {
+            command.iter().filter(|word| !word.contains('/'))
+        }
+        self.signal == other.signal && lasting(&self.command).eq(lasting(&other.command))
+    }
+}
+
 /// Watches until it is dropped.
 pub struct Family(Arc<Mutex<Register>>);
 

@@ -7,6 +7,8 @@ mod native;
 mod wait;
 
 pub use family::{Death, Family};
+#[cfg(target_os = "linux")]
+pub(super) use native::parent_of;
 pub use native::shows_waits;
 pub use wait::{Blockage, Channel, Descriptor, Futex, Wait};
 

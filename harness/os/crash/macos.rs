@@ -29,3 +29,7 @@ impl CrashWatch {
 }
 
 pub fn admit_watch(_line: RawFd, _harness: nix::libc::pid_t) {}
+
+pub fn sample_registers(_tid: u32) -> Option<Vec<u64>> {
+    None
+}

@@ -8,9 +8,10 @@
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
 
-pub use native::CrashWatch;
 pub(super) use native::admit_watch;
+pub use native::{CrashWatch, sample_registers};
 
+use super::census::Death;
 use latchrig_reader::MergedDump;
 use nix::sys::signal::Signal::{self, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
 use std::path::PathBuf;
@@ -26,7 +27,7 @@ pub fn disable_crash_watch() {
     IS_DISABLED.store(true, Relaxed);
 }
 
-pub(super) fn is_enabled() -> bool {
+pub fn is_crash_watch_enabled() -> bool {
     !IS_DISABLED.load(Relaxed)
 }
 
@@ -57,6 +58,14 @@ pub struct Crash {
     /// As they were when a handler began to pass the fault on, or else at the fatal signal. The error says why there are none.
     pub stacks: Result<MergedDump, String>,
     pub is_held: bool,
+    /// Whether its parent is known to take no notice of how it ends.
+    pub is_overlooked: bool,
+}
+
+impl Crash {
+    pub fn death(&self) -> Death {
+        Death { pid: self.pid, command: self.command.clone(), signal: self.fatal_signal }
+    }
 }
 
 /// The signal that began a crash.
@@ -93,4 +102,15 @@ pub enum Caveat {
     GaveWay(Vec<String>),
     /// This set-user-ID or set-group-ID program ran without its privileges.
     Unprivileged(PathBuf),
+    /// A process was stopped, which `/proc` shows with another letter under a tracer.
+    ShownAsTraced,
+    /// A system call failed with EINTR for a signal that, without a tracer, the kernel would have dropped.
+    InterruptedCall,
+}
+
+impl Caveat {
+    /// Whether the program may have run differently because of it.
+    pub fn is_interference(&self) -> bool {
+        matches!(self, Self::Unprivileged(_) | Self::ShownAsTraced | Self::InterruptedCall)
+    }
 }

@@ -9,6 +9,9 @@ use std::os::unix::net::{UnixListener, UnixStream};
 tests! {
     ctrl_c_ends_the_whole_tree [],
     sigkill_ends_the_whole_tree [Linux],
+    a_command_gets_the_signal_and_time_to_clean_up [],
+    a_survivor_gets_sigterm_and_is_named [Linux],
+    a_survivor_that_ignores_sigterm_is_killed [Linux],
     many_launches_leave_nothing_behind [Linux],
     an_interrupted_install_leaves_nothing_half_made [],
     a_closed_pipe_is_no_error [],
@@ -63,6 +66,55 @@ fn ctrl_c_ends_the_whole_tree() {
 
 fn sigkill_ends_the_whole_tree() {
     assert_eq!(end_with(Signal::SIGKILL), -1);
+}
+
+/// The program is a shell's child, and takes longer to clean up than the shell takes to end.
+fn a_command_gets_the_signal_and_time_to_clean_up() {
+    for (sent, received) in [(Signal::SIGINT, "2"), (Signal::SIGTERM, "15"), (Signal::SIGKILL, "15")] {
+        let sandbox = Sandbox::new();
+        let (listener, call) = witness(&sandbox);
+        let clean_up = "import time\ndef clean_up(number, _):\n    time.sleep(0.3)\n    s.send(b'%d' % number)\n    os._exit(1)\n\
+                        for number in 2, 15: signal.signal(number, clean_up)\ns.send(b'up\\n')\nwhile True: time.sleep(0.01)";
+        sandbox.write("app.py", format!("{call}\n{clean_up}"));
+        let arguments = ["stress", "--", "sh", "-c", "$0 app.py; true", python()];
+        let mut harness = Running::start(&mut sandbox.command(LATCHRIG, &arguments));
+        let line = await_call(&listener);
+        harness.signal(sent);
+        assert_eq!(std::io::read_to_string(line).unwrap(), received, "after {sent}");
+        let ran = harness.finish();
+        if sent != Signal::SIGKILL {
+            ran.exits(130).says(&format!("app.py`) was still running, so latchrig ended it with {sent}"));
+        }
+    }
+}
+
+/// The command ends once its daemon has set this action for SIGTERM.
+fn leave_a_daemon(sandbox: &Sandbox, action: &str) -> crate::support::Ran {
+    let code = format!(
+        "import os, signal\nready, tell = os.pipe()\nif os.fork(): os.close(tell), os._exit(len(os.read(ready, 1)))\n\
+         os.setsid()\nsignal.signal(signal.SIGTERM, {action})\nos.close(tell)\nwhile True: signal.pause()"
+    );
+    sandbox.write("daemon.py", code).run(&[
+        "stress",
+        "--launches",
+        "1",
+        "--fail-on",
+        "told",
+        "--",
+        python(),
+        "daemon.py",
+    ])
+}
+
+fn a_survivor_gets_sigterm_and_is_named() {
+    let sandbox = Sandbox::new();
+    let action = "lambda *_: (print('told to end', flush=True), open('flushed', 'w'), os._exit(0))";
+    leave_a_daemon(&sandbox, action).exits(0).says("daemon.py`) was still running, so latchrig ended it with SIGTERM");
+    assert!(sandbox.path("flushed").exists());
+}
+
+fn a_survivor_that_ignores_sigterm_is_killed() {
+    leave_a_daemon(&Sandbox::new(), "signal.SIG_IGN").exits(0).says("outlasted SIGTERM, so latchrig killed it");
 }
 
 fn many_launches_leave_nothing_behind() {

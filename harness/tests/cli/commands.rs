@@ -113,7 +113,7 @@ fn a_worker_that_its_parent_kills_is_no_failure() {
 
 fn endless_output_is_bounded() {
     let sandbox = Sandbox::new();
-    let case = stress(&sandbox, &["--launches", "1", "--timeout", "3s"], &["yes"]).exits(1).case();
+    let case = stress(&sandbox, &["--launches", "1", "--deadline", "2s"], &["yes"]).exits(1).case();
     assert_eq!(case["outcome"], "target-hang");
     assert!(contents(&sandbox, bundle(&case)).len() < 300_000);
 }

@@ -201,9 +201,10 @@ fn a_pausing_subject_still_attaches() {
 
 fn the_flag_leaves_a_command_untraced() {
     let sandbox = Sandbox::new();
-    let is_untraced = ["grep", "-E", r"^TracerPid:\s+0$", "/proc/self/status"];
-    stress(&sandbox, &ONCE, &is_untraced).exits(1);
-    stress(&sandbox, &["--launches", "1", "--no-crash-watch"], &is_untraced).exits(0);
+    let note_tracer = ["sh", "-c", r"grep -cE '^TracerPid:\s+0$' /proc/self/status >> untraced; true"];
+    stress(&sandbox, &ONCE, &note_tracer).exits(0);
+    stress(&sandbox, &["--launches", "1", "--no-crash-watch"], &note_tracer).exits(0);
+    assert_eq!(sandbox.read("untraced"), "0\n1\n");
 }
 
 fn the_hard_limit_on_cores_is_kept() {

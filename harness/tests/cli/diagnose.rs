@@ -1,7 +1,8 @@
 //! `latchrig diagnose` and `dump --tasks`, on programs that are already running.
 
 use crate::support::needs::Need::{Linux, Tracing};
-use crate::support::{Sandbox, python, tests};
+use crate::support::{self, Sandbox, python, tests};
+use libtest_mimic::Trial;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -11,16 +12,14 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 tests! {
-    each_stuck_program_has_its_cause_named [Linux, Tracing],
-    no_slow_idle_or_busy_program_is_called_stuck [Linux, Tracing],
     a_bundle_leads_with_the_summary_and_the_process_goes_on [Linux],
     a_missing_process_is_an_error [],
     a_dump_shows_tasks_only_when_asked [],
 }
 
 const STUCK: [&str; 3] = ["deadlocked", "spinning", "stopped"];
-/// The programs mostly sleep, so several can be examined at once.
-const AT_ONCE: usize = 4;
+/// How many right answers a healthy program must get.
+const HEALTHY_ANSWERS: usize = 3;
 
 /// One of `fixtures/hangs`. Its docstring has the state, the names of the blamed, and then phrases of the summary.
 struct Program {
@@ -60,19 +59,22 @@ impl Program {
             && self.phrases.iter().all(|phrase| summary.contains(phrase))
     }
 
-    /// A program cannot say that it has got stuck, so it is examined until it has. Any other stuck verdict fails.
+    /// A program cannot say that it has got stuck, so it is examined until it has. Any other stuck verdict fails, and
+    /// a healthy program is examined several times more, so that its first right answer hides no later wrong one.
     fn check(&self) {
         let sandbox = Sandbox::new();
         let mut command = sandbox.command(python(), &[self.path.to_str().unwrap()]);
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let program = Group(command.process_group(0).spawn().unwrap());
         let deadline = Instant::now() + Duration::from_secs(60);
+        let mut right_answers = 0;
         loop {
             let ran = sandbox.run(&["diagnose", "--json", "--window", "200ms", &program.0.id().to_string()]);
             let answer = ran.json();
             let is_stuck = STUCK.iter().any(|state| answer["state"] == *state);
             ran.exits(is_stuck.into());
-            if self.is_answered_by(&answer) {
+            right_answers += usize::from(self.is_answered_by(&answer));
+            if right_answers == if is_stuck { 1 } else { HEALTHY_ANSWERS } && self.is_answered_by(&answer) {
                 return;
             }
             assert!(!is_stuck && Instant::now() < deadline, "{}: {answer:#}", self.path.display());
@@ -80,24 +82,15 @@ impl Program {
     }
 }
 
-fn check_programs(stuck: bool) {
+/// A test for each program.
+pub fn programs() -> Vec<Trial> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("harness/tests/fixtures/hangs");
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
-    let programs: Vec<_> =
-        paths.map(Program::read).filter(|program| STUCK.contains(&&*program.state) == stuck).collect();
-    std::thread::scope(|scope| {
-        for share in programs.chunks(programs.len().div_ceil(AT_ONCE)) {
-            scope.spawn(move || share.iter().for_each(Program::check));
-        }
-    });
-}
-
-fn each_stuck_program_has_its_cause_named() {
-    check_programs(true);
-}
-
-fn no_slow_idle_or_busy_program_is_called_stuck() {
-    check_programs(false);
+    let test = |path: PathBuf| {
+        let name = format!("diagnose::programs::{}", path.file_stem().unwrap().display());
+        support::trial(name, &[Linux, Tracing], move || Program::read(path).check())
+    };
+    paths.map(test).collect()
 }
 
 fn a_bundle_leads_with_the_summary_and_the_process_goes_on() {

@@ -119,7 +119,8 @@ fn a_silent_computation_is_given_time_and_is_no_spin() {
     let code = "import time\nwhile time.process_time() < 3:\n    total = 0\n    for n in range(10**6): total += n";
     stress(&sandbox, &["--launches", "1", "--timeout", "1s"], &[python(), "-c", code]).exits(0);
     let endless = [python(), "-c", "n = 0\nwhile True: n += 1"];
-    let case = stress(&sandbox, &["--launches", "1", "--timeout", "200ms"], &endless).exits(1).case();
+    let case =
+        stress(&sandbox, &["--launches", "1", "--timeout", "200ms", "--deadline", "2s"], &endless).exits(1).case();
     assert_eq!(case["message"], "the target is still working, and ran out of time");
 }
 

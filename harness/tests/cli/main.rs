@@ -14,6 +14,7 @@ mod expectations;
 mod explore;
 mod gate;
 mod hangs;
+mod healthy;
 mod inputs;
 mod liars;
 mod manifests;
@@ -34,7 +35,7 @@ mod surroundings;
 mod verdicts;
 
 fn main() -> std::process::ExitCode {
-    support::run(&[
+    let modules = [
         bisect::TESTS,
         bundles::TESTS,
         chaos::TESTS,
@@ -49,6 +50,7 @@ fn main() -> std::process::ExitCode {
         explore::TESTS,
         gate::TESTS,
         hangs::TESTS,
+        healthy::TESTS,
         inputs::TESTS,
         liars::TESTS,
         manifests::TESTS,
@@ -65,5 +67,6 @@ fn main() -> std::process::ExitCode {
         subjects::TESTS,
         surroundings::TESTS,
         verdicts::TESTS,
-    ])
+    ];
+    support::run(&modules, diagnose::programs())
 }

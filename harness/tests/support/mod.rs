@@ -49,16 +49,19 @@ macro_rules! tests {
 }
 pub(crate) use tests;
 
-pub fn run(modules: &[&'static [Test]]) -> std::process::ExitCode {
-    let trial = |test: &'static Test| {
-        let name = test.path.split_once("::").unwrap().1.to_owned();
-        match test.needs.iter().find_map(|need| need.lack()) {
-            Some(reason) => ignored(name, reason),
-            None => Trial::test(name, || {
-                (test.run)();
-                Ok(())
-            }),
-        }
-    };
-    libtest_mimic::run(&Arguments::from_args(), modules.iter().copied().flatten().map(trial).collect()).exit_code()
+pub fn trial(name: String, needs: &[needs::Need], run: impl FnOnce() + Send + 'static) -> Trial {
+    match needs.iter().find_map(|need| need.lack()) {
+        Some(reason) => ignored(name, reason),
+        None => Trial::test(name, || {
+            run();
+            Ok(())
+        }),
+    }
+}
+
+/// Runs the modules' tests, and those that are made from files.
+pub fn run(modules: &[&'static [Test]], generated: Vec<Trial>) -> std::process::ExitCode {
+    let declared = |test: &Test| trial(test.path.split_once("::").unwrap().1.to_owned(), test.needs, test.run);
+    let trials = modules.iter().copied().flatten().map(declared).chain(generated);
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
 }

@@ -6,6 +6,8 @@ pub enum Need {
     /// It installs interpreters, packages or tools into latchrig's cache.
     Downloads,
     Linux,
+    /// It acts as other users.
+    Root,
     /// It reads processes that have not named a tracer to Yama.
     Tracing,
     /// It is about an ordinary user under Yama scope 1, as in `ci/yama`.
@@ -46,6 +48,7 @@ impl Need {
             }
             Self::Tracing => (binding_yama_scope() > 0).then(|| "needs root, or no Yama".into()),
             Self::Yama => (binding_yama_scope() != 1).then(|| "needs an ordinary user under Yama scope 1".into()),
+            Self::Root => (!nix::unistd::geteuid().is_root()).then(|| "needs root".into()),
             Self::Linux => (std::env::consts::OS != "linux").then(|| "needs Linux".into()),
         }
     }

@@ -4,6 +4,8 @@ use super::peers::Peers;
 use crate::os::census::{Blockage, Channel, Descriptor, Futex, Wait};
 use latchrig_reader::target::{Process, Target};
 use nix::libc::{self, c_int};
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::sys::time::TimeVal;
 use procfs::process::FDTarget;
 
 /// A blocking system call, with the arguments that matter.
@@ -94,10 +96,27 @@ fn channel(pid: u32, fd: c_int, blockage: fn(Channel) -> Blockage, peers: &mut P
             let blockage = blockage(Channel::Pipe);
             Descriptor { peers: peers.of_pipe(inode, &blockage), blockage }
         }
-        FDTarget::Socket(inode) => Descriptor { blockage: blockage(Channel::Socket), peers: peers.of_socket(inode) },
+        FDTarget::Socket(inode) => {
+            let blockage = blockage(Channel::Socket);
+            let peers = peers.of_socket(inode);
+            if !peers.is_empty() && has_timeout(pid, fd, &blockage) != Some(false) {
+                return None;
+            }
+            Descriptor { blockage, peers }
+        }
         _ => return None,
     };
     (!descriptor.peers.is_empty()).then_some(Wait::Descriptor(descriptor))
+}
+
+/// Whether `SO_RCVTIMEO` or `SO_SNDTIMEO` will end the call. Only the socket itself can be asked.
+fn has_timeout(pid: u32, fd: c_int, blockage: &Blockage) -> Option<bool> {
+    let socket = super::EndWatch::on(pid)?.copy_descriptor(fd)?;
+    let timeout = match blockage {
+        Blockage::Empty(_) => getsockopt(&socket, sockopt::ReceiveTimeout),
+        _ => getsockopt(&socket, sockopt::SendTimeout),
+    };
+    timeout.ok().map(|timeout| timeout != TimeVal::new(0, 0))
 }
 
 fn locked_file(pid: u32, fd: c_int, peers: &mut Peers) -> Option<Wait> {

@@ -55,7 +55,7 @@ pub(super) fn newest_pid() -> Option<u32> {
 }
 
 /// `None` for a thread, which draws its id from the same numbers.
-pub(super) fn parent_of(pid: u32) -> Option<u32> {
+pub fn parent_of(pid: u32) -> Option<u32> {
     // Only a thread has no signal to send to a parent as it ends.
     let stat = process(pid)?.stat().ok().filter(|stat| stat.exit_signal != Some(-1))?;
     Some(stat.ppid as u32)
@@ -75,6 +75,15 @@ impl EndWatch {
         unsafe {
             let fd = libc::syscall(libc::SYS_pidfd_open, pid, 0);
             (fd >= 0).then(|| Self(OwnedFd::from_raw_fd(fd as i32)))
+        }
+    }
+
+    /// A copy of one of the process's descriptors, from Linux 5.6.
+    pub fn copy_descriptor(&self, fd: i32) -> Option<OwnedFd> {
+        // SAFETY: the call takes no pointer, and the descriptor that it returns is new.
+        unsafe {
+            let copy = libc::syscall(libc::SYS_pidfd_getfd, self.0.as_raw_fd(), fd, 0);
+            (copy >= 0).then(|| OwnedFd::from_raw_fd(copy as i32))
         }
     }
 

@@ -2,11 +2,14 @@
 
 mod episode;
 mod filter;
+mod parent;
 mod ptrace;
+mod registers;
 mod stacks;
 mod tracer;
 
 pub use filter::admit_watch;
+pub use registers::sample_registers;
 
 use super::{Caveat, Crash, Hold};
 use crate::os::{command_of, may_trace_anything, yama_scope};

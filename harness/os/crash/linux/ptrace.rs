@@ -67,6 +67,30 @@ pub fn seize(tid: u32) -> nix::Result<()> {
     request(libc::PTRACE_SEIZE, tid, OPTIONS)
 }
 
+/// Without the threads and children that it starts.
+pub fn seize_alone(tid: u32) -> nix::Result<()> {
+    request(libc::PTRACE_SEIZE, tid, 0)
+}
+
+/// One of the register sets that a core file has, of a thread that is stopped for us.
+pub fn registers(tid: u32, set: c_int) -> Option<Vec<u64>> {
+    /// The largest set that we ask for is arm64's floating-point one, of 528 bytes.
+    const MAX_WORDS: usize = 66;
+    let mut words = vec![0_u64; MAX_WORDS];
+    let mut buffer = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(&words[..]) };
+    let (request, tid, set) = (c_long::from(libc::PTRACE_GETREGSET), c_long::from(tid), c_long::from(set));
+    // SAFETY: the kernel writes no more than the buffer's length.
+    let outcome = unsafe { libc::syscall(libc::SYS_ptrace, request, tid, set, &raw mut buffer) };
+    (outcome == 0).then_some(words)
+}
+
+/// Whether a thread that is stopped for a signal is leaving a system call with EINTR.
+pub fn has_interrupted_call(tid: u32) -> bool {
+    /// The place of `rax`, or of `x0`.
+    const RESULT: usize = if cfg!(target_arch = "x86_64") { 10 } else { 0 };
+    registers(tid, libc::NT_PRSTATUS).is_some_and(|words| words[RESULT] as i64 == -i64::from(libc::EINTR))
+}
+
 pub fn interrupt(tid: u32) -> nix::Result<()> {
     request(libc::PTRACE_INTERRUPT, tid, 0)
 }

@@ -5,7 +5,7 @@
 
 use super::episode::{Episode, Progress};
 use super::ptrace::{self, Event, Resume};
-use super::{Findings, lock, stacks};
+use super::{Findings, lock, parent, stacks};
 use crate::os::crash::{Caveat, Crash, Fault, Hold, Origin, is_fault};
 use crate::os::system::proc;
 use crate::os::{command_of, may_trace_anything, threads};
@@ -28,8 +28,10 @@ const MAX_SEIZE_ROUNDS: u32 = 8;
 const MAX_LAST_EVENTS: u32 = 4096;
 /// A handler may install itself again at every fault, and the stacks must not be read each time.
 const MAX_EARLY_READS: u32 = 8;
-/// Later ones are seldom more than its consequences, and each takes a moment to read.
-const MAX_CRASHES: usize = 4;
+/// Of more crashes than this, the earliest and the latest are kept, half each.
+const MAX_CRASHES: usize = 32;
+/// By default the kernel drops these, unless the process is traced.
+const IGNORED_BY_DEFAULT: [i32; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
 
 /// Dropping it releases the tree.
 pub struct TracerThread {
@@ -106,6 +108,13 @@ fn status_of(tid: u32) -> Option<procfs::process::Status> {
     proc::status(&proc::process(tid)?.task_main_thread().ok()?)
 }
 
+fn is_ignored(tid: u32, signal: i32) -> bool {
+    let bit = 1 << (signal - 1);
+    status_of(tid).is_some_and(|status| {
+        status.sigign & bit != 0 || (status.sigcgt & bit == 0 && IGNORED_BY_DEFAULT.contains(&signal))
+    })
+}
+
 /// What a process does with a signal.
 enum Disposition {
     Dies,
@@ -168,12 +177,20 @@ impl Tracer {
     fn handle(&mut self, tid: u32, event: Event) {
         match event {
             Event::Signal(signal) if is_fault(signal) => self.on_fault(tid, signal),
-            Event::Signal(signal) => self.resume(tid, signal),
+            Event::Signal(signal) => {
+                if ptrace::has_interrupted_call(tid) && is_ignored(tid, signal) {
+                    self.findings.note(Caveat::InterruptedCall);
+                }
+                self.resume(tid, signal);
+            }
             Event::SystemCall => {
                 self.on_system_call(tid);
                 self.resume(tid, 0);
             }
-            Event::GroupStop => ptrace::resume(tid, Resume::OnceContinued, 0),
+            Event::GroupStop => {
+                self.findings.note(Caveat::ShownAsTraced);
+                ptrace::resume(tid, Resume::OnceContinued, 0);
+            }
             Event::Exec => {
                 self.episodes.remove(&tid);
                 self.check_privileges(tid);
@@ -227,12 +244,24 @@ impl Tracer {
             Hold::Root => pid == self.root,
             Hold::Any => true,
         };
-        let known = lock(&self.findings.crashes).clone();
-        if known.len() < MAX_CRASHES && known.iter().all(|crash| crash.pid != pid) {
+        if lock(&self.findings.crashes).iter().all(|crash| crash.pid != pid) {
             let (fault, stacks) = self.first_fault(tid, delivery);
-            let (command, overflowed_stack) = (command_of(pid), stacks::is_overflow(pid, &fault));
-            let crash = Crash { pid, tid, command, fatal_signal, fault, overflowed_stack, stacks, is_held };
-            lock(&self.findings.crashes).push(Arc::new(crash));
+            let crash = Crash {
+                pid,
+                tid,
+                command: command_of(pid),
+                fatal_signal,
+                overflowed_stack: stacks::is_overflow(pid, &fault),
+                fault,
+                stacks,
+                is_held,
+                is_overlooked: pid != self.root && parent::is_overlooked(pid),
+            };
+            let mut crashes = lock(&self.findings.crashes);
+            if crashes.len() == MAX_CRASHES {
+                crashes.remove(MAX_CRASHES / 2);
+            }
+            crashes.push(Arc::new(crash));
         }
         if !is_held {
             // While it is traced, the first process of a PID namespace would survive the fault, and repeat it for ever.
