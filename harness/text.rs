@@ -1,6 +1,7 @@
 //! Text from targets, tools and users, made safe to show.
 
 use std::fmt::Write;
+use unicode_width::UnicodeWidthStr;
 
 /// A control character, one that reorders text, or one that XML cannot hold.
 fn is_unsafe_to_show(character: char) -> bool {
@@ -99,16 +100,13 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     text.lines().take(limit).map(cut).chain(rest).collect::<Vec<_>>().join("\n")
 }
 
-/// Rows as aligned columns.
+/// Rows as columns that line up in a terminal.
 pub fn table(rows: &[Vec<String>]) -> String {
-    let width = |column| {
-        rows.iter().filter_map(|row: &Vec<String>| row.get(column)).map(|cell: &String| cell.chars().count()).max()
-    };
+    let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| one_line(cell)).collect()).collect();
+    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max();
     let widths: Vec<_> = (0..).map_while(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        one_line(cells.trim_end()) + "\n"
-    };
+    let padded = |(cell, width): (&String, &usize)| format!("{cell}{}  ", " ".repeat(width - cell.width()));
+    let line = |row: &Vec<String>| String::from_iter(row.iter().zip(&widths).map(padded)).trim_end().to_owned() + "\n";
     rows.iter().map(line).collect()
 }
 
@@ -188,6 +186,12 @@ mod tests {
     #[case("名", "unnamed")]
     fn a_name_stays_one_part_of_a_path(#[case] text: &str, #[case] name: &str) {
         assert_eq!(file_name(text), name);
+    }
+
+    #[test]
+    fn columns_line_up_beside_wide_and_escaped_characters() {
+        let rows = ["名前", "a\n", "b"].map(|name| vec![name.to_owned(), "x".to_owned()]);
+        assert_eq!(table(&rows), "名前  x\na\\n   x\nb     x\n");
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Strings, bytes, integers, dicts and attributes.
 
 use super::layout::Layout;
+use crate::error::unless_torn;
 use crate::memory::Memory;
 use crate::memory::Span;
 use crate::{Error, Result};
@@ -80,6 +81,20 @@ impl Objects<'_> {
 
     /// The first `most` characters of a string.
     pub fn string_start(&mut self, address: u64, most: u64) -> Result<Sourced<String>> {
+        let Sourced { value: points, from } = self.code_points(address, most)?;
+        let mut value = String::new();
+        for point in points {
+            match char::from_u32(point) {
+                Some(character) => value.push(character),
+                None if point <= 0xffff => _ = write!(value, "\\u{point:04x}"),
+                None => return Err(Error::Inconsistent { what: "string", address }),
+            }
+        }
+        Ok(Sourced { value, from })
+    }
+
+    /// The first `most` of a string's code points, which may be lone surrogates.
+    pub fn code_points(&mut self, address: u64, most: u64) -> Result<Sourced<impl Iterator<Item = u32>>> {
         self.expect(address, IS_STR, "string")?;
         let object = &self.layout.object;
         let state = self.memory.peek_fields(address.wrapping_add(object.str_state), 4)?.int(0);
@@ -107,16 +122,8 @@ impl Objects<'_> {
         if ascii && !units.is_ascii() {
             return Err(Error::Inconsistent { what: "string", address });
         }
-        let mut value = String::new();
-        for unit in units.chunks_exact(width as usize) {
-            let point = unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte));
-            match char::from_u32(point) {
-                Some(character) => value.push(character),
-                None if point <= 0xffff => _ = write!(value, "\\u{point:04x}"),
-                None => return Err(Error::Inconsistent { what: "string", address }),
-            }
-        }
-        Ok(Sourced { value, from })
+        let point = |unit: &[u8]| unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte));
+        Ok(Sourced { value: units.chunks_exact(width as usize).map(point), from })
     }
 
     /// The low 64 bits of an integer's magnitude.
@@ -157,19 +164,38 @@ impl Objects<'_> {
         let entry = |index| (table.word((index + 1) * stride - 16), table.word((index + 1) * stride - 8));
         let mut entries: Vec<_> = (0..count).map(entry).collect();
         if values != 0 {
-            let values = values.wrapping_add(if self.layout.minor >= 13 { 8 } else { 0 });
-            let values = self.memory.peek_fields(values, 8 * count)?;
-            entries.iter_mut().zip(0..).for_each(|(entry, index)| entry.1 = values.word(8 * index));
+            let first_value = values.wrapping_add(if self.layout.minor >= 13 { 8 } else { 0 });
+            let words = self.memory.peek_fields(first_value, 8 * count)?;
+            entries.iter_mut().zip(0..).for_each(|(entry, index)| entry.1 = words.word(8 * index));
+            // An older snapshot does not hold the order.
+            if self.layout.minor >= 11
+                && let Some(order) = unless_torn(self.insertion_order(values))?
+            {
+                entries = order.into_iter().filter_map(|index| entries.get(usize::from(index)).copied()).collect();
+            }
         }
         entries.retain(|&(key, value)| key != 0 && value != 0);
         Ok(entries)
+    }
+
+    /// From 3.11 instances share their keys in any order, and each has the indices of its own beside its values.
+    fn insertion_order(&mut self, values: u64) -> Result<Vec<u8>> {
+        if self.layout.minor >= 13 {
+            let header = self.memory.peek_fields(values, 2)?;
+            let capacity = u64::from(header.byte(0));
+            let len = u64::from(header.byte(1));
+            return Ok(self.memory.peek_fields(values.wrapping_add(8 + 8 * capacity), len)?.0.to_vec());
+        }
+        let end = values.wrapping_sub(2);
+        let len = u64::from(self.memory.peek_fields(end, 1)?.byte(0));
+        Ok(self.memory.peek_fields(end.wrapping_sub(len), len)?.0.iter().rev().copied().collect())
     }
 
     /// Each key that is tried costs a read, so it matters which end they are tried from.
     pub fn lookup(&mut self, entries: impl IntoIterator<Item = (u64, u64)>, name: &str) -> Result<Option<u64>> {
         for (key, value) in entries {
             if self.word(key, self.layout.object.header)? == name.len() as u64
-                && crate::error::unless_torn(self.string(key))?.is_some_and(|key| key.value == name)
+                && unless_torn(self.string(key))?.is_some_and(|key| key.value == name)
             {
                 return Ok(Some(value));
             }

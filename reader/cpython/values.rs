@@ -48,14 +48,16 @@ impl Values<'_> {
             "NoneType" => "None".into(),
             "bool" => if self.objects.integer(address)? == 0 { "False" } else { "True" }.into(),
             "int" => self.integer(address)?,
-            "float" => format!("{:?}", f64::from_bits(self.first_field(address)?)).to_lowercase(),
+            "float" => float(f64::from_bits(self.first_field(address)?)),
             "str" => {
-                let text = self.objects.string_start(address, MAX_TEXT)?.value;
-                format!("'{}'{}", escape(&text), self.rest_of_text(address)?)
+                let points: Vec<_> = self.objects.code_points(address, MAX_TEXT)?.value.collect();
+                quoted(&points, is_printable) + &self.rest_of_text(address)?
             }
             "bytes" => {
-                let text = self.objects.bytes_start(address, MAX_TEXT)?.escape_ascii().to_string();
-                format!("b'{text}'{}", self.rest_of_text(address)?)
+                let points: Vec<_> =
+                    self.objects.bytes_start(address, MAX_TEXT)?.iter().map(|&byte| byte.into()).collect();
+                let text = quoted(&points, |character| matches!(character, ' '..='~'));
+                format!("b{text}{}", self.rest_of_text(address)?)
             }
             "tuple" => {
                 let comma = if self.first_field(address)? == 1 { "," } else { "" };
@@ -150,11 +152,31 @@ fn join(mut shown: Vec<String>, len: u64) -> String {
     shown.join(", ")
 }
 
-fn escape(text: &str) -> String {
-    let escape_one = |character: char| match character {
-        '\\' | '\'' | '\n' | '\r' | '\t' => character.escape_default().to_string(),
-        _ if character.is_control() => format!("\\x{:02x}", u32::from(character)),
-        _ => character.to_string(),
+/// Rust chooses the same digits and the same form as Python, which also gives an exponent a sign and two digits.
+fn float(value: f64) -> String {
+    let text = format!("{value:?}").to_lowercase();
+    match text.split_once('e').map(|(digits, exponent)| (digits, exponent.parse::<i32>())) {
+        Some((digits, Ok(exponent))) => format!("{digits}e{exponent:+03}"),
+        _ => text,
+    }
+}
+
+fn quoted(points: &[u32], is_printable: impl Fn(char) -> bool) -> String {
+    let holds = |quote: char| points.contains(&quote.into());
+    let quote = if holds('\'') && !holds('"') { '"' } else { '\'' };
+    let escape = |&point: &u32| match char::from_u32(point) {
+        Some(character) if character == quote || "\\\n\r\t".contains(character) => {
+            character.escape_default().to_string()
+        }
+        Some(character) if is_printable(character) => character.to_string(),
+        _ if point <= 0xff => format!("\\x{point:02x}"),
+        _ if point <= 0xffff => format!("\\u{point:04x}"),
+        _ => format!("\\U{point:08x}"),
     };
-    text.chars().map(escape_one).collect()
+    format!("{quote}{}{quote}", String::from_iter(points.iter().map(escape)))
+}
+
+/// Python's `str.isprintable`. Rust escapes the same characters, and a combining one too unless it follows another.
+fn is_printable(character: char) -> bool {
+    matches!(character, ' '..='~') || format!("a{character}").escape_debug().count() == 2
 }

@@ -181,7 +181,10 @@ impl OffCoreReader<'_> {
     }
 
     fn place(&mut self, tid: u32, cores: &mut dyn Occupancy) -> Option<Placement> {
-        let placement = self.monitor.place(tid)?;
+        let mut placement = self.monitor.place(tid)?;
+        if !placement.runnable && !placement.confirmed_still && !cores.occupies(placement.core) {
+            placement.runnable = self.monitor.only_seems_asleep(tid);
+        }
         let has_just_run = !placement.confirmed_still && self.monitor.has_run_lately(tid);
         if (placement.runnable || has_just_run) && !placement.real_time {
             cores.note_activity(placement.core, placement.runnable);

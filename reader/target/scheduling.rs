@@ -72,6 +72,10 @@ mod unavailable {
             match *self {}
         }
 
+        pub fn only_seems_asleep(&mut self, _tid: u32) -> bool {
+            match *self {}
+        }
+
         pub fn confirm_still(&mut self, _tid: u32, _since: u64) -> bool {
             match *self {}
         }

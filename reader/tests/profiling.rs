@@ -14,6 +14,7 @@ cases! {
     every_sample_at_the_highest_rate_is_a_new_moment: Any [linux],
     threads_that_share_the_gil_are_all_in_every_sample: Each [linux],
     a_target_that_changes_cores_is_followed: Any [linux],
+    a_thread_that_only_seems_asleep_is_not_read_as_it_runs: Any [linux],
     idle_threads_are_never_woken: Any [linux],
     a_thread_that_was_idle_is_read_again_once_it_has_run: Each [],
     without_the_scheduler_a_stack_is_cut_visibly: Each [],
@@ -134,6 +135,13 @@ fn a_target_that_changes_cores_is_followed(python: &Python) {
     let mut profile = Profile::new(target.reader());
     record(&mut profile, PERIOD, 1000);
     assert_true_to_the_loop(&profile);
+}
+
+fn a_thread_that_only_seems_asleep_is_not_read_as_it_runs(python: &Python) {
+    let target = Launch::new(Command::new(&python.facts().executable).arg("-S").arg(fixture("polling.py")));
+    target.line();
+    let running = (0..100).filter(|_| target.dump().threads[0].running).count();
+    assert_eq!(running, 100);
 }
 
 fn idle_threads_are_never_woken(python: &Python) {

@@ -7,6 +7,8 @@ use std::process::Command;
 
 cases! {
     each_task_has_its_stack_and_what_it_awaits: Each [],
+    a_task_belongs_to_the_thread_of_its_loop_whoever_made_it: Each [],
+    a_greenlet_release_that_unlinks_frames_is_named: Each [],
     a_program_without_asyncio_has_no_tasks: Any [],
 }
 
@@ -51,6 +53,25 @@ fn each_task_has_its_stack_and_what_it_awaits(python: &Python) {
     let mut awaiters = tasks["taker"].awaited_by.clone();
     awaiters.sort();
     assert_eq!(awaiters, ["in Python", "supervisor"]);
+}
+
+fn a_task_belongs_to_the_thread_of_its_loop_whoever_made_it(python: &Python) {
+    let target = Launch::new(Command::new(&python.facts().executable).arg("-I").arg(fixture("moved_tasks.py")));
+    let runner = target.line().parse().ok();
+    let tasks = target.reader().pausing(true).tasks().unwrap().tasks;
+    let threads = BTreeMap::from_iter(tasks.iter().map(|task| (&*task.name, task.tid)));
+    assert_eq!(threads, BTreeMap::from([("adopted", runner), ("orphan", runner)]));
+}
+
+fn a_greenlet_release_that_unlinks_frames_is_named(python: &Python) {
+    let program = "import os, sys\n\
+        sys.modules['greenlet'] = stand_in = type(sys)('greenlet')\n\
+        stand_in.__version__ = '3.0.1'\n\
+        os.write(1, b'\\n'), os.read(0, 1)";
+    let target = Launch::new(Command::new(&python.facts().executable).args(["-c", program]));
+    target.line();
+    let warnings = target.reader().tasks().unwrap().warnings;
+    assert_eq!(warnings.iter().any(|warning| warning.contains("greenlet 3.0.1")), python.facts().minor >= 12);
 }
 
 fn a_program_without_asyncio_has_no_tasks(python: &Python) {

@@ -16,6 +16,11 @@ const C_FUTURE: &str = "_asyncio.Future";
 const REGISTRIES: [&str; 3] = ["_all_tasks", "_scheduled_tasks", "_eager_tasks"];
 /// How far into a thread state the head of its list of tasks may lie.
 const THREAD_STATE_BYTES: u64 = 1536;
+/// How far after an interpreter's count of code objects the head of its own list may lie. It is 2,880 bytes in 3.14, and
+/// 9,608 in a free-threaded build.
+const INTERPRETER_STATE_BYTES: u64 = 12 << 10;
+/// A thread state has the loop that it runs this far before the head of its list.
+const RUNNING_LOOP_BEFORE_HEAD: u64 = 16;
 
 /// The members that both implementations of a task have. `waiter` is the future that it awaits, or 0.
 struct TaskFields {
@@ -34,22 +39,31 @@ impl Heap {
         warnings: &mut Vec<String>,
     ) -> Vec<LiveStrand> {
         let Some(module) = self.module("asyncio.tasks") else { return Vec::new() };
-        let mut listed: Vec<(u64, Option<u32>)> = Vec::new();
+        let mut listed = Vec::new();
         for registry in REGISTRIES {
-            listed.extend(self.registered(module, registry).into_iter().flatten().map(|task| (task, None)));
+            listed.extend(self.registered(module, registry).into_iter().flatten());
         }
         // A set has no order. Addresses at least keep one from one read to the next.
         listed.sort_unstable();
-        if self.layout.minor >= 14 {
+        // The thread that runs each loop, for loops such as uvloop's that do not record it.
+        let mut loop_threads = FxHashMap::default();
+        if let Some(link_offset) = self.task_link_offset() {
             for thread in threads {
-                listed.extend(self.linked_tasks(thread.state, warnings).into_iter().map(|task| (task, thread.tid)));
+                let head = self.list_head(thread.state, THREAD_STATE_BYTES, link_offset);
+                let Some(head) = head.filter(|&head| self.is_first_list_of(thread.state, head)) else { continue };
+                listed.extend(self.linked_tasks(head, link_offset, warnings));
+                loop_threads.extend(self.word(head.wrapping_sub(RUNNING_LOOP_BEFORE_HEAD), 0).zip(thread.tid));
+            }
+            let start = self.interpreter.wrapping_add(self.layout.interpreter.code_generation.unwrap_or(0));
+            if let Some(head) = self.list_head(start, INTERPRETER_STATE_BYTES, link_offset) {
+                listed.extend(self.linked_tasks(head, link_offset, warnings));
             }
         }
         if listed.len() > MAX_TASKS {
             warnings.push(format!("only {MAX_TASKS} of {} tasks were read", listed.len()));
             listed.truncate(MAX_TASKS);
         }
-        let mut tasks: Vec<_> = listed.into_iter().filter_map(|(task, tid)| self.task(task, tid, running)).collect();
+        let mut tasks: Vec<_> = listed.into_iter().filter_map(|task| self.task(task, &loop_threads, running)).collect();
         self.pass_on_deadlines(&mut tasks);
         tasks
     }
@@ -61,19 +75,17 @@ impl Heap {
         Some(self.items(references)?.into_iter().filter_map(|reference| self.field(reference, 0)).collect())
     }
 
-    /// From 3.14, each thread state heads a circular list of tasks, whose links lie at the end of each task.
-    fn linked_tasks(&mut self, state: u64, warnings: &mut Vec<String>) -> Vec<u64> {
-        let Some(link_offset) = self.task_link_offset() else { return Vec::new() };
-        let mut places = (0..THREAD_STATE_BYTES).step_by(8).map(|offset| state.wrapping_add(offset));
-        let is_head = |&head: &u64| {
+    /// From 3.14, a task is in a circular list that the state of the thread which made it heads, or the interpreter's once
+    /// that thread has ended. This finds the first such head within `len` bytes, unless its list is empty.
+    fn list_head(&mut self, start: u64, len: u64, link_offset: u64) -> Option<u64> {
+        (0..len).step_by(8).map(|offset| start.wrapping_add(offset)).find(|&head| {
             let first = self.word(head, 0).unwrap_or(0);
-            // The first task links back to a head, and no task lies inside a thread state.
-            first != head
-                && self.word(first, 8) == Some(head)
-                && self.is_a(first.wrapping_sub(link_offset), C_TASK)
-                && self.is_first_list_of(state, head)
-        };
-        let Some(head) = places.find(is_head) else { return Vec::new() };
+            // The first task links back to a head, and no task lies inside a state.
+            first != head && self.word(first, 8) == Some(head) && self.is_a(first.wrapping_sub(link_offset), C_TASK)
+        })
+    }
+
+    fn linked_tasks(&mut self, head: u64, link_offset: u64, warnings: &mut Vec<String>) -> Vec<u64> {
         let mut tasks = Vec::new();
         let mut guard = LoopGuard::new("list of tasks");
         let mut link = self.word(head, 0).unwrap_or(0);
@@ -95,8 +107,9 @@ impl Heap {
         (state..head).step_by(8).all(|place| self.word(place, 0) != Some(place) || self.word(place, 8) != Some(place))
     }
 
+    /// The links lie at the end of each task. `None` before 3.14.
     fn task_link_offset(&mut self) -> Option<u64> {
-        let module = self.module("_asyncio")?;
+        let module = self.module("_asyncio").filter(|_| self.layout.minor >= 14)?;
         let class = self.attribute(module, "Task")?;
         // A free-threaded build keeps a thread's id after the links.
         self.class(class)?.size.checked_sub(if self.layout.free_threaded { 24 } else { 16 })
@@ -121,8 +134,9 @@ impl Heap {
     }
 
     /// `None` for a task that has finished.
-    fn task(&mut self, task: u64, tid: Option<u32>, threads: &[LiveStrand]) -> Option<LiveStrand> {
+    fn task(&mut self, task: u64, loop_threads: &FxHashMap<u64, u32>, threads: &[LiveStrand]) -> Option<LiveStrand> {
         let fields = self.task_fields(task)?;
+        let tid = loop_threads.get(&fields.event_loop).copied();
         let loop_thread = self.integer_attribute(fields.event_loop, "_thread_id");
         let mut strand = Strand {
             kind: Kind::Task,

@@ -61,8 +61,12 @@ impl Heap {
         search: Option<&GreenletSearch>,
         warnings: &mut Vec<String>,
     ) -> Vec<LiveStrand> {
-        if self.module("greenlet").is_none() {
-            return Vec::new();
+        let Some(module) = self.module("greenlet") else { return Vec::new() };
+        let version = self.attribute(module, "__version__").and_then(|version| self.string(version));
+        if let Some(version) = version.filter(|version| self.layout.minor >= 12 && unlinks_frames(version)) {
+            warnings.push(format!(
+                "greenlets show only their innermost frame: greenlet {version} unlinks the rest, unlike 3.0.3"
+            ));
         }
         if self.layout.free_threaded {
             warnings.push("greenlets are not read in a free-threaded build, whose collector has no lists".into());
@@ -205,6 +209,11 @@ impl Heap {
         let links: Vec<_> = members.into_iter().filter_map(|list| self.items(list)).flatten().collect();
         links.into_iter().any(|link| self.receiver(link) == Some(greenlet))
     }
+}
+
+/// On Python 3.12, these releases cut a greenlet's innermost frame off from its callers while it is suspended.
+fn unlinks_frames(version: &str) -> bool {
+    matches!(version, "3.0.1" | "3.0.2") || version.starts_with("3.0.0")
 }
 
 /// A greenlet does not say which thread it belongs to. But there may be only one that it could be.

@@ -2,6 +2,7 @@
 
 use nix::libc;
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use nix::unistd::Pid;
 
 /// The shortest time slice that the kernel grants.
@@ -37,7 +38,9 @@ fn ask_to_preempt() {
     ordinary.size = size_of::<libc::sched_attr>() as u32;
     ordinary.sched_flags = libc::SCHED_FLAG_RESET_ON_FORK as u64;
     let real_time = libc::sched_attr { sched_policy: libc::SCHED_FIFO as u32, sched_priority: 1, ..ordinary };
-    if !set_attributes(&real_time) {
+    // Under this limit, the kernel signals or kills a real-time thread in the middle of one long read.
+    let is_unlimited = getrlimit(Resource::RLIMIT_RTTIME).is_ok_and(|(soft_limit, _)| soft_limit == RLIM_INFINITY);
+    if !(is_unlimited && set_attributes(&real_time)) {
         // SAFETY: the call takes no pointer.
         ordinary.sched_nice = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) };
         ordinary.sched_runtime = SHORTEST_SLICE_NS;
@@ -48,4 +51,20 @@ fn ask_to_preempt() {
 fn set_attributes(attributes: &libc::sched_attr) -> bool {
     // SAFETY: the kernel reads `attributes.size` bytes, which is the size of the struct.
     unsafe { libc::syscall(libc::SYS_sched_setattr, 0, std::ptr::from_ref(attributes), 0) == 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_stays_ordinary_under_a_limit_on_real_time() {
+        let (_, hard_limit) = getrlimit(Resource::RLIMIT_RTTIME).unwrap();
+        nix::sys::resource::setrlimit(Resource::RLIMIT_RTTIME, hard_limit.min(1_000_000), hard_limit).unwrap();
+        let is_real_time = std::thread::spawn(|| {
+            ask_to_preempt();
+            crate::os::procfs::Stat::of(nix::unistd::gettid().as_raw() as u32).unwrap().is_real_time()
+        });
+        assert!(!is_real_time.join().unwrap());
+    }
 }

@@ -45,6 +45,7 @@ struct WatchedThread {
     inner_tid: u32,
     schedstat: ProcFile,
     stat: ProcFile,
+    syscall: ProcFile,
     counts: RunCounts,
     /// The monitor's number of changes when it got these counts.
     changed_at: u64,
@@ -150,6 +151,13 @@ impl ThreadMonitor {
         Some(placement)
     }
 
+    /// Whether a thread whose state says that it sleeps is still running. Calls such as `waitpid` set that state first, and
+    /// may never leave the core. The kernel shows a thread's system call only once it has made sure that it has left.
+    pub fn only_seems_asleep(&mut self, tid: u32) -> bool {
+        let Some(thread) = self.threads.get_mut(&tid) else { return false };
+        thread.syscall.read(&self.procfs, tid, "syscall", &mut [0; 7]) == Some(b"running")
+    }
+
     /// Whether a thread has stood still ever since [`Self::changes`] gave `since`. The caller must know that it was on
     /// no core at some moment of that time.
     pub fn confirm_still(&mut self, tid: u32, since: u64) -> bool {
@@ -170,6 +178,7 @@ impl ThreadMonitor {
             inner_tid,
             schedstat,
             stat: ProcFile::default(),
+            syscall: ProcFile::default(),
             counts,
             changed_at: self.changes,
             placement: None,
