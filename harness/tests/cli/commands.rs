@@ -58,7 +58,8 @@ fn an_abort_in_one_run_of_fifty_is_caught_and_comes_back() {
         (&"target-crash".into(), &50.into(), &0.into())
     );
     assert_eq!(case["message"], "the target was killed by SIGABRT");
-    sandbox.run(&["replay", bundle(&case)]).exits(1).says("the failure came back, in launch 50");
+    // The bundle has the count as the failing launch read it.
+    sandbox.run(&["replay", bundle(&case)]).exits(1).says("the failure came back, in launch 1:");
     repro(&sandbox, bundle(&case)).exits(1).says("killed by SIGABRT");
 }
 

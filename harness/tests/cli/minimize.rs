@@ -166,7 +166,8 @@ fn a_killed_reduction_leaves_no_folder_behind() {
     let bundle = caught(&sandbox);
     let names = |folder: &str| {
         let entries = sandbox.path(folder).read_dir().into_iter().flatten().flatten();
-        Vec::from_iter(entries.map(|entry| entry.file_name().into_string().unwrap()))
+        let names = entries.map(|entry| entry.file_name().into_string().unwrap());
+        Vec::from_iter(names.filter(|name| name != ".gitignore"))
     };
     for (signal, moment, out) in [(Signal::SIGKILL, "removed statements", "a"), (Signal::SIGHUP, "measuring", "b")] {
         let mut command = sandbox.command(LATCHRIG, &["minimize", &bundle, "--out", out]);
