@@ -12,7 +12,6 @@ mod title;
 pub use diagnosed::write_diagnosis;
 pub use folder::{create_output_folder, make_private};
 pub use open::Bundle;
-pub use repro::CANNOT_ASSERT;
 
 use folder::{File, file, publish};
 
@@ -129,7 +128,7 @@ pub fn write_with(
     let mut files = vec![
         file(INDEX, json(&index)?),
         file(SCENARIO, stored_scenario(&plan.case.scenario, project)?),
-        File { executable: true, ..file("repro.py", repro::write(situation).into_text()) },
+        File { executable: true, ..file("repro.py", repro::write(situation)) },
         file("recording.json", serde_json::to_string(&trial.recording).doing("write JSON")?),
         file("maps.diff", maps),
         file("offsets.diff", offsets),

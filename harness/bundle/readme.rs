@@ -1,6 +1,6 @@
 //! A bundle's `README.md`: a bug report, ready to paste.
 
-use super::repro::{self, Paths, Script, Situation};
+use super::repro::{self, Paths, Situation};
 use super::{Index, title};
 use crate::interpreter::{Interpreter, Origin};
 use crate::model::{Frame, Mismatch, Outcome};
@@ -83,28 +83,11 @@ fn reproduction(situation: Situation) -> String {
     if scenario.allow_network {
         parts.push("It was reduced with `--allow-network`, so it still reaches the servers that it names.\n".into());
     }
-    match repro::write(Situation { paths: Paths::Portable, ..situation }) {
-        Script::Asserting(text) => {
-            parts.push(format!("Save this as `repro.py`:\n\n{}", fenced("python", &text)));
-            parts.push(fenced(
-                "sh",
-                &format!("{}python3 repro.py    # --python PATH chooses the interpreter", preparation(index, plan)),
-            ));
-            parts
-                .push("With latchrig, `latchrig replay .` in the bundle does the same and judges everything.\n".into());
-        }
-        Script::Declining { reason, .. } => {
-            parts.push(format!("No short script can assert this failure. {reason} In the bundle, run:\n"));
-            parts.push(fenced("sh", "latchrig replay ."));
-            let steps = crate::scenario::source::files(scenario.steps()).into_iter().map(|(_, text)| text);
-            let source: String = steps.filter(|_| !scenario.steps().is_empty()).collect();
-            let code: Vec<_> =
-                source.lines().filter(|line| !line.is_empty() && !line.starts_with("rig.step(")).collect();
-            if !code.is_empty() {
-                parts.push(format!("The target runs:\n\n{}", fenced("python", &excerpt(&code.join("\n"), 2 * LINES))));
-            }
-        }
-    }
+    let script = repro::write(Situation { paths: Paths::Portable, ..situation });
+    parts.push(format!("Save this as `repro.py`:\n\n{}", fenced("python", &script)));
+    let commands = format!("{}python3 repro.py    # --python PATH chooses the interpreter", preparation(index, plan));
+    parts.push(fenced("sh", &commands));
+    parts.push("With latchrig, `latchrig replay .` in the bundle does the same and judges everything.\n".into());
     parts.join("\n")
 }
 
@@ -133,25 +116,12 @@ fn stack(frames: &[Frame]) -> String {
 }
 
 fn expected(situation: Situation) -> String {
-    let sentence = match (situation.mismatch(), situation.failure().outcome()) {
-        (Some(Mismatch::Stack { expected, .. }), _) if !expected.is_empty() => {
-            return format!(
-                "The tool shows this stack, which is the target's own account, leaf first:\n\n{}",
-                stack(expected)
-            );
+    match situation.index.failure.mismatch.as_deref() {
+        Some(Mismatch::Stack { expected, .. }) if !expected.is_empty() => {
+            format!("The tool shows this stack, which is the target's own account, leaf first:\n\n{}", stack(expected))
         }
-        (Some(Mismatch::ThreadName { expected, .. }), _) => {
-            format!("The tool calls the thread {}.", code_span(expected))
-        }
-        (Some(Mismatch::ThreadId { expected, .. }), _) => format!("The tool gives the thread the id {expected}."),
-        (Some(Mismatch::MissingTask { name }), _) => format!("The tool lists the task {}.", code_span(name)),
-        (_, Outcome::Wrong) => "The tool reports what the target's threads really run.".into(),
-        (_, Outcome::Error | Outcome::Crash | Outcome::Hang) => "The tool attaches, gives its answer and exits.".into(),
-        (_, Outcome::Harm) => "The target goes on as it would have without the tool.".into(),
-        (_, Outcome::TargetCrash | Outcome::TargetHang) => "The program runs to its end, and succeeds.".into(),
-        (_, Outcome::Unmet | Outcome::Pass | Outcome::Skip) => "Each step of the scenario has its effect.".into(),
-    };
-    sentence + "\n"
+        _ => repro::expectation(situation, code_span) + "\n",
+    }
 }
 
 fn got(situation: Situation) -> String {
@@ -160,7 +130,9 @@ fn got(situation: Situation) -> String {
     let snapshot = &evidence.failure_snapshot;
     let account = format!("{}\n{}", title::exact_message(index, trial), excerpt(&index.failure.detail, LINES));
     let mut parts = vec![fenced("text", &account)];
-    if let Some(Mismatch::Stack { got: Some(got), .. } | Mismatch::InventedStack { got }) = situation.mismatch() {
+    if let Some(Mismatch::Stack { got: Some(got), .. } | Mismatch::InventedStack { got }) =
+        index.failure.mismatch.as_deref()
+    {
         parts.push(format!("The stack that it reports:\n\n{}", stack(got)));
     }
     if !snapshot.suspects.is_empty() {

@@ -1,10 +1,11 @@
 //! A launch of a program that fails with no tool attached.
 
-use super::assertion::{and_says, phrases, status_of};
-use super::launch::{Launch, SLACK, announcement, patience};
+use super::assertion::{announcement, status_of};
+use super::launch::{Launch, SLACK, timeout};
+use super::phrases::{and_says, stable_parts};
 use super::process::Start;
 use super::python;
-use super::situation::{Situation, Unassertable};
+use super::situation::Situation;
 use super::steps::{self, End};
 use super::target::{Checkpoints, Target};
 use crate::bundle::title;
@@ -12,6 +13,7 @@ use crate::judge::{FailingExit, is_library};
 use crate::model::{Outcome, Program, Step};
 use crate::os::{Ending, Finished};
 use crate::recording::TargetEvent;
+use crate::text::complaint;
 use askama::Template;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -27,64 +29,77 @@ struct Alone<'a> {
     seconds: u64,
     dumps_stacks: bool,
     strips_colours: bool,
-    shows: String,
+    /// The condition under which the recorded failure shows, if there is one.
+    shows: Option<String>,
     good_statuses: &'static str,
     failure: String,
 }
 
-pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
-    let event = &situation.target_failure().ok_or("The target's failure was not recorded.")?.event;
+pub fn launch(situation: Situation<'_>) -> Launch<'_> {
     let scenario = situation.scenario();
     let mut target = match scenario.program {
         Program::Steps(_) => {
-            let steps = steps::leading_to_failure(situation)?;
-            Target::of_steps(situation, &steps, End::Exit, &mut Checkpoints::default())?
+            let steps = steps::leading_to_failure(situation, End::Exit);
+            Target::of_steps(situation, &steps, End::Exit, &mut Checkpoints::default())
         }
-        Program::Script(_) | Program::Command(_) => Target::of_project(situation)?,
+        Program::Script(_) | Program::Command(_) => Target::of_project(situation),
     };
-    let is_hang = situation.failure().outcome() == Outcome::TargetHang;
+    let is_hang = situation.outcome() == Outcome::TargetHang;
     let hung_in = if is_hang && scenario.debugger.is_none() { blamed_functions(situation) } else { Vec::new() };
-    let with = |condition: String, phrases: &[String]| and_says(condition, "output", phrases);
-    let shows = match event {
-        TargetEvent::Ended { ending: Ending::Status(0), .. } => {
-            return Err("The target ends too early, which without checkpoints looks like success.".into());
-        }
-        TargetEvent::Ended { ending: Ending::Status(status), .. } => same_exit(situation, *status),
-        TargetEvent::Ended { ending, .. } => {
-            format!("status == {}{}", status_of(*ending), in_same_function(situation, &mut target))
-        }
-        TargetEvent::Unmet { .. } => with("status == 1".into(), &unmet_phrases(situation)?),
-        TargetEvent::Hung { .. } if scenario.debugger.is_some() => {
-            "status is None and \"subProcessId\" in pathlib.Path(folder, \"dap.jsonl\").read_text()".into()
-        }
-        TargetEvent::Hung { .. } => with("status is None".into(), &hung_in),
-        TargetEvent::OutputMatched { pattern, .. } => format!("re.search({}, output, re.M)", python::pattern(pattern)),
-        TargetEvent::WorkerCrashed { command, .. } if command.contains("python") => {
-            target.enable_faulthandler();
-            format!("{FATAL} in output{}", in_same_function(situation, &mut target))
-        }
-        _ => return Err("Only a watch on each of the target's processes can see it.".into()),
-    };
+    let shows = condition(situation, &mut target, &hung_in);
     if !hung_in.is_empty() {
         target.enable_faulthandler();
     }
     target.set_environment(situation);
-    let timeout = situation.index.timeout.or(scenario.timeout).map(|period| period.0);
+    let limit = situation.index.timeout.or(scenario.timeout).map(|period| period.0);
     let printed = &situation.trial.evidence.target;
     let body = Alone {
         start: &target.start,
-        seconds: patience(
+        seconds: timeout(
             situation,
-            if is_hang { Duration::from_secs(SLACK) } else { timeout.unwrap_or(Duration::from_secs(60)) },
+            if is_hang { Duration::from_secs(SLACK) } else { limit.unwrap_or(Duration::from_secs(60)) },
         ),
         dumps_stacks: !hung_in.is_empty(),
         strips_colours: printed.stdout.contains('\x1b') || printed.stderr.contains('\x1b'),
-        shows,
+        shows: shows.clone().ok(),
         // A script may rightly run for ever.
         good_statuses: if scenario.is_script() && !is_hang { "[0, None]" } else { "[0]" },
         failure: announcement(situation),
     };
-    Ok(Launch { body: body.render()?, target, tool: None })
+    Launch { body: body.to_string(), target, tool: None, why_not_judged: shows.err() }
+}
+
+/// The condition under which the recorded failure shows, or why there is none.
+fn condition(situation: Situation, target: &mut Target, hung_in: &[String]) -> Result<String, &'static str> {
+    let gives_its_reason = |step: &Step| matches!(step, Step::Exec { code } if code.contains("rig.require(") || code.contains("rig.unmet("));
+    let is_code = matches!(situation.failing_step(), Some(Step::Exec { .. }));
+    let has_raised = FailingExit::find("", &situation.trial.evidence.target.stderr).is_some();
+    Ok(match situation.target_failure().map(|failure| &failure.event) {
+        Some(TargetEvent::Ended { ending: Ending::Status(0), .. }) => {
+            return Err("The target ends too early, which without checkpoints looks like success.");
+        }
+        Some(TargetEvent::Ended { ending: Ending::Status(status), .. }) => same_exit(situation, *status),
+        Some(TargetEvent::Ended { ending, .. }) => {
+            format!("status == {}{}", status_of(*ending), in_same_function(situation, target))
+        }
+        Some(TargetEvent::Unmet { reason }) if is_code && situation.scenario().steps().iter().any(gives_its_reason) => {
+            and_says("status == 1".into(), "output", &stable_parts(reason, []))
+        }
+        Some(TargetEvent::Unmet { .. }) if has_raised && !is_code => same_exit(situation, 1),
+        Some(TargetEvent::Unmet { .. }) => return Err("Only latchrig checks that a step had its effect."),
+        Some(TargetEvent::Hung { .. }) if situation.scenario().debugger.is_some() => {
+            "status is None and \"subProcessId\" in pathlib.Path(folder, \"dap.jsonl\").read_text()".into()
+        }
+        Some(TargetEvent::Hung { .. }) => and_says("status is None".into(), "output", hung_in),
+        Some(TargetEvent::OutputMatched { pattern, .. }) => {
+            format!("re.search({}, output, re.M)", python::pattern(pattern))
+        }
+        Some(TargetEvent::WorkerCrashed { command, .. }) if command.contains("python") => {
+            target.enable_faulthandler();
+            format!("{FATAL} in output{}", in_same_function(situation, target))
+        }
+        _ => return Err("Only a watch on each of the target's processes can see it."),
+    })
 }
 
 /// A further condition, or nothing: if faulthandler reports the crash, it shows the recorded Python function.
@@ -103,24 +118,13 @@ fn in_same_function(situation: Situation, target: &mut Target) -> String {
     format!(" and ({} in output or {FATAL} not in output)", python::string(&format!(" in {function}\n")))
 }
 
-/// What the script's target prints when the precondition fails. The short form of a step does not prove its effect, so
-/// it shows only the system's own error. A scenario's code gives its reason in full.
-fn unmet_phrases(situation: Situation) -> Result<Vec<String>, Unassertable> {
-    let message = &situation.failure().signature.message;
-    match (situation.failing_step(), message.split_once(": ")) {
-        (Some(Step::Exec { .. }), _) => Ok(phrases(message)),
-        (_, Some((_, cause))) => Ok(phrases(cause)),
-        _ => Err("Only the harness's own form of the step checks that it had its effect.".into()),
-    }
-}
-
 /// The condition that the target ends with `status` for the recorded reason: the same exception or test, or none.
 fn same_exit(situation: Situation, status: i32) -> String {
     /// What Python prints when it cannot even run a program, with the status that most programs use for a failure.
     const OTHER_CAUSES: [&str; 3] = ["Traceback", "No module named", "SyntaxError"];
-    let message = &situation.failure().signature.message;
     let Finished { stdout, stderr, .. } = &situation.trial.evidence.target;
-    let mut said = message.split_once(": ").map(|(_, exception)| phrases(exception)).unwrap_or_default();
+    let is_exception = stderr.contains("Traceback (most recent call last):") || stderr.contains("\nSyntaxError:");
+    let mut said = stable_parts(&complaint(stderr).filter(|_| is_exception).unwrap_or_default(), []);
     match FailingExit::find(stdout, stderr) {
         Some(FailingExit::Test(name)) => {
             // A runner may also list the tests that pass, so the name must be on a line that reports a failure.
@@ -128,6 +132,8 @@ fn same_exit(situation: Situation, status: i32) -> String {
             let pattern = format!(r"(?m)^(FAIL|ERROR|SUBFAIL|_+ ).*\b{}\b", regex::escape(name));
             return format!("status == {status} and re.search({}, output)", python::pattern(&pattern));
         }
+        // The target's proofs have functions that the script lacks.
+        Some(FailingExit::Exception { .. }) if situation.outcome() == Outcome::Unmet => {}
         Some(FailingExit::Exception { function, .. }) => said.push(format!("in {function}")),
         None => {}
     }

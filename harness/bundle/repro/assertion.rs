@@ -1,17 +1,17 @@
-//! Chooses the one assertion that shows a subject's failure, from what the trial recorded.
+//! Chooses the one assertion that shows a subject's failure. No other part of a reproducer reads what the judge found.
 
+use super::frames::{self, Compared, Field};
+use super::phrases::stable_parts;
 use super::python;
-use super::situation::{Situation, Unassertable};
-use super::tool::Field;
-use crate::model::{Answer, Aspect, Frame, Mismatch, Outcome, Phase, Stacks, ThreadKind};
+use super::situation::Situation;
+use crate::model::{Answer, Aspect, Frame, Mismatch, Outcome, Phase, ThreadKind, TrueProfile, Truth};
 use crate::os::{Ending, OS, Os, State};
-use crate::recording::{Attach, Knowledge, Reply, TargetEvent, Window};
-use regex::Regex;
-use std::path::Path;
-use std::sync::LazyLock;
+use crate::recording::{Attach, Knowledge, Reply, SubjectRun, TargetEvent, Window};
+use crate::text::{complaint, excerpt, one_line};
 
-const ONLY_A_RATE: &str = "It is a rate over many answers, each of which must be decoded and judged.";
-const NO_SHORT_FORM: &str = "What was compared takes more than one assertion to check.";
+const ONLY_A_RATE: Assertion = Assertion::None("It is a rate over many answers, each of which must be judged.");
+const TOO_INVOLVED: Assertion = Assertion::None("What was compared takes more than one assertion to check.");
+pub const NEEDS_A_CONTROL: Assertion = Assertion::None("Only a launch without the tool can show that the tool did it.");
 
 pub enum Assertion {
     /// The tool ends with this status, which is negative for a signal, having printed each phrase.
@@ -20,9 +20,9 @@ pub enum Assertion {
         phrases: Vec<String>,
     },
     ToolHangs,
-    /// The values of one field of all frames differ from the target's own. `shows` is a condition on the differences.
+    /// The tool's stacks differ from the target's own. `shows` is a condition on `missing` and `extra`.
     Frames {
-        field: Field,
+        compared: Compared,
         shows: String,
         fails_otherwise: Option<&'static str>,
     },
@@ -35,12 +35,11 @@ pub enum Assertion {
     /// Afterwards the status files of the target's threads have, or lack, a match of the pattern.
     ThreadState {
         lacks: bool,
-        pattern: String,
+        pattern: &'static str,
     },
-    /// The matches of a pattern in some files of /proc/PID differ afterwards. Both are expressions.
+    /// A shell command, run in /proc/PID, prints something else afterwards.
     Changed {
-        files: String,
-        pattern: String,
+        command: &'static str,
     },
     TargetEnds {
         status: i32,
@@ -49,6 +48,8 @@ pub enum Assertion {
     Complaint {
         phrases: Vec<String>,
     },
+    /// Why no short script can assert the failure. It then only shows what the tool does, and what was expected.
+    None(&'static str),
 }
 
 /// The status that Python's `subprocess` gives.
@@ -59,275 +60,261 @@ pub fn status_of(ending: Ending) -> i32 {
     }
 }
 
-/// The parts of a signature's message that the program printed word for word, whatever the launch.
-pub fn phrases(message: &str) -> Vec<String> {
-    // A message joins an error with its causes, and has placeholders for ids, addresses, folders and secrets.
-    // A long one may be cut in the middle of the last kind. A file's name goes with its folder: it may be random.
-    static JOINTS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\.?: |\bN\b|\bADDRESS\b|\.\.\./[\w.-]*(?::\d+)?|\[redacted\]|\[[a-z]*$|\\\S*|\u{fffd}")
-            .expect("the pattern is fixed")
-    });
-    let mut phrases: Vec<String> = Vec::new();
-    for part in JOINTS.split(message) {
-        let phrase = Vec::from_iter(part.split_whitespace()).join(" ");
-        if phrase.contains(char::is_alphanumeric) && !phrases.contains(&phrase) {
-            phrases.push(phrase);
-        }
-    }
-    phrases
+fn mismatch<'a>(situation: Situation<'a>) -> Option<&'a Mismatch> {
+    situation.index.failure.mismatch.as_deref()
 }
 
-/// `condition`, and that `text` has each phrase. A program may break a long message into lines.
-pub fn and_says(condition: String, text: &str, phrases: &[String]) -> String {
-    let joined = format!("\" \".join({text}.split())");
-    match phrases {
-        [] => condition,
-        [only] => format!("{condition} and {} in {joined}", python::string(only)),
-        _ => {
-            let parts = python::list(phrases.iter().map(|phrase| python::string(phrase)));
-            format!("{condition} and all(part in {joined} for part in {parts})")
-        }
-    }
+fn phrases_of(line: Option<&str>, attach: &Attach) -> Vec<String> {
+    stable_parts(line.unwrap_or_default(), attach.windows.iter().map(|window| window.pid))
+}
+
+fn health_complaint(attach: &Attach) -> Option<&str> {
+    attach.windows.iter().find_map(|window| window.truth_after()?.harm.as_deref())
 }
 
 impl Assertion {
-    pub fn choose(situation: Situation, attach: &Attach) -> Result<Self, Unassertable> {
-        let failure = situation.failure();
-        if failure.outcome() == Outcome::Harm {
-            return Self::of_harm(situation, attach);
-        }
-        let run = attach.run.as_ref().ok_or(NO_SHORT_FORM)?;
+    pub fn choose(situation: Situation, attach: &Attach, run: &SubjectRun) -> Self {
         let is_racy = situation.scenario().racy.is_some();
-        match (failure.outcome(), run.ending) {
-            (Outcome::Hang, None) => Ok(Self::ToolHangs),
-            (Outcome::Crash, Some(ending)) => Ok(Self::ToolEnds { status: status_of(ending), phrases: Vec::new() }),
-            _ if run.overflowed => Err("The tool prints without end, and a script would keep it all.".into()),
-            _ if is_racy && attach.sampling().is_none() => Err(ONLY_A_RATE.into()),
+        match (situation.outcome(), run.ending) {
+            (Outcome::Harm, _) => Self::of_harm(situation, attach),
+            (Outcome::Hang, None) => Self::ToolHangs,
+            (Outcome::Crash, Some(ending)) => Self::ToolEnds { status: status_of(ending), phrases: Vec::new() },
+            _ if run.overflowed => Self::None("The tool prints without end, so its output is thrown away."),
+            _ if is_racy && attach.sampling().is_none() => ONLY_A_RATE,
             (Outcome::Error, Some(ending)) if !run.claims_success() => {
-                let said = run.admitted_failure.as_ref().or(run.complaint.as_ref());
-                let phrases = said.map(|_| phrases(&failure.signature.message));
-                Ok(Self::ToolEnds { status: status_of(ending), phrases: phrases.unwrap_or_default() })
+                let line = run.admitted_failure.as_deref().map_or(run.complaint.clone(), complaint);
+                Self::ToolEnds { status: status_of(ending), phrases: phrases_of(line.as_deref(), attach) }
             }
             (Outcome::Wrong, _) => Self::of_answer(situation, attach, &run.answer),
-            (Outcome::Error, _) if attach.sampling().is_some() => Err(ONLY_A_RATE.into()),
-            _ => Err(NO_SHORT_FORM.into()),
+            (Outcome::Error, _) if attach.sampling().is_some() => ONLY_A_RATE,
+            _ => TOO_INVOLVED,
         }
     }
 
-    fn of_answer(situation: Situation, attach: &Attach, answer: &Answer) -> Result<Self, Unassertable> {
-        let lacks_word = |word: &str| {
-            let pattern = format!(r"(?<![\w-]){}(?![\w-])", regex::escape(word));
-            Self::Output { lacks: true, pattern }
-        };
+    fn lacks_word(word: &str) -> Self {
+        Self::Output { lacks: true, pattern: format!(r"(?<![\w-]){}(?![\w-])", regex::escape(word)) }
+    }
+
+    fn of_answer(situation: Situation, attach: &Attach, answer: &Answer) -> Self {
         let printed = situation.trial.evidence.exchange.as_ref().map_or("", |exchange| &exchange.finished.stdout);
         let is_sampled = attach.sampling().is_some();
-        let is_at_checkpoint = matches!(attach.knowledge, Knowledge::Checkpoint);
+        let truth = attach.truths().next().filter(|_| matches!(attach.knowledge, Knowledge::Checkpoint));
         let is_injected = situation.plan.tool.manifest().injects.is_some();
-        match (situation.mismatch(), answer) {
-            (_, Answer::Script(_)) => Ok(Self::ScriptDoesNotRun),
+        match (mismatch(situation), answer) {
+            (_, Answer::Script(_)) => Self::ScriptDoesNotRun,
             (Some(Mismatch::MissingTask { name: word } | Mismatch::MissingWord { word }), _)
                 if !printed.contains(word) =>
             {
-                Ok(lacks_word(word))
+                Self::lacks_word(word)
             }
             // JSON may spell other characters as escapes.
             (Some(Mismatch::ThreadName { expected, .. }), _) if expected.is_ascii() && !printed.contains(expected) => {
-                Ok(lacks_word(expected))
+                Self::lacks_word(expected)
             }
             (Some(Mismatch::Stack { expected, .. }), Answer::Stacks(answer)) if is_sampled => {
                 let reported: Vec<_> = answer.stacks.iter().flat_map(|stack| &stack.frames).collect();
-                unsampled_word(expected, &reported).map(|word| lacks_word(&word)).ok_or(NO_SHORT_FORM.into())
+                frames::unsampled_word(expected, &reported).map_or(ONLY_A_RATE, |word| Self::lacks_word(&word))
             }
-            (_, Answer::Stacks(answer)) if answer.stacks.is_empty() && is_at_checkpoint => Ok(lacks_word("park")),
-            _ if is_sampled => Err(ONLY_A_RATE.into()),
+            (_, Answer::Stacks(answer)) if answer.stacks.is_empty() && truth.is_some() => Self::lacks_word("park"),
+            _ if is_sampled => ONLY_A_RATE,
             (_, Answer::Unreadable(_)) => Self::of_unreadable(printed),
-            (Some(Mismatch::Stack { expected, got: Some(got), .. }), _) if is_at_checkpoint && is_injected => {
+            (Some(Mismatch::Stack { expected, got: Some(got), .. }), _) if truth.is_some() && is_injected => {
                 Self::of_invented_function(expected, got)
             }
-            _ if !is_at_checkpoint || is_injected => Err(NO_SHORT_FORM.into()),
-            (Some(Mismatch::Stack { got: None, .. }), Answer::Stacks(answer)) if has_every_function(attach, answer) => {
-                Err("The thread's frames are reported under another id, which only a decoder can tell.".into())
+            (Some(mismatch), Answer::Stacks(answer)) if !is_injected => {
+                let reported: Vec<_> = answer.stacks.iter().flat_map(|stack| stack.frames.clone()).collect();
+                truth.and_then(|truth| Self::of_stacks(mismatch, truth, &reported)).unwrap_or(TOO_INVOLVED)
             }
-            (Some(Mismatch::Stack { expected, got, .. }), _) if !expected.is_empty() => {
-                Self::of_frames(attach, expected, got.as_deref().unwrap_or_default())
-            }
-            (Some(Mismatch::InventedStack { got }), _) => Self::of_frames(attach, &[], got),
-            _ => Err(NO_SHORT_FORM.into()),
+            _ => TOO_INVOLVED,
         }
     }
 
     /// An answer that is empty, or that has a line of prose before it.
-    fn of_unreadable(printed: &str) -> Result<Self, Unassertable> {
-        let Some(first_line) = printed.trim().lines().next() else {
-            return Ok(Self::Output { lacks: true, pattern: r"\S".into() });
-        };
-        // Numbers differ between launches, and a document that starts well goes wrong somewhere that we do not know.
-        if first_line.starts_with(['{', '[']) || first_line.contains(|character: char| character.is_ascii_digit()) {
-            return Err(NO_SHORT_FORM.into());
+    fn of_unreadable(printed: &str) -> Self {
+        match printed.trim().lines().next() {
+            None => Self::Output { lacks: true, pattern: r"\S".into() },
+            // Numbers differ between launches, and we do not know where a document that starts well goes wrong.
+            Some(line) if line.starts_with(['{', '[']) || line.contains(char::is_numeric) => TOO_INVOLVED,
+            Some(line) => Self::Output { lacks: false, pattern: regex::escape(line) },
         }
-        Ok(Self::Output { lacks: false, pattern: regex::escape(first_line) })
     }
 
     /// A tool that injects may show frames of its own, and only one thread, so no other difference counts.
-    fn of_invented_function(expected: &[Frame], got: &[Frame]) -> Result<Self, Unassertable> {
+    fn of_invented_function(expected: &[Frame], got: &[Frame]) -> Self {
         let field = Field::Function;
-        let invented = surplus(field, got, expected).into_iter().find(|frame| !is_of_the_rig(frame));
-        let name = python::string(&value_of(field, invented.ok_or(NO_SHORT_FORM)?));
-        Ok(Self::Frames { field, shows: format!("{name} in extra"), fails_otherwise: None })
+        field.witness(&field.surplus(got, expected)).map_or(TOO_INVOLVED, |name| Self::Frames {
+            compared: Compared::Field(field),
+            shows: format!("{name} in extra"),
+            fails_otherwise: None,
+        })
     }
 
-    fn of_frames(attach: &Attach, expected: &[Frame], got: &[Frame]) -> Result<Self, Unassertable> {
-        let truth = attach.truths().next().ok_or(NO_SHORT_FORM)?;
-        let is_moving = truth.transient || truth.threads.iter().any(|thread| thread.kind == ThreadKind::Busy);
+    /// `reported` has the frames of all the stacks in the answer.
+    fn of_stacks(mismatch: &Mismatch, truth: &Truth, reported: &[Frame]) -> Option<Self> {
+        let threads_move = truth.transient || truth.of_kind(ThreadKind::Busy).next().is_some();
         // `sys._current_frames` need not show the frames of another interpreter.
         let has_two_interpreters = truth.threads.iter().any(|thread| truth.joined(thread.ident) != thread.frames);
-        let fails_otherwise = match (is_moving, has_two_interpreters) {
-            (true, _) => None,
-            (false, true) => Some("missing"),
-            (false, false) => Some("missing or extra"),
+        // In a PID namespace a thread has two ids, and the script knows only one.
+        let has_two_ids = truth.threads.iter().any(|thread| thread.tids.first() != thread.tids.last());
+        let true_frames: Vec<_> = truth.threads.iter().flat_map(|thread| thread.frames.clone()).collect();
+        let (compared, shows) = match mismatch {
+            Mismatch::ThreadId { .. } if !has_two_ids => {
+                (Compared::Threads, "{stack for _, stack in missing} & {stack for _, stack in extra}".into())
+            }
+            // The thread's frames are there, but as a part of another thread.
+            Mismatch::Stack { got: None, .. } if Field::Function.surplus(&true_frames, reported).is_empty() => {
+                let is_clear = !(threads_move || has_two_interpreters || has_two_ids);
+                is_clear.then(|| (Compared::Threads, "missing".into()))?
+            }
+            Mismatch::Stack { expected, got, .. } if !expected.is_empty() => {
+                frames::difference(expected, got.as_deref().unwrap_or_default(), threads_move)?
+            }
+            Mismatch::InventedStack { got } => frames::difference(&[], got, threads_move)?,
+            _ => return None,
         };
-        for field in [Field::Function, Field::File, Field::Line] {
-            let missing = surplus(field, expected, got);
-            let extra = surplus(field, got, expected);
-            // The script's own rig has other frames than the harness's, and its lines have other numbers.
-            let witness = |frames: &[&Frame]| {
-                let own = frames.iter().find(|frame| !is_of_the_rig(frame))?;
-                Some(python::string(&value_of(field, own)))
-            };
-            let shows = match (witness(&missing), witness(&extra)) {
-                _ if missing.is_empty() && extra.is_empty() => continue,
-                _ if is_moving && (field == Field::Line || missing.is_empty()) => break,
-                _ if field == Field::Line => "missing and extra".to_owned(),
-                _ if got.is_empty() && expected.iter().any(|frame| frame.function == "park") => {
-                    "\"park\" in missing".into()
-                }
-                (Some(value), _) => format!("{value} in missing"),
-                (None, Some(value)) if missing.is_empty() => format!("{value} in extra"),
-                _ if is_moving => break,
-                _ if missing.is_empty() => "extra and not missing".into(),
-                _ if extra.is_empty() => "missing and not extra".into(),
-                _ => "missing and extra".into(),
-            };
-            return Ok(Self::Frames { field, shows, fails_otherwise });
-        }
-        Err(NO_SHORT_FORM.into())
+        let may_have_extra = has_two_interpreters || compared == Compared::Threads;
+        let fails_otherwise = (!threads_move).then_some(if may_have_extra { "missing" } else { "missing or extra" });
+        Some(Self::Frames { compared, shows, fails_otherwise })
     }
 
-    fn of_harm(situation: Situation, attach: &Attach) -> Result<Self, Unassertable> {
+    fn of_harm(situation: Situation, attach: &Attach) -> Self {
         if let Some(failure) = situation.target_failure() {
             return match failure.event {
                 TargetEvent::Ended { ending, .. } if failure.phase == Phase::Attach => {
-                    Ok(Self::TargetEnds { status: status_of(ending) })
+                    Self::TargetEnds { status: status_of(ending) }
                 }
-                _ => {
-                    Err("The target failed some time after the attach, which only a control can pin on the tool."
-                        .into())
-                }
+                _ => NEEDS_A_CONTROL,
             };
         }
-        let complains = attach.windows.iter().filter_map(Window::truth_after).any(|truth| truth.harm.is_some());
-        let is_stopped = |window: &Window| {
-            matches!(window.reply, Reply::StayedStopped)
-                || window.threads_after.iter().any(|thread| thread.state == State::Stopped)
-        };
-        let state = |lacks, pattern: &str| Ok(Self::ThreadState { lacks, pattern: pattern.into() });
-        match (situation.failure().check.as_deref(), situation.mismatch()) {
-            (Some("health"), _) if complains && !attach.truths().any(has_busy_thread) => {
-                Ok(Self::Complaint { phrases: phrases(&situation.failure().signature.message) })
+        let is_sampled = attach.sampling().is_some();
+        // The target checks that such a thread makes progress, and the script's does not.
+        let has_busy_thread = attach.truths().any(|truth| truth.of_kind(ThreadKind::Busy).next().is_some());
+        let any_window = |holds: fn(&Window) -> bool| attach.windows.iter().any(holds);
+        let state = |lacks, pattern| Self::ThreadState { lacks, pattern };
+        match (mismatch(situation), health_complaint(attach)) {
+            (None, Some(line)) if !has_busy_thread => Self::Complaint { phrases: phrases_of(Some(line), attach) },
+            _ if OS != Os::Linux => Self::None("A short script can see this harm only in Linux's /proc."),
+            (Some(Mismatch::Changed { aspect }), _) if !is_sampled => {
+                command_that_shows(*aspect).map_or(TOO_INVOLVED, |command| Self::Changed { command })
             }
-            _ if OS != Os::Linux => Err("A short script can see this harm only in Linux's /proc.".into()),
-            (Some("release"), _) if attach.windows.iter().any(|window| window.was_resumed) => {
-                if attach.sampling().is_some() { Err(NO_SHORT_FORM.into()) } else { state(true, r"State:\t[Tt]") }
-            }
-            (Some("release"), _) if attach.windows.iter().any(is_stopped) => state(false, r"State:\t[Tt]"),
-            (Some("release"), _) => state(false, r"TracerPid:\t[1-9]"),
-            (_, Some(Mismatch::Changed { aspect })) if attach.sampling().is_none() => {
-                let (files, pattern) = shown_in_proc(*aspect, &situation.failure().detail).ok_or(NO_SHORT_FORM)?;
-                let files = python::list(files.iter().map(|name| python::string(name)));
-                Ok(Self::Changed { files, pattern: python::pattern(pattern) })
-            }
-            _ => Err(NO_SHORT_FORM.into()),
+            (None, _) if any_window(|window| window.was_resumed) && !is_sampled => state(true, r"State:\t[Tt]"),
+            (None, _) if any_window(was_left_stopped) => state(false, r"State:\t[Tt]"),
+            (None, _) if any_window(was_left_traced) => state(false, r"TracerPid:\t[1-9]"),
+            _ => TOO_INVOLVED,
         }
     }
 
     /// Whether it is about what the tool prints, and not about what it does to the target.
     pub fn reads_output(&self) -> bool {
-        matches!(self, Self::ToolEnds { .. } | Self::Frames { .. } | Self::Output { .. })
+        matches!(self, Self::ToolEnds { .. } | Self::Frames { .. } | Self::Output { .. } | Self::None(_))
+    }
+
+    pub fn why_not_judged(&self) -> Option<&'static str> {
+        if let Self::None(reason) = self { Some(reason) } else { None }
     }
 }
 
-/// The harness's rig checks that such a thread makes progress, and the script's does not.
-fn has_busy_thread(truth: &crate::model::Truth) -> bool {
-    truth.of_kind(ThreadKind::Busy).next().is_some()
+fn was_left_stopped(window: &Window) -> bool {
+    let should_run = window.is_after_subject && !window.was_held && window.own_tracer.is_none();
+    matches!(window.reply, Reply::StayedStopped)
+        || (should_run && window.threads_after.iter().any(|thread| thread.state == State::Stopped))
 }
 
-/// The files of /proc/PID that show an aspect, and the pattern of its values. `detail` lists what changed.
-fn shown_in_proc(aspect: Aspect, detail: &str) -> Option<(&'static [&'static str], &'static str)> {
-    const STATUS: &[&str] = &["task/*/status"];
+fn was_left_traced(window: &Window) -> bool {
+    let mut tracers = window.threads_after.iter().filter_map(|thread| thread.tracer);
+    window.is_after_subject && !window.was_held && tracers.any(|tracer| Some(tracer) != window.own_tracer)
+}
+
+/// A shell command that prints all of an aspect, when it is run in /proc/PID.
+fn command_that_shows(aspect: Aspect) -> Option<&'static str> {
     Some(match aspect {
-        Aspect::SignalDispositions => (STATUS, "Sig(?:Ign|Cgt).*"),
-        Aspect::SignalMasks => (STATUS, "(?:SigBlk|SigPnd|ShdPnd).*"),
-        Aspect::Descriptors => (&["fdinfo/*"], "(?:flags|ino):.*"),
-        Aspect::Threads | Aspect::ThreadNames => (STATUS, r"\b(?:Name|Pid):.*"),
-        Aspect::Children => (&["task/*/children"], ".+"),
-        Aspect::Mappings => (&["maps"], r".* /.*|.* ..x. .*"),
-        Aspect::ProcessGroup => (&["status"], "NS(?:pgid|sid).*"),
-        Aspect::Priority if detail.contains("nice") => (&["task/*/stat"], r"\)(?: \S+){16} (\S+)"),
-        Aspect::Affinity => (STATUS, "Cpus_allowed_list.*"),
-        Aspect::Limits => (&["limits", "oom_score_adj", "coredump_filter"], ".+"),
-        Aspect::Credentials => (STATUS, "(?:Uid|Gid|Groups|Cap...|NoNewPrivs|Seccomp).*"),
-        _ => return None,
+        Aspect::SignalDispositions => "grep -E 'SigIgn|SigCgt' task/*/status",
+        Aspect::SignalMasks => "grep -E 'SigBlk|SigPnd|ShdPnd' task/*/status",
+        Aspect::Descriptors => "grep -E '^(flags|ino):' fdinfo/*",
+        Aspect::Threads | Aspect::ThreadNames => "grep ^Name task/*/status",
+        Aspect::Children => "cat task/*/children",
+        Aspect::Mappings => "grep -E ' /| ..x. ' maps",
+        Aspect::ProcessGroup => "grep -E 'NSpgid|NSsid' status",
+        // After the name, these fields are the nice value, the real-time priority and the policy.
+        Aspect::Priority => {
+            "sed 's/.*) //' task/*/stat | cut -d ' ' -f 17,38,39; cat timerslack_ns; ionice -p $(ls task)"
+        }
+        Aspect::Affinity => "grep Cpus_allowed_list task/*/status",
+        Aspect::Limits => "cat limits oom_score_adj coredump_filter personality",
+        Aspect::Credentials => "grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs|Seccomp)' task/*/status",
+        Aspect::Folders => "readlink cwd root; grep Umask status",
+        Aspect::Namespaces => "readlink ns/*; cat cgroup",
+        Aspect::Timers => "cat timers",
+        Aspect::Interpreter | Aspect::Memory => return None,
     })
 }
 
-fn has_every_function(attach: &Attach, answer: &Stacks) -> bool {
-    let threads = attach.truths().take(1).flat_map(|truth| &truth.threads);
-    let expected: Vec<_> = threads.flat_map(|thread| &thread.frames).cloned().collect();
-    let reported: Vec<_> = answer.stacks.iter().flat_map(|stack| &stack.frames).cloned().collect();
-    surplus(Field::Function, &expected, &reported).is_empty()
+/// The literal that the script prints when the failure shows.
+pub fn announcement(situation: Situation) -> String {
+    let event = situation.target_failure().map(|failure| &failure.event);
+    // A program's own words are printed above it, with this launch's ids and addresses.
+    let quotes_a_program = matches!(situation.outcome(), Outcome::Error | Outcome::Unmet)
+        || matches!(event, Some(TargetEvent::Ended { ending: Ending::Status(_), .. }))
+        || situation.last_attach().and_then(health_complaint).is_some();
+    let message = &situation.index.failure.signature.message;
+    python::string(&format!(
+        "FAILURE: {}\n",
+        one_line(if quotes_a_program { "the recorded error shows" } else { message })
+    ))
 }
 
-fn is_of_the_rig(frame: &Frame) -> bool {
-    frame.file.as_deref().is_some_and(|file| file.contains("latchrig_target/"))
-}
-
-fn file_name(frame: &Frame) -> String {
-    Path::new(frame.file.as_deref().unwrap_or_default()).file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-fn value_of(field: Field, frame: &Frame) -> String {
-    match field {
-        Field::Function => frame.function.rsplit('.').next().unwrap_or_default().to_owned(),
-        Field::File => file_name(frame),
-        Field::Line => frame.line.unwrap_or(0).to_string(),
-    }
-}
-
-/// The frames whose value is left over when each of `others` takes one away.
-fn surplus<'a>(field: Field, frames: &'a [Frame], others: &[Frame]) -> Vec<&'a Frame> {
-    let mut counts = std::collections::HashMap::<String, usize>::new();
-    for other in others {
-        *counts.entry(value_of(field, other)).or_default() += 1;
-    }
-    let is_left_over = |frame: &&Frame| match counts.get_mut(&value_of(field, frame)) {
-        Some(count) if *count > 0 => {
-            *count -= 1;
-            false
-        }
-        _ => true,
+/// What should have happened, in a sentence. `quote` marks the names.
+pub fn expectation(situation: Situation, quote: fn(&str) -> String) -> String {
+    let functions = |frames: &[Frame]| {
+        let own = frames.iter().filter(|frame| !frames::is_of_the_rig(frame)).map(|frame| frame.function.as_str());
+        Some(Vec::from_iter(own.take(MAX_FUNCTIONS)).join(" < ")).filter(|list| !list.is_empty())
     };
-    frames.iter().filter(is_left_over).collect()
+    let specific = match mismatch(situation) {
+        Some(Mismatch::Stack { expected, .. }) => {
+            functions(expected).map(|list| format!("shows a stack with {}", quote(&list)))
+        }
+        Some(Mismatch::InventedStack { got }) => {
+            functions(got).map(|list| format!("shows no such stack as {}", quote(&list)))
+        }
+        Some(Mismatch::ThreadName { expected, .. }) => Some(format!("calls the thread {}", quote(expected))),
+        Some(Mismatch::ThreadId { .. }) => Some("gives each thread the id that the kernel has for it".into()),
+        Some(Mismatch::MissingTask { name }) => Some(format!("lists the task {}", quote(name))),
+        Some(Mismatch::MissingWord { word }) => Some(format!("shows {}", quote(word))),
+        Some(Mismatch::Changed { aspect }) => Some(format!("leaves the target's {aspect} unchanged")),
+        Some(Mismatch::UnmatchedText { .. }) | None => None,
+    };
+    match (specific, situation.outcome()) {
+        (Some(does), _) => format!("The tool {does}."),
+        (_, Outcome::Wrong) => "The tool reports what the target's threads really do.".into(),
+        (_, Outcome::Error | Outcome::Crash | Outcome::Hang) => "The tool attaches, gives its answer and exits.".into(),
+        (_, Outcome::Harm) => "The target goes on as it would have without the tool.".into(),
+        (_, Outcome::TargetCrash | Outcome::TargetHang) => "The program runs to its end, and succeeds.".into(),
+        (_, Outcome::Unmet | Outcome::Pass | Outcome::Skip) => "Each step of the scenario has its effect.".into(),
+    }
 }
 
-/// A name from a stack that the script's target will have too, and that is in no sample at all.
-fn unsampled_word(expected: &[Frame], reported: &[&Frame]) -> Option<String> {
-    let is_shared = |frame: &&Frame| !is_of_the_rig(frame) || frame.function == "_descend";
-    let words = expected.iter().filter(is_shared).flat_map(|frame| {
-        let file = (!is_of_the_rig(frame)).then(|| (Field::File, file_name(frame)));
-        [Some((Field::Function, frame.function.clone())), file].into_iter().flatten()
-    });
-    let mut unsampled = words.filter(|(field, word)| reported.iter().all(|frame| value_of(*field, frame) != *word));
-    unsampled.next().map(|(_, word)| word)
+/// How much of a stack, of a profile and of a finding's detail a script prints, so that all fits on one screen.
+const MAX_FUNCTIONS: usize = 8;
+const MAX_STACKS: usize = 4;
+const MAX_DETAIL_LINES: usize = 6;
+
+/// What a script prints in place of a verdict: the truth that the tool is held to, and what was recorded.
+pub fn account(situation: Situation) -> String {
+    let mut lines = vec![format!("Expected: {}", expectation(situation, |name| format!("`{name}`")))];
+    let truth = situation.last_attach().and_then(|attach| attach.truths().last());
+    if let Some(TrueProfile::Measured(shares)) = truth.and_then(|truth| truth.profile.as_ref()) {
+        let mut stacks: Vec<_> = shares.stacks.iter().map(|stack| (stack.ticks.iter().sum::<u64>(), stack)).collect();
+        let total: u64 = stacks.iter().map(|(ticks, _)| ticks).sum();
+        stacks.sort_by_key(|&(ticks, _)| std::cmp::Reverse(ticks));
+        for (ticks, stack) in stacks.into_iter().take(MAX_STACKS) {
+            let functions = &stack.functions[..stack.functions.len().min(MAX_FUNCTIONS)];
+            lines.push(format!("  {}% of the busy time is in {}", ticks * 100 / total.max(1), functions.join(" < ")));
+        }
+    }
+    let failure = &situation.index.failure;
+    lines.push(format!("Recorded: {}", failure.signature.message));
+    lines.extend(excerpt(&failure.detail, MAX_DETAIL_LINES).lines().map(|line| format!("  {line}")));
+    lines.iter().map(|line| crate::text::printable(line) + "\n").collect()
 }
 
 #[cfg(test)]
@@ -337,22 +324,11 @@ mod tests {
     #[test]
     fn an_injecting_tool_is_held_only_to_a_function_that_it_invents() {
         let frames = |names: &[&str]| -> Vec<Frame> {
-            names.iter().map(|&name| Frame { function: name.into(), qualname: None, file: None, line: None }).collect()
+            names.iter().map(|&name| Frame { function: name.into(), ..Frame::default() }).collect()
         };
         let truth = frames(&["wait", "main"]);
         let assertion = Assertion::of_invented_function(&truth, &frames(&["join", "wait", "main"]));
-        assert!(matches!(assertion, Ok(Assertion::Frames { shows, .. }) if shows == "\"join\" in extra"));
-        assert!(Assertion::of_invented_function(&truth, &frames(&["main"])).is_err());
-    }
-
-    #[test]
-    fn a_redaction_that_was_cut_short_is_no_phrase() {
-        assert_eq!(phrases("no access with [redacted] or [redac"), ["no access with", "or"]);
-    }
-
-    #[test]
-    fn a_message_is_cut_at_its_placeholders_and_between_its_causes() {
-        let message = "Error: cannot read process N at ADDRESS: no file '.../maps': Error";
-        assert_eq!(phrases(message), ["Error", "cannot read process", "at", "no file '"]);
+        assert!(matches!(assertion, Assertion::Frames { shows, .. } if shows == "\"join\" in extra"));
+        assert!(Assertion::of_invented_function(&truth, &frames(&["main"])).why_not_judged().is_some());
     }
 }

@@ -1,27 +1,32 @@
 //! A launch in which the tool attaches: at a checkpoint, or again and again to a running script or command.
 
-use super::assertion::{Assertion, and_says};
-use super::launch::{Launch, SLACK, announcement, patience};
+use super::assertion::{Assertion, NEEDS_A_CONTROL, announcement};
+use super::launch::{Launch, SLACK, timeout};
+use super::phrases::and_says;
 use super::process::Start;
 use super::python;
-use super::situation::{Situation, Unassertable};
+use super::situation::Situation;
 use super::steps::{self, End};
 use super::target::{Checkpoints, Target};
-use super::tool::{Field, Tool};
-use crate::model::{Claim, Step};
+use super::tool::Tool;
+use crate::model::{Claim, Phase, Step};
 use crate::os::{OS, Os};
-use crate::recording::{Attach, Knowledge, Manner};
+use crate::recording::{Attach, Knowledge, Manner, SubjectRun};
+use crate::scenario::source;
 use askama::Template;
 use std::time::Duration;
 
 /// The seconds that a sampler gets to attach, since a script does not look for its `ready` line.
 const SAMPLER_START: f64 = 2.0;
+/// How many answers a script prints that judges none of them.
+const MAX_UNJUDGED_ATTACHES: usize = 5;
+
 #[derive(Template)]
 #[template(path = "check.j2", escape = "none")]
 struct Check<'a> {
     assertion: &'a Assertion,
     tool: &'a Start,
-    success: &'a [i32],
+    run: &'a SubjectRun,
     seconds: u64,
     is_stopped: bool,
     is_killed: bool,
@@ -31,13 +36,13 @@ struct Check<'a> {
     starts_tool: bool,
     start_tool: &'a str,
     dwell: Option<f64>,
-    /// An expression for the variable `output`, if the script needs one.
-    output: Option<String>,
+    /// The statements that set the variable `output`, if the script needs one.
+    output: Vec<String>,
     /// The name of what holds the tool's answer.
     text: &'a str,
     reported: String,
-    /// Statements that skip a process which was ending.
-    excuse: Option<&'static str>,
+    /// Whether the process may have been ending, which excuses the tool.
+    may_end: bool,
     failure: String,
 }
 
@@ -61,9 +66,10 @@ impl Check<'_> {
             Assertion::Output { lacks, pattern } => if_succeeded(&search(*lacks, pattern, self.text)),
             Assertion::ScriptDoesNotRun => if_succeeded("not os.path.exists(f\"{folder}/ran-{pid}\")"),
             Assertion::ThreadState { lacks, pattern } => search(*lacks, pattern, "states"),
-            Assertion::Changed { .. } => "state() != before".into(),
+            Assertion::Changed { .. } => "after != before".into(),
             Assertion::TargetEnds { status } => format!("target.poll() == {status}"),
             Assertion::Complaint { phrases } => and_says("health != \"health []\\n\"".into(), "health", phrases),
+            Assertion::None(_) => String::new(),
         }
     }
 
@@ -71,10 +77,11 @@ impl Check<'_> {
     fn good_statuses(&self) -> String {
         let signals = [(self.dwell.is_some(), "-signal.SIGINT"), (self.is_killed, "-signal.SIGKILL")];
         let signals = signals.into_iter().filter(|(applies, _)| *applies).map(|(_, name)| name.to_owned());
-        python::list(self.success.iter().map(i32::to_string).chain(signals))
+        python::list(self.run.success.iter().map(i32::to_string).chain(signals))
     }
 
-    fn fails_otherwise(&self) -> String {
+    /// The condition under which something else fails. `None` if that is just a status other than 0.
+    fn fails_otherwise(&self) -> Option<String> {
         let also = match self.assertion {
             // A debugger's own threads never stand still, so their frames always differ a little.
             Assertion::Frames { .. } if self.is_debugged => None,
@@ -84,7 +91,8 @@ impl Check<'_> {
             _ => None,
         };
         let also = also.map(|condition| format!(" or {condition}")).unwrap_or_default();
-        format!("tool.returncode not in {}{also}", self.good_statuses())
+        let is_usual = self.is_piped && self.run.success == [0] && also.is_empty();
+        (!is_usual).then(|| format!("tool.returncode not in {}{also}", self.good_statuses()))
     }
 }
 
@@ -107,6 +115,7 @@ struct AtCheckpoint<'a> {
     is_reaped: bool,
     has_folder: bool,
     has_workers: bool,
+    goes_on: bool,
 }
 
 #[derive(Template)]
@@ -118,13 +127,38 @@ struct Following<'a> {
     is_linux: bool,
 }
 
-pub fn launch(situation: Situation<'_>) -> Result<Launch<'_>, Unassertable> {
-    let attach = situation.attaches().pop().ok_or("It showed after the attach that caused it.")?;
-    let assertion = Assertion::choose(situation, attach)?;
-    match attach.knowledge {
-        Knowledge::Checkpoint => at_checkpoint(situation, attach, &assertion),
-        Knowledge::Script { .. } | Knowledge::Command => following(situation, attach, &assertion),
-    }
+pub fn launch<'a>(situation: Situation<'a>, attach: &Attach, run: &SubjectRun) -> Launch<'a> {
+    let tool = tool_for(situation, attach);
+    let is_at_checkpoint = matches!(attach.knowledge, Knowledge::Checkpoint);
+    let needs_proc =
+        situation.failing_step() == Some(&Step::AttachStopped) || matches!(attach.manner, Manner::Killed { .. });
+    let is_out_of_reach = is_at_checkpoint && needs_the_harness_hook(situation, attach);
+    let assertion = match Assertion::choose(situation, attach, run) {
+        _ if is_out_of_reach => {
+            Assertion::None("It showed at a script's start or exit, where only latchrig can hold it.")
+        }
+        _ if needs_proc && OS != Os::Linux => Assertion::None("Only Linux's /proc shows that the target is stopped."),
+        Assertion::Frames { compared, .. } if tool.count_reported(compared, "").is_none() => {
+            Assertion::None("Only a decoder can find the frames in this tool's format.")
+        }
+        Assertion::TargetEnds { .. } | Assertion::Changed { .. } if !is_at_checkpoint => NEEDS_A_CONTROL,
+        chosen => chosen,
+    };
+    let why_not_judged = assertion.why_not_judged();
+    log::debug!("repro.py: {}", why_not_judged.unwrap_or("it asserts the failure"));
+    let attaching = Attaching { situation, attach, run, assertion: &assertion, tool: &tool };
+    let (body, target) =
+        if is_at_checkpoint && !is_out_of_reach { attaching.at_checkpoint() } else { attaching.following() };
+    Launch { body, target, tool: Some(tool), why_not_judged }
+}
+
+/// A script's first checkpoint comes before its first line, where it is like any other program, except that the
+/// interpreter has no main thread yet to run a tool's code in.
+fn needs_the_harness_hook(situation: Situation, attach: &Attach) -> bool {
+    let mut frames = attach.truths().flat_map(|truth| &truth.threads).flat_map(|thread| &thread.frames);
+    let has_run = frames.any(|frame| frame.function == "on_exit")
+        || situation.target_failure().is_some_and(|failure| failure.phase == Phase::Run);
+    situation.scenario().is_script() && (has_run || situation.plan.tool.manifest().runs_code_in_the_target())
 }
 
 fn tool_for<'a>(situation: Situation<'a>, attach: &Attach) -> Tool<'a> {
@@ -141,146 +175,153 @@ fn tool_for<'a>(situation: Situation<'a>, attach: &Attach) -> Tool<'a> {
     }
 }
 
-/// The seconds that a sampler gets at each checkpoint.
-fn dwell(situation: Situation, attach: &Attach) -> Option<f64> {
-    let (rate, samples) = attach.sampling().and(situation.scenario().sampling())?;
-    Some((1.0 + samples as f64 / rate as f64).ceil())
-}
-
-/// The statements that start a tool which the script must be able to signal, or whose children may outlive it.
-fn start_in_background(tool: &Tool, dwell: Option<f64>) -> String {
-    let Start { command, options, .. } = &tool.start;
-    let wait = dwell.map(|dwell| format!("\ntime.sleep({})", SAMPLER_START + dwell)).unwrap_or_default();
-    // A shell's `&` leaves SIGINT ignored, and a sampler is stopped with it.
-    let heed_sigint = if dwell.is_some() { "signal.signal(signal.SIGINT, signal.default_int_handler)\n" } else { "" };
-    format!(
-        "{heed_sigint}log = cleanup.enter_context(tempfile.TemporaryFile(\"a+\", errors=\"replace\"))\n\
-         tool = Popen({command}, stdout=log, stderr=STDOUT, start_new_session=True{options})\n\
-         cleanup.callback(end, tool){wait}"
-    )
-}
-
-fn check(
-    situation: Situation,
-    attach: &Attach,
-    assertion: &Assertion,
-    tool: &Tool,
-    starts_tool: bool,
-) -> Result<String, Unassertable> {
-    let run = attach.run.as_ref().ok_or("The tool's run was not recorded.")?;
-    let dwell = dwell(situation, attach);
-    let is_piped = assertion.reads_output() && matches!(attach.manner, Manner::Once);
-    let printed = if is_piped { "tool.stdout" } else { "log.seek(0) or log.read()" };
-    let reads_file = tool.writes_file() && !matches!(assertion, Assertion::ToolEnds { .. });
-    let mut output =
-        if reads_file { "pathlib.Path(answer).read_text(\"utf-8\", \"replace\")" } else { printed }.to_owned();
-    if let Some(conversion) = tool.conversion(attach.sampling().is_some()).filter(|_| reads_file) {
-        output = conversion;
-    }
-    let exchange = situation.trial.evidence.exchange.as_ref();
-    if exchange.is_some_and(|exchange| {
-        [&exchange.finished.stdout, &exchange.finished.stderr].iter().any(|text| text.contains('\x1b'))
-    }) {
-        output = format!(r#"re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", {output})"#);
-    }
-    let output = Some(output).filter(|output| assertion.reads_output() && output != "tool.stdout");
-    let text = if output.is_some() { "output" } else { "tool.stdout" };
-    let step = situation.failing_step();
-    let without_setup = Start { command: tool.start.command.clone(), ..Start::default() };
-    let check = Check {
-        assertion,
-        tool: if starts_tool { &tool.start } else { &without_setup },
-        success: &run.success,
-        seconds: run.timeout.as_secs().max(SLACK),
-        is_stopped: step == Some(&Step::AttachStopped),
-        is_killed: matches!(attach.manner, Manner::Killed { .. }),
-        is_debugged: situation.scenario().debugger.is_some(),
-        is_piped,
-        starts_tool,
-        start_tool: &start_in_background(tool, dwell),
-        dwell,
-        output,
-        text,
-        reported: match assertion {
-            Assertion::Frames { field, .. } => tool.values_of(*field, text)?,
-            _ => String::new(),
-        },
-        excuse: (!matches!(attach.knowledge, Knowledge::Checkpoint))
-            .then_some("time.sleep(0.25)\nif pid not in pythons():\n    continue"),
-        failure: announcement(situation),
-    };
-    if OS != Os::Linux && (check.is_stopped || check.is_killed) {
-        return Err("A short script can tell that the target is stopped only from Linux's /proc.".into());
-    }
-    Ok(check.render()?)
-}
-
-fn at_checkpoint<'a>(
+/// What the statements that attach are made from.
+struct Attaching<'a> {
     situation: Situation<'a>,
-    attach: &Attach,
-    assertion: &Assertion,
-) -> Result<Launch<'a>, Unassertable> {
-    let manifest = situation.plan.tool.manifest();
-    let steps = steps::leading_to_failure(situation)?;
-    let tool = tool_for(situation, attach);
-    let dwell = dwell(situation, attach);
-    let mut checkpoints = Checkpoints {
-        frame_field: match assertion {
-            Assertion::Frames { field, .. } => field.of_true_frame().into(),
-            _ => String::new(),
-        },
-        compares_lines: matches!(assertion, Assertion::Frames { field: Field::Line, .. }),
-        reports_health: matches!(assertion, Assertion::Complaint { .. }),
-        is_injected: manifest.runs_code_in_the_target(),
-        names_its_frame: matches!(assertion, Assertion::Output { .. }),
-        needs_folder: tool.needs_folder(),
-        dwell,
-        ..Checkpoints::default()
-    };
-    let mut target = Target::of_steps(situation, &steps, End::Checkpoint, &mut checkpoints)?;
-    target.set_environment(situation);
-    let is_sampled_early = dwell.is_some() && !matches!(steps.last(), Some(Step::KeepAttached { .. }));
-    let attaches = situation.attaches();
-    let same_process =
-        |other: &&&Attach| other.windows.first().map(|one| one.pid) == attach.windows.first().map(|one| one.pid);
-    let recorded_attaches = attaches.iter().filter(same_process).count();
-    let tool_seconds = attach.run.as_ref().map_or(0, |run| run.timeout.as_secs());
-    let attaches = match attach.manner {
-        Manner::Once => recorded_attaches,
-        // Whether the tool holds the target at the moment that it dies is a matter of luck.
-        Manner::Killed { .. } => recorded_attaches.max(4),
-        Manner::Sampler(_) => 1,
-    };
-    let body = AtCheckpoint {
-        start: &target.start,
-        attach: check(situation, attach, assertion, &tool, !is_sampled_early)?,
-        fields: checkpoints.fields(),
-        attaches,
-        seconds: patience(situation, Duration::from_secs(60)) + tool_seconds,
-        early_sampler: is_sampled_early.then(|| tool.start.setup.clone() + &start_in_background(&tool, dwell)),
-        is_sampled: dwell.is_some(),
-        is_linux: OS == Os::Linux,
-        is_debugged: situation.scenario().debugger.is_some(),
-        lines: if situation.scenario().debugger.is_some() { "ends[1]" } else { "target.stdout" },
-        is_reaped: !assertion.reads_output(),
-        has_folder: target.has_folder,
-        has_workers: checkpoints.has_workers,
-    };
-    Ok(Launch { body: body.render()?, target, tool: Some(tool) })
+    attach: &'a Attach,
+    run: &'a SubjectRun,
+    assertion: &'a Assertion,
+    tool: &'a Tool<'a>,
 }
 
-fn following<'a>(situation: Situation<'a>, attach: &Attach, assertion: &Assertion) -> Result<Launch<'a>, Unassertable> {
-    if matches!(assertion, Assertion::TargetEnds { .. } | Assertion::Changed { .. }) {
-        return Err("A running program may do the same by itself, which only a control can rule out.".into());
+impl Attaching<'_> {
+    /// The seconds that a sampler gets at each checkpoint.
+    fn dwell(&self) -> Option<f64> {
+        let (rate, samples) = self.attach.sampling().and(self.situation.scenario().sampling())?;
+        Some((1.0 + samples as f64 / rate as f64).ceil())
     }
-    let tool = tool_for(situation, attach);
-    let mut target = Target::of_project(situation)?;
-    target.set_environment(situation);
-    let body = Following {
-        start: &target.start,
-        attach: check(situation, attach, assertion, &tool, true)?,
-        seconds: patience(situation, Duration::from_secs(SLACK)),
-        is_linux: OS == Os::Linux,
-    };
-    Ok(Launch { body: body.render()?, target, tool: Some(tool) })
+
+    /// The statements that start a tool which the script must be able to signal, or whose children may outlive it.
+    fn start_in_background(&self) -> String {
+        let Start { command, options, .. } = &self.tool.start;
+        let wait = self.dwell().map(|dwell| format!("\ntime.sleep({})", SAMPLER_START + dwell)).unwrap_or_default();
+        // A shell's `&` leaves SIGINT ignored, and a sampler is stopped with it.
+        let heed_sigint = self.dwell().map_or("", |_| "signal.signal(signal.SIGINT, signal.default_int_handler)\n");
+        let log = if self.run.overflowed {
+            "open(os.devnull, \"w+\")"
+        } else {
+            "tempfile.TemporaryFile(\"a+\", errors=\"replace\")"
+        };
+        format!(
+            "{heed_sigint}log = cleanup.enter_context({log})\n\
+             tool = Popen({command}, stdout=log, stderr=STDOUT, start_new_session=True{options})\n\
+             cleanup.callback(end, tool){wait}"
+        )
+    }
+
+    /// The statements that put the tool's answer in `output`. There are none if `tool.stdout` has it.
+    fn read_output(&self, is_piped: bool) -> Vec<String> {
+        let mut statements = Vec::new();
+        if !self.assertion.reads_output() {
+            return statements;
+        }
+        if self.tool.writes_file() && !matches!(self.assertion, Assertion::ToolEnds { .. }) {
+            // A sampler counts the samples that it lost in its log.
+            if self.assertion.why_not_judged().is_some() && !is_piped {
+                statements.extend(["log.seek(0)".into(), "print(ascii(log.read()[-500:]))".into()]);
+            }
+            let conversion = self.tool.conversion(self.attach.sampling().is_some());
+            let answer = conversion.unwrap_or("pathlib.Path(answer).read_text(\"utf-8\", \"replace\")".into());
+            statements.push(format!("output = {answer}"));
+        } else if !is_piped {
+            statements.extend(["log.seek(0)".into(), "output = log.read()".into()]);
+        }
+        let printed = self.situation.trial.evidence.exchange.as_ref().map(|exchange| &exchange.finished);
+        if printed.is_some_and(|printed| printed.stdout.contains('\x1b') || printed.stderr.contains('\x1b')) {
+            let text = if statements.is_empty() { "tool.stdout" } else { "output" };
+            statements.push(format!(r#"output = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", {text})"#));
+        }
+        statements
+    }
+
+    fn check(&self, starts_tool: bool, may_end: bool) -> String {
+        let Self { situation, attach, run, assertion, tool } = *self;
+        let is_piped = assertion.reads_output() && matches!(attach.manner, Manner::Once) && !run.overflowed;
+        let output = self.read_output(is_piped);
+        let text = if output.is_empty() { "tool.stdout" } else { "output" };
+        let without_setup = Start { command: tool.start.command.clone(), ..Start::default() };
+        let check = Check {
+            assertion,
+            tool: if starts_tool { &tool.start } else { &without_setup },
+            run,
+            seconds: run.timeout.as_secs().max(SLACK),
+            is_stopped: situation.failing_step() == Some(&Step::AttachStopped),
+            is_killed: matches!(attach.manner, Manner::Killed { .. }) && OS == Os::Linux,
+            is_debugged: situation.scenario().debugger.is_some(),
+            is_piped,
+            starts_tool,
+            start_tool: &self.start_in_background(),
+            dwell: self.dwell(),
+            output,
+            text,
+            reported: match assertion {
+                Assertion::Frames { compared, .. } => tool.count_reported(*compared, text).unwrap_or_default(),
+                _ => String::new(),
+            },
+            may_end,
+            failure: announcement(situation),
+        };
+        check.to_string()
+    }
+
+    fn at_checkpoint(&self) -> (String, Target) {
+        let Self { situation, attach, run, assertion, tool } = *self;
+        let scenario = situation.scenario();
+        let dwell = self.dwell();
+        // Workers read the same input as the main process, so the script could not choose which one goes on.
+        let has_workers = source::files(scenario.steps()).iter().any(|(_, code)| steps::has_workers(code));
+        let failed_later = situation.target_failure().is_some_and(|failure| failure.phase == Phase::Run);
+        let goes_on = failed_later && dwell.is_none() && !has_workers && scenario.debugger.is_none();
+        let end = if goes_on { End::EachCheckpoint } else { End::Checkpoint };
+        let steps = steps::leading_to_failure(situation, end);
+        let mut checkpoints = Checkpoints {
+            compared: if let Assertion::Frames { compared, .. } = assertion { Some(*compared) } else { None },
+            reports_health: matches!(assertion, Assertion::Complaint { .. }),
+            is_injected: situation.plan.tool.manifest().runs_code_in_the_target(),
+            needs_files: tool.needs_folder() || matches!(assertion, Assertion::Output { .. }),
+            dwell,
+            ..Checkpoints::default()
+        };
+        let mut target = Target::of_steps(situation, &steps, end, &mut checkpoints);
+        target.set_environment(situation);
+        let is_sampled_early = dwell.is_some() && !matches!(steps.last(), Some(Step::KeepAttached { .. }));
+        let recorded = situation.attaches_to_failing_process();
+        let attaches = match attach.manner {
+            // Whether the tool holds the target at the moment that it dies is a matter of luck.
+            Manner::Killed { .. } => recorded.max(4),
+            Manner::Sampler(_) => 1,
+            Manner::Once if steps::failed_at_a_call_of_attach(situation) => 1,
+            Manner::Once if assertion.why_not_judged().is_some() => recorded.min(MAX_UNJUDGED_ATTACHES),
+            Manner::Once => recorded,
+        };
+        let body = AtCheckpoint {
+            start: &target.start,
+            attach: self.check(!is_sampled_early, false),
+            fields: checkpoints.fields(),
+            attaches,
+            seconds: timeout(situation, Duration::from_secs(60)) + run.timeout.as_secs(),
+            early_sampler: is_sampled_early.then(|| tool.start.setup.clone() + &self.start_in_background()),
+            is_sampled: dwell.is_some(),
+            is_linux: OS == Os::Linux,
+            is_debugged: scenario.debugger.is_some(),
+            lines: if scenario.debugger.is_some() { "reports" } else { "target.stdout" },
+            is_reaped: !assertion.reads_output() || goes_on,
+            has_folder: target.has_folder,
+            has_workers: checkpoints.has_workers,
+            goes_on,
+        };
+        (body.to_string(), target)
+    }
+
+    fn following(&self) -> (String, Target) {
+        let mut target = Target::of_project(self.situation);
+        target.set_environment(self.situation);
+        let body = Following {
+            start: &target.start,
+            attach: self.check(true, self.assertion.why_not_judged().is_none()),
+            seconds: timeout(self.situation, Duration::from_secs(SLACK)),
+            is_linux: OS == Os::Linux,
+        };
+        (body.to_string(), target)
+    }
 }

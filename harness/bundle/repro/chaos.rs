@@ -3,6 +3,7 @@
 use super::process::Start;
 use super::python;
 use crate::chaos::{CHOICES_VARIABLE, Choices, FOLDER_VARIABLE, HOOK};
+use crate::os::placement::Layout;
 use std::collections::BTreeMap;
 
 /// Adds the statements to `start`, and to `environment` an expression for each variable.
@@ -24,7 +25,12 @@ pub fn apply(
         on_linux += &format!("    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:{cores}])\n");
     }
     if let Some(layout) = choices.layout {
-        on_linux += &format!("    ctypes.CDLL(None).personality({:#x})\n", layout.personality());
+        let name = match layout {
+            Layout::Fixed => "ADDR_NO_RANDOMIZE",
+            Layout::BottomUp => "ADDR_COMPAT_LAYOUT",
+        };
+        start.constants.push(format!("{name} = {:#x}", layout.personality()));
+        on_linux += &format!("    ctypes.CDLL(None).personality({name})\n");
     }
     if !on_linux.is_empty() {
         start.setup += &format!("if sys.platform == \"linux\":  # The target inherits these settings.\n{on_linux}");

@@ -29,7 +29,7 @@ pub fn list(items: impl IntoIterator<Item = String>) -> String {
 /// A literal in which the text keeps its lines.
 pub fn block(text: &str) -> String {
     let is_plain = |character: char| !character.is_control() || character == '\n' || character == '\t';
-    let can_be_raw = text.ends_with('\n') && text.chars().all(is_plain);
+    let can_be_raw = text.contains('\n') && !text.ends_with(['\\', '\'', '"']) && text.chars().all(is_plain);
     if let Some(quotes) = ["'''", "\"\"\""].into_iter().find(|quotes| can_be_raw && !text.contains(quotes)) {
         return format!("r{quotes}{text}{quotes}");
     }
@@ -80,11 +80,11 @@ pub fn names(code: &str) -> BTreeSet<&str> {
     NAME.captures_iter(code).filter_map(|found| Some(found.get(1)?.as_str())).collect()
 }
 
-/// The line that imports those of `modules` that `code` uses, or nothing.
-pub fn imports(code: &str, modules: &[&str]) -> String {
+/// The line that imports those of the words in `modules` that `code` uses, or nothing.
+pub fn imports(code: &str, modules: &str) -> String {
     let names = names(code);
     let is_used = |module: &&str| names.contains(module) && code.contains(&format!("{module}."));
-    let used: Vec<_> = modules.iter().copied().filter(is_used).collect();
+    let used: Vec<_> = modules.split_whitespace().filter(is_used).collect();
     if used.is_empty() { String::new() } else { format!("import {}\n", used.join(", ")) }
 }
 

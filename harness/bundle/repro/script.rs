@@ -1,9 +1,10 @@
-//! Puts a reproducer together: its docstring, imports, constants, `launch` and command line.
+//! Puts a reproducer together: its docstring, imports, constants, command line and launches.
 
+use super::assertion::account;
 use super::launch::Launch;
 use super::process::Start;
 use super::python;
-use super::situation::{Situation, Unassertable};
+use super::situation::Situation;
 use super::target::PythonOption;
 use super::{alone, attached};
 use crate::bundle::title;
@@ -13,55 +14,15 @@ use crate::os::{OS, Os};
 use askama::Template;
 use std::collections::BTreeSet;
 
-/// What a script says that has no short form for its failure.
-pub const CANNOT_ASSERT: &str = "This script cannot assert the failure.";
-
-const MODULES: [&str; 21] = [
-    "argparse",
-    "ast",
-    "collections",
-    "contextlib",
-    "ctypes",
-    "fcntl",
-    "glob",
-    "itertools",
-    "json",
-    "os",
-    "pathlib",
-    "re",
-    "resource",
-    "shutil",
-    "signal",
-    "socket",
-    "struct",
-    "subprocess",
-    "sys",
-    "tempfile",
-    "time",
-];
-const FROM_SUBPROCESS: [&str; 7] = ["DEVNULL", "PIPE", "STDOUT", "Popen", "TimeoutExpired", "check_output", "run"];
+const MODULES: &str = "argparse ast collections contextlib ctypes fcntl glob itertools json os pathlib re resource \
+                       shutil signal socket struct subprocess sys tempfile time";
+const FROM_SUBPROCESS: [&str; 8] =
+    ["DEVNULL", "PIPE", "STDOUT", "Popen", "TimeoutExpired", "check_output", "getoutput", "run"];
 const MAX_LAUNCHES: u64 = 1000;
-
-pub enum Script {
-    Asserting(String),
-    /// It only says why it cannot assert the failure.
-    Declining {
-        text: String,
-        reason: String,
-    },
-}
-
-impl Script {
-    pub fn into_text(self) -> String {
-        match self {
-            Self::Asserting(text) | Self::Declining { text, .. } => text,
-        }
-    }
-}
 
 #[derive(Template)]
 #[template(path = "repro.j2", escape = "none")]
-struct Asserting<'a> {
+struct Script<'a> {
     title: String,
     notes: BTreeSet<&'a String>,
     series: String,
@@ -71,8 +32,9 @@ struct Asserting<'a> {
     constants: Vec<&'a String>,
     launch: &'a str,
     has_folder: bool,
-    /// Whether `launch` returns that something else failed, and does not exit.
-    goes_on: bool,
+    /// Whether a launch only counts that something else failed, and does not exit.
+    counts_other_failures: bool,
+    is_judged: bool,
     shared_folder: Option<&'a str>,
     /// Expressions for the defaults of the two options.
     python: Option<String>,
@@ -90,35 +52,28 @@ struct Asserting<'a> {
     launches: u64,
 }
 
-#[derive(Template)]
-#[template(path = "unassertable.j2", escape = "none")]
-struct Declining {
-    title: String,
-    reason: String,
-}
-
-pub fn write(situation: Situation) -> Script {
-    let title = python::in_docstring(&title::brief(situation.index, situation.plan));
-    let launch = match situation.failure().outcome() {
-        Outcome::TargetCrash | Outcome::TargetHang | Outcome::Unmet => alone::launch(situation),
-        _ => attached::launch(situation),
+pub fn write(situation: Situation) -> String {
+    let is_the_tool_at_fault =
+        !matches!(situation.outcome(), Outcome::TargetCrash | Outcome::TargetHang | Outcome::Unmet);
+    let attached = situation
+        .last_attach()
+        .filter(|_| is_the_tool_at_fault)
+        .and_then(|attach| Some((attach, attach.run.as_ref()?)));
+    let launch = match attached {
+        Some((attach, run)) => attached::launch(situation, attach, run),
+        None => alone::launch(situation),
     };
-    match launch.and_then(|launch| assemble(situation, &launch, title.clone())) {
-        Ok(text) => Script::Asserting(text),
-        Err(Unassertable(reason)) => {
-            let literal = python::string(&format!("{CANNOT_ASSERT} {reason}"));
-            let text = Declining { title, reason: literal }.to_string() + "\n";
-            Script::Declining { text, reason }
-        }
-    }
+    assemble(situation, &launch)
 }
 
-fn assemble(situation: Situation, launch: &Launch, title: String) -> Result<String, Unassertable> {
+fn assemble(situation: Situation, launch: &Launch) -> String {
     let Situation { index, plan, .. } = situation;
-    let Launch { body, target, tool } = launch;
+    let Launch { body, target, tool, why_not_judged } = launch;
     let starts: Vec<&Start> = [&target.start].into_iter().chain(tool.as_ref().map(|tool| &tool.start)).collect();
+    let account = why_not_judged
+        .map(|reason| format!("ACCOUNT = {}", python::block(&format!("NOT JUDGED: {reason}\n{}", account(situation)))));
     let mut constants = Vec::new();
-    for constant in starts.iter().flat_map(|start| &start.constants) {
+    for constant in account.iter().chain(starts.iter().flat_map(|start| &start.constants)) {
         if !constants.contains(&constant) {
             constants.push(constant);
         }
@@ -134,8 +89,8 @@ fn assemble(situation: Situation, launch: &Launch, title: String) -> Result<Stri
         let command = format!("latchrig list --pythons --python {}", plan.python.label);
         python::in_docstring(&format!("Give --python a build like the one that `{command}` makes."))
     });
-    let mut script = Asserting {
-        title,
+    let mut script = Script {
+        title: python::in_docstring(&title::brief(index, plan)),
         notes: starts.iter().flat_map(|start| &start.notes).chain(&build).collect(),
         series: plan.python.version.series().to_string(),
         packages: if packages.is_empty() { String::new() } else { python::list(packages.iter().cloned()) },
@@ -143,7 +98,8 @@ fn assemble(situation: Situation, launch: &Launch, title: String) -> Result<Stri
         constants: Vec::new(),
         launch: body,
         has_folder: target.has_folder,
-        goes_on: tool.is_none(),
+        counts_other_failures: tool.is_none() && why_not_judged.is_none(),
+        is_judged: why_not_judged.is_none(),
         shared_folder: target.shared_folder.as_deref(),
         python: (target.python == PythonOption::Replaces).then(|| default_for(&plan.python)),
         subject_python: tool.as_ref().filter(|tool| tool.has_own_python()).map(|_| default_for(&plan.tool.python)),
@@ -156,16 +112,16 @@ fn assemble(situation: Situation, launch: &Launch, title: String) -> Result<Stri
         allows_mounts: situation.scenario().enters_namespace(),
         leaves_orphans: OS == Os::Linux
             && (situation.scenario().debugger.is_some() || plan.tool.manifest().injects.is_some()),
-        launches: index.patience(situation.scenario()).min(MAX_LAUNCHES),
+        launches: if why_not_judged.is_some() { 1 } else { index.patience(situation.scenario()).min(MAX_LAUNCHES) },
     };
     // The files that the script holds have imports of their own.
     let own_constants = constants.iter().filter(|constant| !constant.contains('\n'));
-    let code = script.render()? + &own_constants.map(|constant| format!("\n{constant}")).collect::<String>();
+    let code = script.to_string() + &own_constants.map(|constant| format!("\n{constant}")).collect::<String>();
     let names = python::names(&code);
     let is_used = |name: &&str| names.contains(name) && (*name != "run" || code.contains("= run("));
     let from_subprocess: Vec<_> = FROM_SUBPROCESS.into_iter().filter(is_used).collect();
     script.imports =
-        format!("{}from subprocess import {}", python::imports(&code, &MODULES), from_subprocess.join(", "));
+        format!("{}from subprocess import {}", python::imports(&code, MODULES), from_subprocess.join(", "));
     script.constants = constants;
-    Ok(script.render()? + "\n")
+    script.to_string() + "\n"
 }

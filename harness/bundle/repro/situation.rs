@@ -2,28 +2,12 @@
 
 use super::python;
 use crate::bundle::Index;
-use crate::model::{Failure, Mismatch, Step};
+use crate::model::{Outcome, Step};
 use crate::project::Project;
 use crate::recording::{Attach, Event, TargetFailure};
 use crate::scenario::Scenario;
 use crate::trial::{Plan, Trial};
 use std::path::Path;
-
-/// Why no short script can assert a failure, as a sentence for the user.
-#[derive(Debug)]
-pub struct Unassertable(pub String);
-
-impl From<&str> for Unassertable {
-    fn from(reason: &str) -> Self {
-        Self(reason.into())
-    }
-}
-
-impl From<askama::Error> for Unassertable {
-    fn from(error: askama::Error) -> Self {
-        Self(format!("The script could not be written: {error}."))
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Paths {
@@ -48,26 +32,37 @@ impl<'a> Situation<'a> {
         &self.plan.case.scenario
     }
 
-    pub fn failure(&self) -> &'a Failure {
-        &self.index.failure
+    pub fn outcome(&self) -> Outcome {
+        self.index.failure.outcome()
+    }
+
+    /// The last step that the target had begun, counted from 1.
+    pub fn step_number(&self) -> Option<usize> {
+        self.index.failure.step
     }
 
     pub fn failing_step(&self) -> Option<&'a Step> {
-        self.scenario().steps().get(self.failure().step?.checked_sub(1)?)
+        self.scenario().steps().get(self.step_number()?.checked_sub(1)?)
     }
 
-    pub fn mismatch(&self) -> Option<&'a Mismatch> {
-        self.failure().mismatch.as_deref()
-    }
-
-    /// The attaches of the step at which the failure showed, in the order of time.
-    pub fn attaches(&self) -> Vec<&'a Attach> {
-        let entries = self.trial.recording.entries.iter().filter(|entry| entry.step == self.failure().step);
-        let attaches = entries.filter_map(|entry| match &entry.event {
-            Event::Attach(attach) => Some(&**attach),
+    /// Each attach with the number of its step, in the order of time.
+    fn attaches(&self) -> impl Iterator<Item = (Option<usize>, &'a Attach)> {
+        self.trial.recording.entries.iter().filter_map(|entry| match &entry.event {
+            Event::Attach(attach) => Some((entry.step, &**attach)),
             _ => None,
-        });
-        attaches.collect()
+        })
+    }
+
+    /// The attach that failed, or the last before the target did.
+    pub fn last_attach(&self) -> Option<&'a Attach> {
+        Some(self.attaches().last()?.1)
+    }
+
+    /// How often the process of the last attach was attached to in the failing step.
+    pub fn attaches_to_failing_process(&self) -> usize {
+        let pid = |attach: &Attach| attach.windows.first().map(|window| window.pid);
+        let last = (self.step_number(), self.last_attach().and_then(pid));
+        self.attaches().filter(|&(step, attach)| (step, pid(attach)) == last).count().max(1)
     }
 
     pub fn target_failure(&self) -> Option<&'a TargetFailure> {

@@ -1,15 +1,15 @@
 //! How a reproducer starts its target.
 
+use super::frames::{Compared, Field};
 use super::process::Start;
-use super::situation::{Paths, Situation, Unassertable};
+use super::situation::{Paths, Situation};
 use super::steps::{self, End};
 use super::{chaos, python, rig, supplies};
 use crate::bundle::DEBUGGER_CLIENT;
 use crate::interpreter::Build;
-use crate::model::{CommandProgram, PYTHON, Program, Step};
-use crate::os::{OS, Os};
+use crate::model::{CommandProgram, PYTHON, Step};
+use crate::project;
 use crate::redaction::variables_in;
-use crate::{embedded, project};
 use askama::Template;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -20,57 +20,76 @@ const MAX_INLINE_LINES: usize = 80;
 const USE_PIPES: &str = "import os\n\
                          os.dup2(os.open(\"stdin\", os.O_RDONLY), 0)\n\
                          os.dup2(os.open(\"stdout\", os.O_WRONLY), 1)\n";
-const SAMPLER_SOURCE: &str = "target/latchrig_target/signal_sampler.c";
 
 /// What a checkpoint tells the script, and how it waits.
 #[derive(Default, Template)]
 #[template(path = "checkpoints.j2", escape = "none")]
 pub struct Checkpoints {
-    /// An expression for the value of `frame` that is compared, if stacks are.
-    pub frame_field: String,
-    pub compares_lines: bool,
+    pub compared: Option<Compared>,
     pub reports_health: bool,
     pub is_injected: bool,
-    /// Whether the assertion looks for the function `park` in the tool's answer.
-    pub names_its_frame: bool,
-    /// Whether the tool has files in the script's temporary folder.
-    pub needs_folder: bool,
+    /// Whether the assertion looks for the function `park`, or the tool has files in the temporary folder.
+    pub needs_files: bool,
     /// The seconds that a sampler gets at each checkpoint.
     pub dwell: Option<f64>,
     pub has_workers: bool,
     /// Whether the target itself waits for its workers, since no script does.
     pub awaits_workers: bool,
-    /// An expression for the process's id, as the tool sees it.
-    pub pid: &'static str,
-    /// An expression for the line that says the process is parked.
-    pub report: String,
+    /// Whether the script lets the target go on after each checkpoint.
+    pub goes_on: bool,
+    pub waits_in_c: bool,
+    pub has_pid_namespace: bool,
 }
 
 impl Checkpoints {
+    /// The calls that only tell the harness something.
+    const REPORTS: [&str; 7] = [
+        "describe_collections",
+        "describe_locals",
+        "describe_native_calls",
+        "describe_outer_thread",
+        "describe_tasks",
+        "measure_profile",
+        "step",
+    ];
+
     /// The names that the script gives to the words of `report`.
     pub fn fields(&self) -> Vec<&'static str> {
-        let optional = [("workers", self.has_workers), ("truth", !self.frame_field.is_empty())];
+        let optional = [("workers", self.has_workers), ("truth", self.compared.is_some())];
         ["pid"].into_iter().chain(optional.into_iter().filter(|field| field.1).map(|field| field.0)).collect()
     }
 
-    fn complete_for(&mut self, code: &str) {
-        self.has_workers = code.contains("rig.fork(") || code.contains("rig.await_workers(");
-        // Inside a PID namespace, /proc is still the outer one's.
-        let has_own_ids = code.contains("\"pid-namespace\"") || code.contains("enter_namespace(\"pid\")");
-        self.pid = if has_own_ids { "os.readlink('/proc/self')" } else { "os.getpid()" };
-        let workers = if self.has_workers { " {awaited.get(os.getpid(), 0)}" } else { "" };
-        let truth = match &*self.frame_field {
-            "" => String::new(),
-            // The lines must be read on the very line where the thread then waits.
-            _ if self.compares_lines => " {[*own_lines()]}".into(),
-            field => format!(" {{[{field} for frame in frames]!a}}"),
-        };
-        self.report = format!("f\"\\nparked {{{}}}{workers}{truth}\\n\"", self.pid);
+    /// Lines must be read on the very line where the thread then waits.
+    fn compares_lines(&self) -> bool {
+        self.compared == Some(Compared::Field(Field::Line))
     }
 
-    fn needs_no_rig(&self) -> bool {
-        let is_special = self.reports_health || self.is_injected || self.names_its_frame || self.needs_folder;
-        self.frame_field.is_empty() && self.dwell.is_none() && !is_special
+    /// An expression for the line that says the process is parked.
+    fn report(&self) -> String {
+        let workers = if self.has_workers { " {workers_awaited.get(os.getpid(), 0)}" } else { "" };
+        let truth = if self.compares_lines() { Compared::TRUE_LINES } else { "truth" };
+        let truth = self.compared.map(|_| format!(" {{{truth}!a}}")).unwrap_or_default();
+        format!("f\"\\nparked {{{}}}{workers}{truth}\\n\".encode()", self.pid())
+    }
+
+    fn complete_for(&mut self, code: &str, end: End) {
+        self.has_workers = steps::has_workers(code);
+        self.awaits_workers = self.has_workers && end == End::Exit;
+        self.goes_on = end == End::EachCheckpoint;
+        self.waits_in_c = code.contains("rig.wait_in_c(") && !self.has_workers;
+        self.has_pid_namespace = code.contains("rig.via_pid_namespace(") || code.contains("enter_namespace(\"pid\")");
+    }
+
+    /// An expression for the process's id, as the tool sees it. Inside a PID namespace, /proc is still the outer one's.
+    fn pid(&self) -> &'static str {
+        if self.has_pid_namespace { "os.readlink('/proc/self')" } else { "os.getpid()" }
+    }
+
+    /// Whether the target need only print its pid and wait.
+    fn is_plain(&self) -> bool {
+        self.compared.is_none()
+            && self.dwell.is_none()
+            && !(self.reports_health || self.is_injected || self.needs_files)
     }
 }
 
@@ -100,52 +119,39 @@ pub enum PythonOption {
 }
 
 impl Target {
-    pub fn of_steps(
-        situation: Situation,
-        steps: &[Step],
-        end: End,
-        checkpoints: &mut Checkpoints,
-    ) -> Result<Self, Unassertable> {
+    pub fn of_steps(situation: Situation, steps: &[Step], end: End, checkpoints: &mut Checkpoints) -> Self {
         let mut target = Self::default();
         let scenario = situation.scenario();
         let mut words = vec!["args.python".to_owned()];
         words.extend(target.start.words(&scenario.python_args, &[]));
         let takes_code = !is_application(situation) && scenario.debugger.is_none();
-        let is_plain = end == End::Checkpoint && takes_code && checkpoints.needs_no_rig();
-        if let Some(text) = steps::without_rig(steps).filter(|text| is_plain && variables_in(text).next().is_none()) {
+        // The script takes the first line of such a target for its pid.
+        let is_silent = situation.trial.evidence.target.stdout.is_empty();
+        let is_plain = end == End::Checkpoint && takes_code && is_silent && checkpoints.is_plain();
+        if let Some(text) = steps::in_one_text(steps, &checkpoints.to_string())
+            .filter(|text| is_plain && variables_in(text).next().is_none())
+        {
             target.start.constants.push(format!("TARGET = {}", python::block(&text)));
+            target.name_other_libpython(situation, &text);
             words.extend(["\"-c\"".into(), "TARGET".into()]);
         } else {
-            target.write_steps(situation, steps, end, checkpoints)?;
+            target.write_steps(situation, steps, end, checkpoints);
             words.push("f\"{folder}/target.py\"".into());
         }
-        Ok(target.started_by(situation, python::list(words)))
+        target.started_by(situation, python::list(words))
     }
 
-    fn write_steps(
-        &mut self,
-        situation: Situation,
-        steps: &[Step],
-        end: End,
-        checkpoints: &mut Checkpoints,
-    ) -> Result<(), Unassertable> {
-        let mut files = steps::with_rig(steps, end);
+    fn write_steps(&mut self, situation: Situation, steps: &[Step], end: End, checkpoints: &mut Checkpoints) {
+        let mut files = steps::in_files(steps, end);
         let code: String = files.iter().map(|(_, text)| text.as_str()).collect();
-        checkpoints.complete_for(&code);
-        checkpoints.awaits_workers = checkpoints.has_workers && end == End::Exit;
-        let rig = rig::module_for(&code, &checkpoints.render()?)?;
-        if OS != Os::Linux && rig.contains("/proc/") {
-            return Err("Its steps have a short form only for Linux.".into());
-        }
-        if situation.scenario().debugger.is_some() && end == End::Checkpoint {
+        checkpoints.complete_for(&code, end);
+        let rig = rig::module_for(&code, &checkpoints.to_string());
+        if situation.scenario().debugger.is_some() && end != End::Exit {
             files[0].1.insert_str(0, USE_PIPES);
         }
         self.start.options += ", cwd=folder";
         if !rig.is_empty() {
             files.insert(0, ("rig.py".into(), rig.clone()));
-        }
-        if rig.contains("signal_sampler.c") {
-            files.push(("signal_sampler.c".into(), embedded::fixture_text(SAMPLER_SOURCE).into()));
         }
         for (name, text) in &files {
             let constant = name.split('.').next().unwrap_or_default().to_uppercase();
@@ -158,17 +164,17 @@ impl Target {
         if checkpoints.has_workers {
             self.environment.insert("REPRO_PID".into(), "str(os.getpid())".into());
         }
-        if rig.contains("OTHER_LIBPYTHON") {
-            self.name_other_libpython(situation);
-        }
+        self.name_other_libpython(situation, &rig);
         if is_application(situation) && !rig.is_empty() {
             // An application does not look for modules beside the file that it runs.
             self.environment.insert("PYTHONPATH".into(), "folder".into());
         }
-        Ok(())
     }
 
-    fn name_other_libpython(&mut self, situation: Situation) {
+    fn name_other_libpython(&mut self, situation: Situation, rig: &str) {
+        if !rig.contains("def other_libpython(") {
+            return;
+        }
         self.start.notes.insert("The variable OTHER_LIBPYTHON names a libpython of another version.".into());
         let environment = situation.plan.environment(situation.index.seed);
         let recorded = environment.get("LATCHRIG_OTHER_LIBPYTHON").and_then(|path| situation.local_path(path.as_ref()));
@@ -178,21 +184,20 @@ impl Target {
     }
 
     /// A script or a command, in a copy of the files that the bundle has of its project.
-    pub fn of_project(situation: Situation) -> Result<Self, Unassertable> {
+    pub fn of_project(situation: Situation) -> Self {
         let mut target = Self { has_folder: true, is_confined: situation.scenario().confined, ..Self::default() };
-        let (scenario, project) = (situation.scenario(), situation.project);
+        let scenario = situation.scenario();
+        let project = situation.project;
         let script = project.script.as_ref().map(|path| format!("{{folder}}/{}", path.display()));
-        let (words, working_folder) = match &scenario.program {
-            Program::Command(command) => {
-                (command_words(situation, command, script), project.record.working_folder.as_deref())
-            }
-            Program::Script(program) => {
-                let script = script.ok_or("The bundle does not hold the script.")?;
-                let words = [vec![PYTHON.to_owned()], scenario.python_args.clone(), vec![script], program.args.clone()]
-                    .concat();
+        let (words, working_folder) = match scenario.command() {
+            Some(command) => (command_words(situation, command, script), project.record.working_folder.as_deref()),
+            None => {
+                let original = || Some(scenario.script()?.path.file_name()?.to_string_lossy().into_owned());
+                let mut words = [&[PYTHON.to_owned()], &scenario.python_args[..]].concat();
+                words.extend(script.or_else(original));
+                words.extend_from_slice(scenario.script_args());
                 (words, project.script.as_deref().and_then(Path::parent))
             }
-            Program::Steps(_) => return Err("It showed away from any checkpoint.".into()),
         };
         let expressions = target.start.words(&words, &[("python", "args.python"), ("folder", "folder")]);
         let mut command = python::list(expressions.clone());
@@ -210,7 +215,7 @@ impl Target {
         }
         target.start.options += &format!(", cwd={}", in_folder(working_folder.unwrap_or(Path::new(""))));
         target.copy_project(situation, working_folder);
-        Ok(target.started_by(situation, command))
+        target.started_by(situation, command)
     }
 
     fn copy_project(&mut self, situation: Situation, working_folder: Option<&Path>) {
@@ -289,13 +294,14 @@ impl Target {
 
     /// Completes the start with the environment that the scenario and its packages call for.
     pub fn set_environment(&mut self, situation: Situation) {
-        let (scenario, plan) = (situation.scenario(), situation.plan);
+        let scenario = situation.scenario();
+        let plan = situation.plan;
         let mut environment = BTreeMap::new();
         for (name, value) in &scenario.env {
             let value = self.start.words(std::slice::from_ref(value), &[]).remove(0);
             environment.insert(name.clone(), value);
         }
-        if scenario.is_script() || (!scenario.is_command() && situation.failure().outcome().is_of_the_target()) {
+        if scenario.is_script() || (!scenario.is_command() && situation.outcome().is_of_the_target()) {
             environment.entry("PYTHONHASHSEED".into()).or_insert(format!("\"{}\"", situation.index.seed as u32));
         }
         let packages = plan.packages.folder.iter().filter_map(|folder| situation.local_path(folder));

@@ -1,53 +1,22 @@
 //! How a reproducer starts the subject, and finds one field of each frame in what it prints.
 
+use super::frames::{Compared, Field};
 use super::process::Start;
 use super::python;
-use super::situation::{Paths, Situation, Unassertable};
+use super::situation::{Paths, Situation};
 use crate::subject::{CORE_FILTER, GDB_OPTIONS};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::path::Path;
 
 /// The manifest of `cpython` runs a program of ours. A report for CPython's maintainers is better off with just the call.
 const UNWINDER_PROGRAM: &str = "{here}/remote_unwinder.py";
-const UNWINDER_CALL: &str =
-    "import sys, _remote_debugging as r; print(r.RemoteUnwinder(int(sys.argv[1]), all_threads=True).get_stack_trace())";
+const UNWINDER_CALL: &str = "import sys, _remote_debugging\nprint(_remote_debugging.RemoteUnwinder(int(sys.argv[1]), all_threads=True).get_stack_trace())";
 
-/// The part of a frame that is compared.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Field {
-    Function,
-    File,
-    Line,
-}
-
-impl Field {
-    /// An expression for its true value, in the target. Tools may qualify a name and shorten a path.
-    pub fn of_true_frame(self) -> &'static str {
-        match self {
-            Self::Function => "frame.f_code.co_name",
-            Self::File => "os.path.basename(frame.f_code.co_filename).encode(errors='backslashreplace').decode()",
-            Self::Line => "str(frame.f_lineno)",
-        }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Function => "function",
-            Self::File => "file",
-            Self::Line => "line",
-        }
-    }
-
-    /// An expression for `value`, cut down as the true one is.
-    fn shortened(self, value: &str) -> String {
-        match self {
-            Self::Function => format!("{value}.rpartition(\".\")[2]"),
-            Self::File => format!("os.path.basename({value})"),
-            Self::Line => format!("str({value})"),
-        }
-    }
-}
+/// How that call's result is printed, as the rules of a manifest.
+const UNWINDER_THREAD: &str = r"thread_id=(?P<tid>\d+)";
+const UNWINDER_FRAME: &str =
+    r"filename='(?P<file>.*?)', (?:[^']*?lineno=(?P<line>-?\d+))?[^']*?funcname='(?P<function>.*?)'";
 
 pub struct Tool<'a> {
     situation: Situation<'a>,
@@ -192,35 +161,94 @@ impl<'a> Tool<'a> {
         self.start.set_environment("tool_environment", environment);
     }
 
-    /// An expression that gives `field` of each frame that `text` has. It is one search, and no decoder.
-    pub fn values_of(&self, field: Field, text: &str) -> Result<String, Unassertable> {
-        let rules = serde_json::json!(self.situation.plan.tool.manifest().output);
-        let name = field.name();
-        if self.is_one_call_of_the_unwinder() {
-            let pattern = match field {
-                Field::Function => "funcname='(.*?)'",
-                Field::File => "filename='(.*?)'",
-                Field::Line => r"\blineno=(-?\d+)",
-            };
-            let found = format!("re.findall({}, {text})", python::pattern(pattern));
-            return Ok(format!("{} for {name} in {found}", field.shortened(name)));
-        }
-        match (rules["format"].as_str(), &rules["frame"]) {
-            (Some("json"), _) => {
-                let key = rules["keys"][name].as_str().unwrap_or(name).rsplit('.').next().unwrap_or(name);
-                let value = if field == Field::Line { r"-?\d+" } else { r#""(?:\\.|[^"])*""# };
-                let pattern = python::pattern(&format!(r#""{}":\s*({value})"#, regex::escape(key)));
-                let value = field.shortened(&format!("json.loads({name})"));
-                Ok(format!("{value} for {name} in re.findall({pattern}, {text})"))
+    /// The statements that count the compared items of `text` in `reported`. `None` if only a decoder can find them.
+    pub fn count_reported(&self, compared: Compared, text: &str) -> Option<String> {
+        let rules = match self.is_one_call_of_the_unwinder() {
+            true => json!({"format": "text", "thread": UNWINDER_THREAD, "frame": UNWINDER_FRAME}),
+            false => json!(self.situation.plan.tool.manifest().output),
+        };
+        let (statements, items) = match compared {
+            Compared::Field(field) => (String::new(), search_for(field, &rules, text)?),
+            Compared::Stacks => (parse_stacks(&rules, text)?, "tuple(stack) for _, stack in stacks if stack".into()),
+            Compared::Threads => {
+                (parse_stacks(&rules, text)?, "(tid, tuple(stack)) for tid, stack in stacks if stack".into())
             }
-            (Some("text"), Value::String(frame)) => {
-                let pattern = python::pattern(&frame.replace("(?<", "(?P<"));
-                let value = field.shortened(&format!("found[\"{name}\"]"));
-                let filter = rules["ignore"].as_str().map(python::pattern);
-                let filter = filter.map(|ignore| format!(" if not re.search({ignore}, found[\"function\"])"));
-                Ok(format!("{value} for found in re.finditer({pattern}, {text}, re.M){}", filter.unwrap_or_default()))
-            }
-            _ => Err("Only a decoder can find the frames in this tool's format.".into()),
+        };
+        Some(format!("{statements}reported = collections.Counter({items})"))
+    }
+}
+
+/// The path of keys under which a JSON format has something.
+fn key_path<'a>(rules: &'a Value, name: &'a str) -> &'a str {
+    rules["keys"][name].as_str().unwrap_or(name)
+}
+
+/// A pattern of a text format, in Python's syntax.
+fn rule(rules: &Value, name: &str) -> Option<String> {
+    Some(rules[name].as_str()?.replace("(?<", "(?P<"))
+}
+
+/// A condition that `function` is not one that the tool adds to a stack. It is empty if there are none.
+fn unless_ignored(rules: &Value, function: &str) -> String {
+    let condition = |ignore: String| format!(" if not re.search({}, {function})", python::pattern(&ignore));
+    rule(rules, "ignore").map(condition).unwrap_or_default()
+}
+
+/// A generator of `field` of each frame that `text` has.
+fn search_for(field: Field, rules: &Value, text: &str) -> Option<String> {
+    let name = field.name();
+    match rules["format"].as_str()? {
+        "json" => {
+            let key = regex::escape(key_path(rules, name).rsplit('.').next()?);
+            let value = if field == Field::Line { r"-?\d+" } else { r#""(?:\\.|[^"])*""# };
+            let pattern = python::pattern(&format!(r#""{key}":\s*({value})"#));
+            let value = field.shortened(&format!("json.loads({name})"));
+            Some(format!("{value} for {name} in re.findall({pattern}, {text})"))
         }
+        "text" => {
+            let pattern = python::pattern(&rule(rules, "frame")?);
+            let value = field.shortened(&format!("found[\"{name}\"]"));
+            let filter = unless_ignored(rules, "found[\"function\"]");
+            Some(format!("{value} for found in re.finditer({pattern}, {text}, re.M){filter}"))
+        }
+        _ => None,
+    }
+}
+
+/// The statements that list each thread of `text` in `stacks`: its id as a string, and its functions, leaf first.
+fn parse_stacks(rules: &Value, text: &str) -> Option<String> {
+    let is_root_first = rules["root_first"] == true;
+    let lookup = |name| {
+        let keys = key_path(rules, name).split('.').filter(|key| !key.is_empty());
+        keys.map(|key| format!("[{}]", python::string(key))).collect::<String>()
+    };
+    match rules["format"].as_str()? {
+        "json" => {
+            let function = format!("frame{}", lookup("function"));
+            let name = Field::Function.shortened(&function);
+            let order = if is_root_first { "[::-1]" } else { "" };
+            let filter = unless_ignored(rules, &function);
+            let tid = if lookup("tid").is_empty() { "None".into() } else { format!("str(thread{})", lookup("tid")) };
+            Some(format!(
+                "stacks = []\nfor thread in json.loads({text}){}:\n    \
+                 stacks.append(({tid}, [{name} for frame in thread{}{order}{filter}]))\n",
+                lookup("threads"),
+                lookup("frames"),
+            ))
+        }
+        "text" => {
+            let patterns = rule(rules, "frame").into_iter().chain(rule(rules, "thread"));
+            let pattern = python::pattern(&Vec::from_iter(patterns).join("|"));
+            let function = "found[\"function\"]";
+            let filter = unless_ignored(rules, &format!("{function} or \"\""));
+            let add = if is_root_first { "insert(0, " } else { "append(" };
+            Some(format!(
+                "stacks = [(None, [])]\nmatches = [found for found in re.finditer({pattern}, {text}, re.M){filter}]\nfor found in matches:\n    \
+                 if {function} is None:\n        stacks.append((found.groupdict().get(\"tid\"), []))\n    \
+                 else:\n        stacks[-1][1].{add}{})\n",
+                Field::Function.shortened(function),
+            ))
+        }
+        _ => None,
     }
 }

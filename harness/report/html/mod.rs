@@ -84,13 +84,11 @@ pub fn render(results: &Results, labels: &Labels) -> Result<String> {
     Ok(printable(&page))
 }
 
-/// The name of a scenario, and its `repro.py`: the shortest that asserts this cause's failure.
+/// The name of a scenario, and its `repro.py`: the shortest of this cause's failures.
 fn reproducer<'a>(cause: &Cause<'a>) -> Option<(&'a str, String)> {
     let script =
         |case: &&'a CaseResult| Some((case.scenario.as_str(), evidence::read(case.bundle.as_ref()?, "repro.py")?));
-    let asserting =
-        cause.cases.iter().filter_map(script).filter(|(_, text)| !text.contains(crate::bundle::CANNOT_ASSERT));
-    asserting.min_by_key(|(_, text)| text.len())
+    cause.cases.iter().filter_map(script).min_by_key(|(_, text)| text.len())
 }
 
 fn scenario_count(cases: &[&CaseResult]) -> String {

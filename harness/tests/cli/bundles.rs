@@ -135,7 +135,7 @@ fn the_stray_page_breaks_cpython_up_to_3_14_3() {
     assert!(offsets.contains("\n+fragment: ") && offsets.contains("\n live: "), "{offsets}");
 
     let repro = format!("{bundle}/repro.py");
-    assert!(sandbox.read(&repro).lines().count() <= 40, "{}", sandbox.read(&repro));
+    assert!(sandbox.read(&repro).lines().count() <= 50, "{}", sandbox.read(&repro));
     Ran::of(sandbox.command(python(), &[&repro]).env("PATH", "/nonexistent")).exits(1).says("RuntimeError");
     let fixed = sandbox.run(&["list", "--pythons", "--python", "conda:3.14.4", "--json"]).exits(0).json();
     Ran::of(&mut sandbox.command(python(), &[&repro, "--python", fixed["pythons"][0]["path"].as_str().unwrap()]))

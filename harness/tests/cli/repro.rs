@@ -7,12 +7,18 @@ use crate::support::{Ran, Sandbox, python, tests};
 tests! {
     only_the_recorded_failure_exits_with_1 [],
     a_target_that_cannot_run_exits_with_2 [],
-    each_step_has_a_short_form_that_runs [Linux],
+    the_steps_run_in_the_script [Linux],
+    a_crash_after_a_relaunch_keeps_its_status [Linux, Mounts],
+    a_step_that_cannot_have_its_effect_gives_up [Linux],
+    wrong_ids_and_orders_of_frames_are_asserted [],
+    the_failing_one_of_several_checkpoints_in_a_step_is_chosen [],
+    a_changed_priority_is_asserted [Linux],
     the_interpreter_of_a_command_can_be_chosen [],
     another_crash_by_the_same_signal_is_not_the_failure [Linux],
     a_reduced_program_cannot_change_files_outside_its_folder [Mounts],
     a_redacted_value_must_be_supplied [],
-    a_failure_without_a_short_form_is_declined [],
+    what_cannot_be_asserted_is_still_run_and_shown [],
+    a_target_that_fails_after_the_attach_is_let_go_on [],
     the_readme_s_own_script_shows_the_failure [],
 }
 
@@ -56,11 +62,13 @@ fn a_target_that_cannot_run_exits_with_2() {
     repro(&sandbox, &bundle, &["--python", "/nonexistent/python"], &[]).exits(2).says("/nonexistent/python");
 }
 
-fn each_step_has_a_short_form_that_runs() {
+fn the_steps_run_in_the_script() {
     let sandbox = Sandbox::new();
     let lists = [
         "[{relaunch: copy}, {damage: {by: rename}}, {map_page: {at: above}}, {map_file: {of: a.txt, text: a}}]",
         "[{dlopen: libm.so.6}, {tasks: 2}, {threads: 2}, {fork: spawn}, {busy: int}, churn]",
+        "[{busy: int}, {exec: rig.measure_profile()}, signals, {exec: rig.wait_in_c()}]",
+        "[{import: ctypes}, map_page, {dlopen: libm.so.6}, {threads: 2}]",
     ];
     for steps in lists {
         repro(&sandbox, &fail(&sandbox, steps), &[], &[]).exits(1).says("FAILURE");
@@ -89,10 +97,102 @@ fn a_redacted_value_must_be_supplied() {
     repro(&sandbox, bundle(&case), &[], &[("SECRET_IN_WORD_3", command[3])]).exits(1);
 }
 
-fn a_failure_without_a_short_form_is_declined() {
+fn a_crash_after_a_relaunch_keeps_its_status() {
     let sandbox = Sandbox::new();
-    let bundle = fail(&sandbox, "[{exec: rig.step(1)}]");
-    repro(&sandbox, &bundle, &[], &[]).exits(2).says("cannot assert").says("rig.step");
+    sandbox.write("s.yaml", "name: s\nsteps: [{relaunch: pid-namespace}, {exec: import ctypes; ctypes.string_at(1)}]");
+    let case = sandbox.run_on_python(&["run", "s.yaml"]).exits(1).case();
+    repro(&sandbox, bundle(&case), &[], &[]).exits(1).says("FAILURE");
+}
+
+fn a_step_that_cannot_have_its_effect_gives_up() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.yaml", "name: s\nsteps: [{exec: import mmap; mmap.mmap = slice}, fill_holes]");
+    let case = sandbox.run_on_python(&["run", "s.yaml"]).exits(1).case();
+    assert_eq!(case["outcome"], "unmet");
+    repro(&sandbox, bundle(&case), &[], &[]).exits(2).says("do not land below").says("the target's status is 1");
+}
+
+/// It spoils our reader's answer as `$MODE` or its last argument says, and prints JSON or text.
+const SPOILER: &str = r#"
+import json, os, subprocess, sys
+latchrig, pid, syntax, recorded = sys.argv[1:]
+mode = os.getenv("MODE", recorded)
+dump = json.loads(subprocess.check_output([latchrig, "dump", "--json", pid]))
+for thread in dump["threads"]:
+    functions = [frame["function"] for frame in thread["frames"]]
+    if mode == "id" and "_descend" in functions:
+        thread["tid"] += 100_000
+    if mode == "order":
+        thread["frames"].reverse()
+    if mode == "second" and "second" in functions:
+        thread["frames"][functions.index("second")]["function"] = "first"
+    if mode == "gil":
+        thread["gil"] = True
+    if mode == "nice":
+        os.setpriority(os.PRIO_PROCESS, int(pid), os.getpriority(os.PRIO_PROCESS, int(pid)) + 1)
+    if mode == "poison":
+        open(f"{os.path.dirname(thread['frames'][-1]['file'])}/poison", "w").close()
+    if syntax == "text":
+        print("thread", thread["tid"], *(f"\n  {frame['function']}" for frame in thread["frames"][::-1]))
+if syntax == "json":
+    print(json.dumps(dump))
+"#;
+
+/// The bundle of a scenario under the spoiler.
+fn spoil(sandbox: &Sandbox, scenario: &str, syntax: &str, mode: &str) -> String {
+    let text =
+        r"output: {format: text, thread: '^thread (?P<tid>\d+)', frame: '^  (?P<function>\S+)', root_first: true}";
+    let output = if syntax == "text" { text } else { "claims: [gil]" };
+    let command = [python(), "{here}/spoiler.py", "{latchrig}", "{pid}", syntax, mode];
+    sandbox
+        .write("tool/spoiler.py", SPOILER)
+        .write("tool/tool.yaml", format!("name: spoiler\ncommand: {command:?}\n{output}"))
+        .write("s.yaml", format!("name: s\n{scenario}"));
+    bundle(&sandbox.run_on_python(&["run", "s.yaml", "--subject", "tool/tool.yaml"]).exits(1).case()).to_owned()
+}
+
+fn wrong_ids_and_orders_of_frames_are_asserted() {
+    let sandbox = Sandbox::new();
+    for syntax in ["json", "text"] {
+        for (recorded, other) in [("id", "order"), ("order", "id")] {
+            let bundle = spoil(&sandbox, "steps: [{threads: 2}]", syntax, recorded);
+            repro(&sandbox, &bundle, &[], &[]).exits(1).says("FAILURE");
+            repro(&sandbox, &bundle, &[], &[("MODE", "fixed")]).exits(0);
+            assert!(!repro(&sandbox, &bundle, &[], &[("MODE", other)]).stderr.contains("FAILURE"));
+        }
+    }
+}
+
+fn the_failing_one_of_several_checkpoints_in_a_step_is_chosen() {
+    let sandbox = Sandbox::new();
+    let scenario = r#"steps: [{exec: "def first(): rig.attach()\ndef second(): rig.attach()\nfirst()\nsecond()"}]"#;
+    let bundle = spoil(&sandbox, scenario, "json", "second");
+    repro(&sandbox, &bundle, &[], &[]).exits(1).says("FAILURE");
+    repro(&sandbox, &bundle, &[], &[("MODE", "fixed")]).exits(0);
+}
+
+fn a_changed_priority_is_asserted() {
+    let sandbox = Sandbox::new();
+    let bundle = spoil(&sandbox, "steps: []", "json", "nice");
+    repro(&sandbox, &bundle, &[], &[]).exits(1).says("FAILURE");
+    repro(&sandbox, &bundle, &[], &[("MODE", "fixed")]).exits(0);
+}
+
+fn what_cannot_be_asserted_is_still_run_and_shown() {
+    let sandbox = Sandbox::new();
+    let bundle = spoil(&sandbox, "checks: [gil]\nsteps: [{exec: rig.wait_in_c()}]", "json", "gil");
+    for mode in ["gil", "fixed"] {
+        let ran = repro(&sandbox, &bundle, &[], &[("MODE", mode)]).exits(2);
+        ran.says("NOT JUDGED").says("Expected: ").says("GIL").says(r#""function": "park""#);
+    }
+}
+
+fn a_target_that_fails_after_the_attach_is_let_go_on() {
+    let sandbox = Sandbox::new();
+    let scenario = "steps: [attach, {exec: import os; os.path.exists('poison') and os._exit(7)}]";
+    let bundle = spoil(&sandbox, scenario, "json", "poison");
+    repro(&sandbox, &bundle, &[], &[]).exits(2).says("the target's status is 7");
+    repro(&sandbox, &bundle, &[], &[("MODE", "fixed")]).exits(2).says("the target's status is 0");
 }
 
 fn the_readme_s_own_script_shows_the_failure() {
