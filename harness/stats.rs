@@ -23,6 +23,11 @@ impl Rate {
         self.add(Self { count: hit.into(), of: 1 });
     }
 
+    /// How many it takes, on average.
+    pub fn launches_to_see_one(self) -> u64 {
+        self.of.div_ceil(self.count.max(1)).max(1)
+    }
+
     /// Wilson's 95% interval.
     pub fn interval(self) -> (f64, f64) {
         self.wilson(Z_95)

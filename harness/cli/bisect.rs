@@ -8,7 +8,7 @@ use crate::error::{Context, Error, Result};
 use crate::interpreter::{Requirement, Spec};
 use crate::os::interrupt;
 use crate::scenario::{Scenario, catalog};
-use crate::search::bisect::{self, Request, Search, Span, Vary};
+use crate::search::bisect::{self, Request, Span, Strategy, Vary};
 use crate::trial::Settings;
 use crate::values::{self, Pattern, Share};
 use clap::value_parser;
@@ -124,7 +124,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let report = bisect::run(&Request {
         scenario,
         span: Span { from, via, to, subject: args.subject.as_deref(), python: args.python.as_ref(), vary: *vary },
-        search: Search { scan: *scan, confidence: *confidence, rarest: *rarest },
+        strategy: Strategy { scan: *scan, confidence: *confidence, rarest: *rarest },
         matching: args.matching.as_deref(),
         launches: args.launches,
         settings,

@@ -9,7 +9,7 @@ use crate::interpreter::{Spec, Supplier, Trait};
 use crate::os::interrupt;
 use crate::report::shards::Shard;
 use crate::scenario::{Scenario, catalog};
-use crate::search::explore::{self, Explanations, Filter, Request};
+use crate::search::explore::{self, Filter, Request};
 use crate::subject::Pin;
 use crate::trial::Case;
 use crate::values;
@@ -97,7 +97,8 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let supplier = supplier(args.install, output);
     let report = explore::run(&Request {
         cases: &args.cases(&supplier)?,
-        explanations: Explanations { catalog: &catalog, expectations: &expectations },
+        catalog: &catalog,
+        expectations: &expectations,
         filter: &filter,
         duration: args.duration.or(args.launches.is_none().then_some(DEFAULT_DURATION)),
         launches: args.launches,
@@ -111,13 +112,12 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         supplier: &supplier,
         note: &|line| output.note(line),
     })?;
-    output.answer(&report, || report.render())?;
-    let (new, known) = report.counts();
-    Ok(if new > 0 || (known > 0 && !args.allow_known) {
+    output.answer(&report.document, || report.text.clone())?;
+    Ok(if report.new > 0 || (report.known > 0 && !args.allow_known) {
         Exit::Unexpected
-    } else if report.interrupted {
+    } else if interrupt::requested() {
         Exit::Interrupted
-    } else if report.has_judged_a_launch() {
+    } else if report.has_judged_a_launch {
         Exit::AsExpected
     } else {
         output.note("error: no launch was judged, so nothing was tested");

@@ -10,12 +10,22 @@ use crate::values::word;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 const BUILDS: &str = "builds";
 
 impl Build {
+    /// A supplier remembers each, since a search asks again for every launch.
     pub fn make(self, python: &Arc<Interpreter>, supplier: &Supplier) -> Result<Arc<Interpreter>> {
+        let builds = || supplier.builds.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = format!("{} {} {self}", python.label, python.path.display());
+        if let Some(made) = builds().get(&key) {
+            return Ok(made.clone());
+        }
+        self.find_or_make(python, supplier).inspect(|made| _ = builds().insert(key, made.clone()))
+    }
+
+    fn find_or_make(self, python: &Arc<Interpreter>, supplier: &Supplier) -> Result<Arc<Interpreter>> {
         let plain = python.plain();
         match self {
             _ if python.build == Some(self) => return Ok(python.clone()),

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 const TOOLS: &str = "tools";
-const PATIENCE: Duration = Duration::from_secs(3600);
+const INSTALL_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Supplies what a case lacks, as far as the user allows.
 #[derive(Clone)]
@@ -27,12 +27,19 @@ pub struct Supplier {
     announce: Arc<dyn Fn(&str) + Send + Sync>,
     /// So that what failed for one case is not tried again for the next.
     failures: Arc<Mutex<HashMap<String, Error>>>,
+    pub(super) builds: Arc<Mutex<HashMap<String, Arc<Interpreter>>>>,
     uv_settings: Arc<OnceLock<Result<UvSettings>>>,
 }
 
 impl Supplier {
     pub fn new(may_download: bool, announce: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { may_download, announce: Arc::new(announce), failures: Arc::default(), uv_settings: Arc::default() }
+        Self {
+            may_download,
+            announce: Arc::new(announce),
+            failures: Arc::default(),
+            builds: Arc::default(),
+            uv_settings: Arc::default(),
+        }
     }
 
     /// The folder of a cache entry that is made from what is here already.
@@ -282,7 +289,7 @@ fn bootstrap_uv(folder: &Path) -> Result<()> {
 
 /// Runs an installer that fills `folder`.
 pub(super) fn run(command: Command, folder: &Path, action: &str) -> Result<Finished> {
-    let finished = Launcher { folder: Some(folder), ..Launcher::default() }.run(command, PATIENCE)?;
+    let finished = Launcher { folder: Some(folder), ..Launcher::default() }.run(command, INSTALL_TIMEOUT)?;
     if finished.succeeded() {
         return Ok(finished);
     }

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_LISTING: usize = 64 << 20;
 
 #[derive(Deserialize)]
@@ -80,7 +80,7 @@ fn from_uv(text: &str, flags: &str) -> Result<BTreeSet<Version>> {
 }
 
 fn listing(command: Command, of: &str) -> Result<String> {
-    let finished = Launcher { stdout_limit: Some(MAX_LISTING), ..Launcher::default() }.run(command, PATIENCE)?;
+    let finished = Launcher { stdout_limit: Some(MAX_LISTING), ..Launcher::default() }.run(command, LISTING_TIMEOUT)?;
     if finished.succeeded() {
         return Ok(finished.stdout);
     }

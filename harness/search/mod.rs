@@ -1,9 +1,14 @@
-//! The searches, and the one question that they all ask of a trial: does this still fail, in the same way?
+//! The searches. Each asks one [`question`] of a launch, "does this still fail in the same way?", and gets its answers
+//! from [`repeat`].
 
 pub mod bisect;
+mod exceptions;
 pub mod explore;
+mod journal;
 pub mod minimize;
+mod package_use;
+mod progress;
 mod question;
-mod runner;
+mod repeat;
 
 pub use question::Sought;

@@ -1,13 +1,17 @@
-//! Whether a trial shows the failure that a search is after.
+//! Whether a trial shows the failure that a search is after. Every comparison of failures in the searches is here.
 
+use super::exceptions::KnownExceptions;
+use super::package_use::PackageWatch;
 use crate::model::{Outcome, Phase, Signature};
 use crate::trial::Trial;
 
 /// The failure that a search is after.
 #[derive(Clone, Copy)]
 pub enum Sought<'a> {
-    /// The one that a bundle recorded.
+    /// The one that a bundle or a journal recorded.
     Recorded(&'a Signature),
+    /// Any of the same outcome and phase, for a subject that words its failure anew each time.
+    Class(&'a Signature),
     /// One whose signature holds this text, in any case.
     Matching(&'a str),
     AnyFailure,
@@ -18,31 +22,113 @@ pub enum Answer {
     Yes,
     /// The trial was judged, and passed.
     No,
-    /// It was not judged, did not get going, or failed in another way, which may have hidden the one that is sought.
+    /// There is a [`Doubt`].
     Unknown,
+}
+
+/// Why a trial gives neither a yes nor a no.
+#[derive(Debug, thiserror::Error)]
+pub enum Doubt {
+    #[error("not judged: {0}")]
+    NotJudged(String),
+    #[error("{0}")]
+    CannotRun(Signature),
+    #[error("{0}: another failure, which may hide the one sought")]
+    OtherFault(Signature),
+    #[error("it printed an exception that the original does not")]
+    NewException,
+    /// With how the launch ended.
+    #[error("the program read no file of this release before it {0}")]
+    PackageUnused(String),
+}
+
+/// All that decides the answer of a trial.
+pub struct Question<'a> {
+    pub sought: Sought<'a>,
+    /// Whether a failure of the target alone is another fault, whatever is sought.
+    pub is_about_subject: bool,
+    /// For a program with lines missing, which must print no other exceptions.
+    pub exceptions: Option<KnownExceptions>,
+    /// For a release of a package, which the launch must read.
+    pub package: Option<PackageWatch>,
+}
+
+impl<'a> Question<'a> {
+    pub fn new(sought: Sought<'a>) -> Self {
+        Self { sought, is_about_subject: false, exceptions: None, package: None }
+    }
+
+    pub fn shows_in(&mut self, trial: &Trial) -> Result<bool, Doubt> {
+        let fault = trial.failure.as_ref().map(|failure| &failure.signature);
+        if self.package.as_mut().is_some_and(|package| !package.has_seen_use()) {
+            return Err(Doubt::PackageUnused(fault.map_or("passed".into(), |fault| format!("failed ({fault})"))));
+        }
+        let Some(fault) = fault else {
+            return trial.findings.not_judged.clone().map_or(Ok(false), |reason| Err(Doubt::NotJudged(reason)));
+        };
+        if self.exceptions.as_mut().is_some_and(|known| !known.admit(&trial.evidence.target)) {
+            return Err(Doubt::NewException);
+        }
+        let is_sought = self.sought.is(fault) && (caused_by_subject(fault.outcome) || !self.is_about_subject);
+        match fault.outcome {
+            _ if is_sought => Ok(true),
+            Outcome::Skip => Err(Doubt::CannotRun(fault.clone())),
+            _ => Err(Doubt::OtherFault(fault.clone())),
+        }
+    }
 }
 
 impl Sought<'_> {
     pub fn is(self, signature: &Signature) -> bool {
-        // Such a trial never came to what it was to try, so only a search for that very failure can count it.
-        let never_got_going =
-            matches!(signature.outcome, Outcome::Skip | Outcome::Unmet) || signature.phase == Phase::Start;
         match self {
-            Self::Recorded(recorded) => signature.matches(recorded),
-            Self::Matching(text) => {
-                !never_got_going && signature.to_string().to_lowercase().contains(&text.to_lowercase())
-            }
-            Self::AnyFailure => !never_got_going,
+            Self::Recorded(recorded) => is_same_fault(signature, recorded),
+            Self::Class(recorded) => is_same_class(signature, recorded),
+            // Such a trial never came to what it was to try, so only a search for that very failure can count it.
+            _ if never_got_going(signature) => false,
+            Self::Matching(text) => signature.to_string().to_lowercase().contains(&text.to_lowercase()),
+            Self::AnyFailure => true,
         }
     }
+}
 
-    pub fn shows_in(self, trial: &Trial) -> Answer {
-        match &trial.failure {
-            Some(failure) if self.is(&failure.signature) => Answer::Yes,
-            None if trial.findings.not_judged.is_none() => Answer::No,
-            _ => Answer::Unknown,
-        }
+pub fn is_same_fault(seen: &Signature, recorded: &Signature) -> bool {
+    seen.matches(recorded)
+}
+
+pub fn is_same_class(one: &Signature, other: &Signature) -> bool {
+    one.outcome == other.outcome && one.phase == other.phase
+}
+
+/// Whether `seen` may be the subject's fault `found`, met in another way: a sampler words a failure differently from a
+/// single attach, and so does a judgement by rate. A graver failure never is.
+pub fn may_be_same_fault(seen: &Signature, found: &Signature, is_judged_otherwise: bool) -> bool {
+    let is_met_otherwise = seen.phase != found.phase || is_judged_otherwise;
+    let is_no_graver = seen.outcome <= found.outcome.max(Outcome::Error);
+    let are_of_subject = caused_by_subject(seen.outcome) && caused_by_subject(found.outcome);
+    is_same_fault(seen, found) || (are_of_subject && is_met_otherwise && is_no_graver)
+}
+
+/// If not, the scenario could not run, or its target failed with nothing attached.
+pub fn caused_by_subject(outcome: Outcome) -> bool {
+    matches!(outcome, Outcome::Wrong | Outcome::Error | Outcome::Crash | Outcome::Hang | Outcome::Harm)
+}
+
+/// Why a trial says nothing about the subject, if so.
+pub fn why_not_judged(trial: &Trial) -> Option<String> {
+    match &trial.failure {
+        Some(failure) => (!caused_by_subject(failure.outcome())).then(|| failure.signature.message.clone()),
+        None => trial.findings.not_judged.clone(),
     }
+}
+
+/// Whether it is what cutting a program up does to it, and so no finding.
+pub fn is_breakage(signature: &Signature) -> bool {
+    let has_exited = signature.outcome == Outcome::TargetCrash && signature.message.contains("exited with status");
+    never_got_going(signature) || signature.outcome == Outcome::TargetHang || has_exited
+}
+
+fn never_got_going(signature: &Signature) -> bool {
+    matches!(signature.outcome, Outcome::Skip | Outcome::Unmet) || signature.phase == Phase::Start
 }
 
 #[cfg(test)]
@@ -62,14 +148,14 @@ mod tests {
     }
 
     #[rstest]
-    #[case(failed(Outcome::Error, Phase::Attach, "Bug A"), [Answer::Yes; 3])]
-    #[case(failed(Outcome::Crash, Phase::Attach, "bug B"), [Answer::Unknown, Answer::Unknown, Answer::Yes])]
-    #[case(failed(Outcome::TargetCrash, Phase::Start, "Bug A"), [Answer::Unknown; 3])]
-    #[case(not_judged(), [Answer::Unknown; 3])]
-    #[case(Trial::default(), [Answer::No; 3])]
-    fn only_a_judged_pass_is_a_no(#[case] trial: Trial, #[case] answers: [Answer; 3]) {
+    #[case(failed(Outcome::Error, Phase::Attach, "Bug A"), [Some(true); 3])]
+    #[case(failed(Outcome::Crash, Phase::Attach, "bug B"), [None, None, Some(true)])]
+    #[case(failed(Outcome::TargetCrash, Phase::Start, "Bug A"), [None; 3])]
+    #[case(not_judged(), [None; 3])]
+    #[case(Trial::default(), [Some(false); 3])]
+    fn only_a_judged_pass_is_a_no(#[case] trial: Trial, #[case] answers: [Option<bool>; 3]) {
         let recorded = Failure::new(Outcome::Error, Phase::Attach, "Bug A").signature;
         let questions = [Sought::Recorded(&recorded), Sought::Matching("bug a"), Sought::AnyFailure];
-        assert_eq!(questions.map(|sought| sought.shows_in(&trial)), answers);
+        assert_eq!(questions.map(|sought| Question::new(sought).shows_in(&trial).ok()), answers);
     }
 }

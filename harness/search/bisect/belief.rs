@@ -4,12 +4,12 @@
 
 use crate::stats::Rate;
 
-/// The prior on the rate is Beta(LEAN, 1). Below 1 it leans to rare failures, which makes passes count for less.
-const LEAN: f64 = 0.5;
+/// The prior on the rate is Beta(PRIOR_SHAPE, 1). As in Jeffreys's prior, 0.5 leans to rare failures, which makes passes count for less.
+const PRIOR_SHAPE: f64 = 0.5;
 
 /// The chance that a build which does fail passes its next trial, after `seen` on builds like it.
 fn chance_of_a_pass(seen: Rate) -> f64 {
-    ((seen.of - seen.count) as f64 + 1.0) / (seen.of as f64 + 1.0 + LEAN)
+    ((seen.of - seen.count) as f64 + 1.0) / (seen.of as f64 + 1.0 + PRIOR_SHAPE)
 }
 
 /// The chance that a build which does fail passes this many trials in a row.

@@ -2,21 +2,20 @@
 
 use super::history::{Build, History};
 use super::inputs::Input;
-use crate::bundle;
-use crate::error::{Context, Error, Result};
-use crate::files::write_atomically;
+use crate::error::{Context, Result};
 use crate::model::Signature;
 use crate::scenario::Scenario;
+use crate::search::journal::JournalFile;
 use crate::stats::Rate;
 use crate::text::{count, file_name};
 use crate::values::Format;
 use crate::{cache, yaml};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
-const JOURNAL: &str = "journal.json";
+/// No search makes this many launches, and the arithmetic on a count takes a step for each.
+const MAX_COUNT: u64 = 1 << 24;
 
 /// The trials of one subject on one target.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -49,7 +48,7 @@ struct Stored {
 pub struct Journal {
     pub folder: PathBuf,
     stored: Stored,
-    _lock: File,
+    file: JournalFile,
 }
 
 /// Stands for the question that is asked, so that counts are never carried over to another.
@@ -62,28 +61,13 @@ impl Journal {
     pub fn open(out: &Path, scenario: &Scenario, history: &History, options: &str) -> Result<Self> {
         let identity = identity(scenario, history, options)?;
         let folder = out.join(format!("bisect_{}_{}", file_name(&scenario.name.0), &identity[..8]));
-        let made = bundle::create_output_folder(out).and_then(|()| bundle::create_output_folder(&folder));
-        let lock = made.and_then(|()| File::open(&folder)).on("write in", out);
-        let lock = lock.map_err(|error| Error::input(error).help("choose another folder with `--out`".to_owned()))?;
-        if matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
-            let help = "wait for it, or choose another folder with `--out`".to_owned();
-            return Err(Error::unable(format!("the same search is running in {}", folder.display())).help(help));
-        }
-        let path = folder.join(JOURNAL);
-        let stored = match std::fs::read(&path) {
-            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| {
-                Error::input(format!("{}: {error}", path.display())).help("remove it to start again".to_owned())
-            })?,
-            Err(_) => Stored::default(),
+        let file = JournalFile::claim(out, &folder, "journal")?;
+        let is_possible = |record: &Record| {
+            record.failed.count <= record.failed.of && record.failed.of.max(record.unknown) <= MAX_COUNT
         };
-        let is_sound = |record: &Record| {
-            record.failed.count <= record.failed.of && record.failed.of.max(record.unknown) <= 1 << 24
-        };
-        if !stored.records.values().all(is_sound) {
-            let help = "remove it to start again".to_owned();
-            return Err(Error::input(format!("{} holds impossible counts", path.display())).help(help));
-        }
-        Ok(Self { folder, stored, _lock: lock })
+        let stored =
+            file.read(|stored: &Stored| stored.records.values().all(is_possible), "remove it to start again")?;
+        Ok(Self { folder, stored: stored.unwrap_or_default(), file })
     }
 
     /// Takes the fingerprints of those that it has none of yet.
@@ -118,11 +102,11 @@ impl Journal {
 
     pub fn store(&mut self, pair: &str, record: Record) -> Result<()> {
         self.stored.records.insert(pair.into(), record);
-        write_atomically(&self.folder.join(JOURNAL), &serde_json::to_vec(&self.stored).doing("write JSON")?)
+        self.file.write(&self.stored)
     }
 
     /// The search is over, so the same command will start a new one.
     pub fn close(&self) -> Result<()> {
-        std::fs::remove_file(self.folder.join(JOURNAL)).on("remove the journal in", &self.folder)
+        std::fs::remove_file(&self.file.path).on("remove", &self.file.path)
     }
 }

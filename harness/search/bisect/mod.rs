@@ -4,38 +4,38 @@ mod belief;
 mod history;
 mod inputs;
 mod journal;
-mod package_use;
 mod program;
 mod report;
-mod search;
+mod strategy;
 #[cfg(test)]
 mod tests;
 mod trials;
 
 pub use history::{Span, Vary};
 pub use report::Report;
-pub use search::Search;
+pub use strategy::Strategy;
 
-use crate::error::{Cause, Context, Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::evidence::offsets_diff;
 use crate::files::write_atomically;
 use crate::interpreter::Supplier;
 use crate::os::interrupt;
 use crate::scenario::Scenario;
+use crate::search::repeat::unless_cut_short;
 use crate::text::count;
 use crate::trial::Settings;
 use crate::values::Format;
 use history::{Build, History};
 use journal::Journal;
-use report::{Finding, Row, Verdict};
-use search::{Boundary, Side};
+use report::{Conclusion, ReportedBoundary, Row};
 use std::path::Path;
+use strategy::{Boundary, Side};
 use trials::BuildTrials;
 
 pub struct Request<'a> {
     pub scenario: Scenario,
     pub span: Span<'a>,
-    pub search: Search,
+    pub strategy: Strategy,
     /// Only a failure whose signature holds this text counts. Any other says nothing.
     pub matching: Option<&'a str>,
     /// The most launches to spend on the search, in this run.
@@ -61,12 +61,12 @@ pub fn run(request: &Request) -> Result<Report> {
         (request.note)(&format!("resuming after {}", count(resumed, "launch")));
     }
     let mut trials = BuildTrials::new(request, scenario, &history, journal);
-    let is_settled = unless_interrupted(search(request, builds, &mut trials))?.unwrap_or(false);
+    let is_settled = unless_cut_short(search(request, builds, &mut trials))?.unwrap_or(false);
     let mut boundaries = Vec::new();
-    for boundary in request.search.boundaries(&trials.tallies()) {
-        let mut finding = Finding::new(boundary, builds, &trials);
+    for boundary in request.strategy.boundaries(&trials.counts()) {
+        let mut finding = ReportedBoundary::new(boundary, builds, &trials);
         if is_settled {
-            unless_interrupted(explain(request, &history, boundary, &mut trials, &mut finding))?;
+            unless_cut_short(explain(request, &history, boundary, &mut trials, &mut finding))?;
         }
         boundaries.push(finding);
     }
@@ -76,8 +76,8 @@ pub fn run(request: &Request) -> Result<Report> {
         scenario: request.scenario.name.to_string(),
         subject: history.subject.label.clone(),
         vary: history.vary,
-        scan: request.search.scan,
-        verdict: Verdict::of(is_settled, request.search.scan, &boundaries, &rows),
+        scan: request.strategy.scan,
+        verdict: Conclusion::of(is_settled, request.strategy.scan, &boundaries, &rows),
         boundaries,
         builds: rows,
         launches: trials.journal.launches(),
@@ -93,16 +93,9 @@ pub fn run(request: &Request) -> Result<Report> {
     Ok(report)
 }
 
-fn unless_interrupted<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.cause == Cause::Interrupted => Ok(None),
-        result => result.map(Some),
-    }
-}
-
 /// Whether it came to an end within its launches.
 fn search(request: &Request, builds: &[Build], trials: &mut BuildTrials) -> Result<bool> {
-    while let Some(index) = request.search.next(&trials.tallies()) {
+    while let Some(index) = request.strategy.next(&trials.counts()) {
         if trials.runner.launches() >= request.launches {
             return Ok(false);
         }
@@ -122,7 +115,7 @@ fn explain(
     history: &History,
     boundary: Boundary,
     trials: &mut BuildTrials,
-    finding: &mut Finding,
+    finding: &mut ReportedBoundary,
 ) -> Result<()> {
     let (builds, (failing, passing)) = (&history.builds, boundary.sides());
     finding.decided_by = match history.vary {
@@ -131,7 +124,7 @@ fn explain(
         Vary::Package => Some(Side::Package),
         Vary::Both => {
             let seen = trials.record(&builds[failing]).failed;
-            let to_clear = request.search.passes_to_clear(seen, 1.0 - request.search.confidence);
+            let to_clear = request.strategy.passes_to_clear(seen, 1.0 - request.strategy.confidence);
             let mut cross = |subject: usize, target: usize| -> Result<Option<bool>> {
                 let name = format!("subject {} on target {}", builds[subject].name, builds[target].name);
                 let pair = Build { name, subject: builds[subject].subject.clone(), ..builds[target].clone() };

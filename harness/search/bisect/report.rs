@@ -2,8 +2,9 @@
 
 use super::history::{Build, Vary};
 use super::journal::Record;
-use super::search::{Boundary, Change, Side};
+use super::strategy::{Boundary, Change, Side};
 use super::trials::BuildTrials;
+use crate::search::question::is_same_fault;
 use crate::subject::NOBODY;
 use crate::text::{count, one_line, table};
 use crate::values::Format;
@@ -17,8 +18,8 @@ pub struct Report {
     pub subject: String,
     pub vary: Vary,
     pub scan: bool,
-    pub verdict: Verdict,
-    pub boundaries: Vec<Finding>,
+    pub verdict: Conclusion,
+    pub boundaries: Vec<ReportedBoundary>,
     pub builds: Vec<Row>,
     pub launches: u64,
     /// How many of them an earlier run made.
@@ -30,7 +31,7 @@ pub struct Report {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum Conclusion {
     Changed,
     NeverFixed,
     /// Both ends fail with no signature in common, and the builds between were not tried.
@@ -40,7 +41,7 @@ pub enum Verdict {
 }
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct ReportedBoundary {
     before: String,
     after: String,
     change: Change,
@@ -65,14 +66,16 @@ pub struct Row {
     record: Record,
 }
 
-impl Verdict {
-    pub fn of(is_settled: bool, scan: bool, boundaries: &[Finding], builds: &[Row]) -> Self {
+impl Conclusion {
+    pub fn of(is_settled: bool, scan: bool, boundaries: &[ReportedBoundary], builds: &[Row]) -> Self {
         let [first, last] = [0, builds.len() - 1].map(|end| &builds[end].record.failures);
         match () {
             () if !is_settled => Self::Unsettled,
             () if !boundaries.is_empty() => Self::Changed,
             () if builds.iter().all(|build| build.record.failed.count == 0) => Self::NeverFailed,
-            () if scan || first.iter().any(|one| last.contains(one)) => Self::NeverFixed,
+            () if scan || first.iter().any(|one| last.iter().any(|other| is_same_fault(one, other))) => {
+                Self::NeverFixed
+            }
             () => Self::EndsFailDifferently,
         }
     }
@@ -101,7 +104,7 @@ impl Row {
     }
 }
 
-impl Finding {
+impl ReportedBoundary {
     pub fn new(boundary: Boundary, builds: &[Build], trials: &BuildTrials) -> Self {
         let Boundary { before, after, change, confidence } = boundary;
         Self {
@@ -155,7 +158,7 @@ impl Finding {
 
 impl Report {
     pub fn is_settled(&self) -> bool {
-        self.verdict != Verdict::Unsettled
+        self.verdict != Conclusion::Unsettled
     }
 
     pub fn render(&self) -> String {
@@ -164,7 +167,7 @@ impl Report {
         let (builds, launches) = (count(self.builds.len() as u64, "build"), count(self.launches, "launch"));
         let subject = if self.subject == NOBODY { String::new() } else { format!(" with {}", self.subject) };
         let head = format!("{}{subject}: {} of {builds} tried, in {launches}", self.scenario, rows.len());
-        let findings: String = self.boundaries.iter().map(Finding::render).collect();
+        let findings: String = self.boundaries.iter().map(ReportedBoundary::render).collect();
         let closing = self.closing().map(|line| format!("\n{line}\n")).unwrap_or_default();
         format!("{}\n{}{findings}{closing}", one_line(&head), table(&rows))
     }
@@ -174,16 +177,18 @@ impl Report {
         let scan = if self.scan || self.builds.len() == 2 { "" } else { "\nhelp: `--scan` tries the builds between" };
         Some(match self.verdict {
             _ if self.interrupted => "interrupted; the same command goes on from here".into(),
-            Verdict::Changed => return None,
-            Verdict::Unsettled => "the launches ran out before it was sure; the same command goes on from here".into(),
-            Verdict::NeverFixed if self.scan => "never fixed: every build that could be tried fails".into(),
-            Verdict::NeverFixed => {
+            Conclusion::Changed => return None,
+            Conclusion::Unsettled => {
+                "the launches ran out before it was sure; the same command goes on from here".into()
+            }
+            Conclusion::NeverFixed if self.scan => "never fixed: every build that could be tried fails".into(),
+            Conclusion::NeverFixed => {
                 format!("never fixed, as far as the ends show: both fail alike{scan}")
             }
-            Verdict::EndsFailDifferently => {
+            Conclusion::EndsFailDifferently => {
                 format!("both ends fail, but differently: it may have changed more than once{scan}")
             }
-            Verdict::NeverFailed => {
+            Conclusion::NeverFailed => {
                 let ruled_out = 100.0 * (1.0 - 0.05_f64.powf(1.0 / first.failed.of.min(last.failed.of) as f64));
                 format!("no failure was seen, which rules out a rate above {ruled_out:.1}% with 95% confidence{scan}")
             }

@@ -1,15 +1,15 @@
 //! The search against simulated histories.
 
-use super::search::{Boundary, Change, Search, Tally};
+use super::strategy::{Boundary, BuildCounts, Change, Strategy};
 use rstest::rstest;
 
-const BISECT: Search = Search { scan: false, confidence: 0.99, rarest: 0.05 };
-const SCAN: Search = Search { scan: true, ..BISECT };
+const BISECT: Strategy = Strategy { scan: false, confidence: 0.99, rarest: 0.05 };
+const SCAN: Strategy = Strategy { scan: true, ..BISECT };
 
 /// `rates` has `None` for a build that will not install. Returns the builds in the order tried.
-fn run(search: Search, rates: &[Option<f64>], builds: &mut [Tally], seed: u64, most: usize) -> Vec<usize> {
+fn run(strategy: Strategy, rates: &[Option<f64>], builds: &mut [BuildCounts], seed: u64, most: usize) -> Vec<usize> {
     let (mut random, mut order) = (fastrand::Rng::with_seed(seed), Vec::new());
-    while let Some(index) = search.next(builds).filter(|_| order.len() < most) {
+    while let Some(index) = strategy.next(builds).filter(|_| order.len() < most) {
         order.push(index);
         match rates[index] {
             Some(rate) => builds[index].failed.record(random.f64() < rate),
@@ -20,9 +20,9 @@ fn run(search: Search, rates: &[Option<f64>], builds: &mut [Tally], seed: u64, m
 }
 
 /// `F` always fails, `.` never does, and `x` will not install.
-fn history(row: &str) -> (Vec<Option<f64>>, Vec<Tally>) {
+fn history(row: &str) -> (Vec<Option<f64>>, Vec<BuildCounts>) {
     let rates = row.chars().map(|mark| (mark != 'x').then_some(f64::from(mark == 'F')));
-    (rates.collect(), vec![Tally::default(); row.len()])
+    (rates.collect(), vec![BuildCounts::default(); row.len()])
 }
 
 fn places(boundaries: &[Boundary]) -> Vec<(usize, usize, Change)> {
@@ -42,13 +42,17 @@ fn places(boundaries: &[Boundary]) -> Vec<(usize, usize, Change)> {
 #[case(SCAN, "FFFFF..FF", &[(4, 5, Change::Fixed), (6, 7, Change::Broke)])]
 #[case(SCAN, "..xF.x...", &[(1, 3, Change::Broke), (3, 4, Change::Fixed)])]
 #[case(SCAN, "FFFFxFFFF", &[])]
-fn a_steady_history_is_read_right(#[case] search: Search, #[case] row: &str, #[case] found: &[(usize, usize, Change)]) {
+fn a_steady_history_is_read_right(
+    #[case] strategy: Strategy,
+    #[case] row: &str,
+    #[case] found: &[(usize, usize, Change)],
+) {
     let (rates, mut builds) = history(row);
-    let order = run(search, &rates, &mut builds, 0, 1000);
+    let order = run(strategy, &rates, &mut builds, 0, 1000);
     assert_eq!(order[..2], [0, row.len() - 1], "both ends come first");
-    assert_eq!(search.next(&builds), None);
-    assert_eq!(places(&search.boundaries(&builds)), found);
-    assert!(search.boundaries(&builds).iter().all(|boundary| boundary.confidence >= 0.99));
+    assert_eq!(strategy.next(&builds), None);
+    assert_eq!(places(&strategy.boundaries(&builds)), found);
+    assert!(strategy.boundaries(&builds).iter().all(|boundary| boundary.confidence >= 0.99));
 }
 
 #[test]
@@ -71,7 +75,7 @@ fn over_64_builds_the_boundary_is_right_and_the_confidence_honest(#[values(0.1, 
         let (after, change) = (random.usize(1..64), if random.bool() { Change::Fixed } else { Change::Broke });
         let fails = |index| (index < after) == (change == Change::Fixed);
         let rates: Vec<_> = (0..64).map(|index| Some(if fails(index) { rate } else { 0.0 })).collect();
-        let mut builds = [Tally::default(); 64];
+        let mut builds = [BuildCounts::default(); 64];
         trials.push(run(BISECT, &rates, &mut builds, seed, 2000).len());
         installs += builds.iter().filter(|build| build.failed.of > 0).count();
         let found = BISECT.boundaries(&builds);
@@ -90,7 +94,7 @@ fn over_64_builds_the_boundary_is_right_and_the_confidence_honest(#[values(0.1, 
 #[test]
 fn a_flaky_failure_at_both_ends_is_seldom_taken_for_a_change() {
     let invents_a_boundary = |&seed: &u64| {
-        let mut builds = [Tally::default(); 9];
+        let mut builds = [BuildCounts::default(); 9];
         run(BISECT, &[Some(0.3); 9], &mut builds, seed, 2000);
         !BISECT.boundaries(&builds).is_empty()
     };
@@ -102,7 +106,7 @@ fn a_flaky_failure_at_both_ends_is_seldom_taken_for_a_change() {
 fn a_scan_finds_both_edges_of_a_flaky_stretch() {
     let rates = [0.3, 0.3, 0.3, 0.0, 0.0, 0.0, 1.0, 1.0].map(Some);
     let is_right = |&seed: &u64| {
-        let mut builds = [Tally::default(); 8];
+        let mut builds = [BuildCounts::default(); 8];
         run(SCAN, &rates[..], &mut builds, seed, 2000);
         places(&SCAN.boundaries(&builds)) == [(2, 3, Change::Fixed), (5, 6, Change::Broke)]
     };

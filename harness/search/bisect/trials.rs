@@ -4,26 +4,26 @@ use super::Request;
 use super::history::{Build, History};
 use super::inputs::{Input, ProjectReads};
 use super::journal::{Journal, Record};
-use super::package_use::PackageWatch;
 use super::program::with_package;
-use super::search::Tally;
+use super::strategy::BuildCounts;
 use crate::bundle;
 use crate::error::{Cause, Error, Result};
 use crate::evidence::View;
-use crate::model::{Outcome, Signature};
-use crate::os::interrupt;
+use crate::model::Signature;
 use crate::scenario::Scenario;
-use crate::search::question::{Answer, Sought};
-use crate::search::runner::{Answered, TrialRunner};
+use crate::search::package_use::PackageWatch;
+use crate::search::progress::ProgressNotes;
+use crate::search::question::{Doubt, Sought, caused_by_subject, is_same_fault};
+use crate::search::repeat::{Goal, Launched, Runner, Series};
 use crate::subject::Subject;
 use crate::text::count;
-use crate::trial::{Case, Plan, Settings, Trial};
+use crate::trial::{Case, Plan, Settings};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// After this many unknowns in a row, a build is stepped over.
+/// After this many unknowns in a row, a build is stepped over. One that answers half the time is, once in 32.
 const MAX_UNKNOWNS: u64 = 5;
-/// The same for a build that has given an answer before, and so has only been unlucky.
+/// The same for a build that has given an answer before. One that answers once in 5 is stepped over once in 800.
 const MAX_UNKNOWNS_AFTER_AN_ANSWER: u64 = 30;
 const MAX_SIGNATURES: usize = 5;
 
@@ -35,59 +35,36 @@ pub struct BuildTrials<'a> {
     pub journal: Journal,
     plans: HashMap<String, Plan>,
     reads: ProjectReads,
-    pub runner: TrialRunner<'a>,
+    pub runner: Runner,
+    progress: ProgressNotes<'a>,
 }
 
-fn is_target_s_own(signature: &Signature) -> bool {
-    matches!(signature.outcome, Outcome::TargetCrash | Outcome::TargetHang)
-}
-
-fn add_new(known: &mut Vec<Signature>, signature: Option<&Signature>) {
-    let new = signature.filter(|signature| known.len() < MAX_SIGNATURES && !known.contains(signature));
-    known.extend(new.cloned());
-}
-
-fn why_unknown(trial: &Trial) -> String {
-    match &trial.failure {
-        Some(failure) if matches!(failure.outcome(), Outcome::Skip | Outcome::Unmet) => failure.signature.to_string(),
-        Some(failure) => format!("{}: another failure, which may hide the one sought", failure.signature),
-        None => format!("not judged: {}", trial.findings.not_judged.as_deref().unwrap_or_default()),
+fn add_new<'a>(known: &mut Vec<Signature>, launches: impl IntoIterator<Item = &'a Launched>) {
+    for fault in launches.into_iter().filter_map(Launched::signature) {
+        if known.len() < MAX_SIGNATURES && !known.iter().any(|known| is_same_fault(fault, known)) {
+            known.push(fault.clone());
+        }
     }
-}
-
-/// `failure` is how the last such launch ended.
-fn unused(failure: Option<&Signature>) -> Error {
-    let ending = failure.map(|signature| format!(" before it failed ({signature})")).unwrap_or_default();
-    let help = "it comes through PYTHONPATH, which `-I`, `-E` or a copy of the package in the project passes by";
-    Error::unable(format!("the program read no file of this release{ending}")).help(help.to_owned())
 }
 
 impl<'a> BuildTrials<'a> {
     pub fn new(request: &'a Request<'a>, scenario: Scenario, history: &'a History, journal: Journal) -> Self {
-        let runner = TrialRunner::new(request.matching.map_or(Sought::AnyFailure, Sought::Matching), request.note);
-        Self {
-            request,
-            reads: ProjectReads::watch(&scenario),
-            scenario,
-            history,
-            journal,
-            plans: HashMap::new(),
-            runner,
-        }
+        let reads = ProjectReads::watch(&scenario);
+        let progress = ProgressNotes::new(request.note);
+        Self { request, scenario, history, journal, plans: HashMap::new(), reads, runner: Runner::default(), progress }
     }
 
     pub fn record(&self, build: &Build) -> Record {
         self.journal.record(&build.key())
     }
 
-    pub fn tallies(&self) -> Vec<Tally> {
-        let tally = |record: Record| Tally { failed: record.failed, stepped_over: record.stepped_over.is_some() };
+    pub fn counts(&self) -> Vec<BuildCounts> {
+        let tally = |record: Record| BuildCounts { failed: record.failed, stepped_over: record.stepped_over.is_some() };
         self.history.builds.iter().map(|build| tally(self.record(build))).collect()
     }
 
     /// One trial. The inner error is why the build cannot be tried, which is also recorded.
     pub fn try_once(&mut self, build: &Build) -> Result<std::result::Result<(), Error>> {
-        interrupt::check()?;
         let mut record = self.record(build);
         // One launch that uses a release shows that the others get it too.
         let unconfirmed = build.package.as_ref().filter(|_| record.failed.of == 0);
@@ -101,12 +78,13 @@ impl<'a> BuildTrials<'a> {
             Err(lack) => Err(lack),
         };
         record.stepped_over = tried.as_ref().err().map(Error::with_remedy);
+        log::debug!("build {}: {} and {} unknown", build.name, record.failed, record.unknown);
         self.announce(build, &record);
         self.journal.depend_on(self.reads.take());
         self.journal.store(&build.key(), record)?;
         // Data is not checked here, since a launch may well rewrite its own.
         if let Some(note) = self.journal.drop_if_stale(Input::is_source_file) {
-            self.runner.say(&note);
+            self.progress.say(&note);
             self.plans.clear();
         }
         Ok(tried)
@@ -133,45 +111,44 @@ impl<'a> BuildTrials<'a> {
 
     /// Launches until there is a yes or a no. The inner error is why there was neither.
     fn launch(
-        &mut self,
+        &self,
         plan: &Plan,
-        mut watch: Option<PackageWatch>,
+        package: Option<PackageWatch>,
         record: &mut Record,
     ) -> Result<std::result::Result<(), Error>> {
-        let most = record.unknown + if record.failed.of == 0 { MAX_UNKNOWNS } else { MAX_UNKNOWNS_AFTER_AN_ANSWER };
-        loop {
-            let seed = self.request.settings.seed.wrapping_add(self.journal.launches() + record.unknown);
-            let settings = Settings { seed, thorough: record.bundle.is_none(), ..self.request.settings };
-            let Answered { trial, answer, .. } = self.runner.run(plan, settings)?;
-            let signature = trial.failure.as_ref().map(|failure| &failure.signature);
-            let is_unused = watch.as_mut().is_some_and(|watch| !watch.has_seen_use());
-            if is_unused || answer == Answer::Unknown || signature.is_some_and(|one| self.is_another_matter(one)) {
-                record.unknown += 1;
-                add_new(&mut record.other_failures, signature.filter(|one| one.outcome.is_failure()));
-                let is_skipped = !is_unused && signature.is_some_and(|one| one.outcome == Outcome::Skip);
-                if record.unknown >= most || is_skipped {
-                    return Ok(Err(if is_unused { unused(signature) } else { Error::unable(why_unknown(&trial)) }));
-                }
-                continue;
-            }
-            record.failed.record(answer == Answer::Yes);
-            add_new(&mut record.failures, signature);
-            if answer == Answer::Yes && record.bundle.is_none() {
-                record.bundle = Some(bundle::write(&self.journal.folder, plan, settings, &trial, record.failed.of)?);
-            }
-            return Ok(Ok(()));
+        let seed = self.request.settings.seed.wrapping_add(self.journal.launches() + record.unknown);
+        let sought = self.request.matching.map_or(Sought::AnyFailure, Sought::Matching);
+        let mut series = Series::new(&self.runner, sought, seed);
+        series.question.package = package;
+        series.question.is_about_subject = self.is_about_subject();
+        let max_unknowns = if record.failed.of == 0 { MAX_UNKNOWNS } else { MAX_UNKNOWNS_AFTER_AN_ANSWER };
+        let settings = Settings { thorough: record.bundle.is_none(), ..self.request.settings };
+        let mut tally = series.repeat(plan, settings, Goal::launches(1))?;
+        // A build that skips the scenario will do so again.
+        let is_skipped = matches!(series.doubt, Some(Doubt::CannotRun(_)));
+        if tally.unknown > 0 && !is_skipped {
+            tally.add(series.repeat(plan, settings, Goal::Answer { max_unknowns: max_unknowns - 1 })?);
         }
+
+        record.failed.add(tally.rate());
+        record.unknown += tally.unknown;
+        add_new(&mut record.failures, &series.sighting);
+        add_new(&mut record.other_failures, &series.others);
+        if let Some(Launched { settings, trial, .. }) = series.sighting.filter(|_| record.bundle.is_none()) {
+            record.bundle = Some(bundle::write(&self.journal.folder, plan, settings, &trial, record.failed.of)?);
+        }
+        let Some(doubt) = series.doubt.filter(|_| tally.rate().of == 0) else { return Ok(Ok(())) };
+        let help = "it comes through PYTHONPATH, which `-I`, `-E` or a copy of the package in the project passes by";
+        Ok(Err(Error::unable(&doubt).help(matches!(doubt, Doubt::PackageUnused(_)).then(|| help.to_owned()))))
     }
 
-    /// A target that dies by itself shows nothing of the subject, unless such a death is what the ends show.
-    fn is_another_matter(&self, signature: &Signature) -> bool {
-        let ends = self.history.builds.first().into_iter().chain(self.history.builds.last());
-        let ends: Vec<_> = ends.map(|end| self.record(end)).collect();
-        let at_ends: Vec<_> = ends.iter().flat_map(|end| &end.failures).collect();
-        is_target_s_own(signature)
-            && !at_ends.is_empty()
-            && ends.iter().all(|end| end.failed.of > 0)
-            && !at_ends.into_iter().any(is_target_s_own)
+    /// Whether the ends show only failures of the subject. A target that dies by itself then shows nothing.
+    fn is_about_subject(&self) -> bool {
+        let builds = &self.history.builds;
+        let ends = [&builds[0], &builds[builds.len() - 1]].map(|end| self.record(end));
+        let faults: Vec<_> = ends.iter().flat_map(|end| &end.failures).collect();
+        let have_answered = ends.iter().all(|end| end.failed.of > 0);
+        have_answered && !faults.is_empty() && faults.iter().all(|fault| caused_by_subject(fault.outcome))
     }
 
     /// Says what is news about a build, and now and then that the search is still going.
@@ -181,12 +158,12 @@ impl<'a> BuildTrials<'a> {
             (Some(reason), _) => format!("cannot be tried: {reason}"),
             (None, Some(signature)) if !had_failed => signature.to_string(),
             (None, None) if record.failed.of == 1 => "pass".into(),
-            _ if !self.runner.has_been_silent() => return,
+            _ if !self.progress.is_due() => return,
             _ => {
                 let total = count(self.journal.launches() + 1, "launch");
                 format!("{} of {} failed; {total} in all", record.failed.count, record.failed.of)
             }
         };
-        self.runner.say(&format!("{}: {news}", build.name));
+        self.progress.say(&format!("{}: {news}", build.name));
     }
 }

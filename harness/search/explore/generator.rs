@@ -5,27 +5,31 @@
 
 use super::condition::{Frequency, IN_A_THREAD};
 use super::coverage::Coverage;
-use super::knowledge::{Cause, Knowledge};
+use super::knowledge::{Knowledge, Trigger};
 use super::property::Property;
 use super::vocabulary::Id;
 use fastrand::Rng;
+
+// These numbers were chosen by hand. `ci/bench/explore.py` measures how soon a planted fault is found with them.
 
 /// Each condition's share is multiplied by one of these, for a whole launch.
 const DENSITIES: [f64; 8] = [0.25, 0.6, 1.0, 1.0, 1.4, 1.4, 1.8, 2.2];
 /// The best of this many candidates is launched.
 const CANDIDATES: usize = 4;
-/// Pairs come first: a new one is worth this many new triples.
+/// A new pair is worth this many new triples, about as many as 90 conditions have for each pair: (90 - 2) / 3.
 const WORTH_OF_A_PAIR: f64 = 30.0;
 const COST_OF_A_LAUNCH: f64 = 20.0;
 /// How many random tuples are looked at to find one that is not covered.
 const AIMS: usize = 40;
 /// The share of the launches that vary one which reached a new state.
 const VARIATIONS: f64 = 0.2;
+/// The share of its conditions that such a launch keeps.
+const INHERITED: f64 = 0.7;
 
 pub struct Generator<'a> {
     knowledge: Knowledge<'a>,
     coverage: &'a Coverage,
-    avoided: Vec<&'a Cause>,
+    avoided: Vec<&'a Trigger>,
     /// The conditions of the launches that reached a new state.
     promising: &'a [Vec<Id>],
     /// The conditions that can run, and are no cause by themselves. They ascend.
@@ -36,7 +40,7 @@ impl<'a> Generator<'a> {
     pub fn new(
         knowledge: Knowledge<'a>,
         coverage: &'a Coverage,
-        avoided: Vec<&'a Cause>,
+        avoided: Vec<&'a Trigger>,
         promising: &'a [Vec<Id>],
     ) -> Self {
         let mut generator = Self { knowledge, coverage, avoided, promising, open: Vec::new() };
@@ -52,7 +56,7 @@ impl<'a> Generator<'a> {
         let candidate = |_| {
             let mut wanted = start.to_vec();
             wanted.extend(self.aim(random));
-            wanted.extend(parent.into_iter().flatten().filter(|_| random.f64() < 0.7));
+            wanted.extend(parent.into_iter().flatten().filter(|_| random.f64() < INHERITED));
             let density = if parent.is_some() { density / 2.0 } else { density };
             let mut others: Vec<_> =
                 self.open.iter().copied().filter(|&id| random.f64() < self.share(id) * density).collect();

@@ -1,14 +1,14 @@
 //! Sorts a search's suspects: each is a finding again, a new finding, or unconfirmed.
 
-use super::Limits;
 use super::explorer::Explorer;
 use super::journal::{Finding, Suspect, Unconfirmed};
-use super::launcher::is_the_subject_s;
-use super::publish::Publisher;
-use super::triage::{Confirmed, Triage, Verdict};
+use super::triage::{Triage, Triaged};
+use super::vocabulary::Id;
 use crate::campaign::in_parallel;
 use crate::error::Result;
 use crate::model::Outcome;
+use crate::search::question::{is_same_fault, may_be_same_fault};
+use crate::search::repeat::OUT_OF_TIME;
 use crate::stats::Rate;
 
 const MAX_VARIANTS: usize = 20;
@@ -16,48 +16,40 @@ const MAX_VARIANTS: usize = 20;
 /// that reduction may last a whole timeout, so it pays only for a hang that has been met this often.
 const SIGHTINGS_OF_A_COSTLY_HANG: u64 = 8;
 
-/// What became of a suspect.
-enum Sorted {
-    /// It was reduced to the cause of the finding with this index.
-    Again(usize, Box<Confirmed>),
-    New(Box<Finding>, Vec<Suspect>),
-    Unconfirmed(Rate, &'static str),
-    CutShort,
-}
-
 impl Explorer<'_> {
     /// Takes up some of the suspects. Those that have one signature go one after another, since the first one's cause
     /// often explains the rest.
-    pub fn sort_suspects(&mut self, limits: Limits) -> Result<()> {
+    pub fn sort_suspects(&mut self) -> Result<()> {
         self.drop_explained_suspects();
         self.journal.suspects.sort_by_key(|suspect| suspect.ids.len());
         let mut batch: Vec<Suspect> = Vec::new();
         for suspect in std::mem::take(&mut self.journal.suspects) {
-            let is_new = batch.iter().all(|other| other.signature != suspect.signature);
+            let is_new = batch.iter().all(|other| !is_same_fault(&suspect.signature, &other.signature));
             if is_new { batch.push(suspect) } else { self.journal.suspects.push(suspect) }
         }
         let jobs = self.request.jobs;
         let jobs_each = (jobs / batch.len().max(1)).max(1);
-        let sorted = in_parallel(&batch, jobs, |suspect| self.sort(suspect, jobs_each, limits));
-        let mut first_error = None;
+        let sorted = in_parallel(&batch, jobs, |suspect| self.sort(suspect, jobs_each));
+        let mut result = Ok(());
         for (suspect, sorted) in batch.into_iter().zip(sorted) {
             match sorted {
                 Ok(sorted) => self.enter(suspect, sorted),
                 Err(error) => {
                     self.journal.suspects.push(suspect);
-                    first_error.get_or_insert(error);
+                    result = result.and(if error.kind == OUT_OF_TIME { Ok(()) } else { Err(error) });
                 }
             }
         }
         self.drop_explained_suspects();
-        first_error.map_or(Ok(()), Err)
+        result
     }
 
     /// A suspect that has all of a finding's cause, and fails in the same way, can show nothing new.
     fn drop_explained_suspects(&mut self) {
         for suspect in std::mem::take(&mut self.journal.suspects) {
             match self.finding_behind(&suspect) {
-                Some(index) => self.count_sighting(index, &suspect),
+                // A condition that fails by itself is named, so that grouping it with another loses nothing.
+                Some(index) => self.count_sighting(index, Some(suspect.ids).filter(|ids| ids.len() == 1)),
                 None => self.journal.suspects.push(suspect),
             }
         }
@@ -65,29 +57,19 @@ impl Explorer<'_> {
 
     fn finding_behind(&self, suspect: &Suspect) -> Option<usize> {
         self.journal.findings.iter().position(|finding| {
-            let (seen, found) = (&suspect.signature, &finding.reduced.signature);
-            // A sampler words a failure differently from a single attach, and so does a rate.
-            let is_worded_otherwise = seen.phase != found.phase || suspect.judging != finding.reduced.judging;
-            let are_the_subject_s = is_the_subject_s(seen.outcome) && is_the_subject_s(found.outcome);
-            let is_no_graver = seen.outcome <= found.outcome.max(Outcome::Error);
-            let is_alike = seen.matches(found) || (are_the_subject_s && is_worded_otherwise && is_no_graver);
+            let found = &finding.reduced;
+            let is_alike = may_be_same_fault(&suspect.signature, &found.signature, suspect.judging != found.judging);
             is_alike && self.knowledge().has_cause(&suspect.ids, suspect.state.as_ref(), &finding.cause)
         })
     }
 
-    /// A condition that fails by itself is named, so that grouping it with another loses nothing.
-    fn count_sighting(&mut self, index: usize, suspect: &Suspect) {
-        self.journal.findings[index].sightings += 1;
-        if suspect.ids.len() == 1 {
-            self.add_variant(index, suspect.ids.clone());
-        }
-    }
-
-    fn add_variant(&mut self, index: usize, ids: Vec<usize>) {
+    fn count_sighting(&mut self, index: usize, variant: Option<Vec<Id>>) {
         let finding = &mut self.journal.findings[index];
-        if ids != finding.reduced.ids && !finding.variants.contains(&ids) && finding.variants.len() < MAX_VARIANTS {
-            finding.variants.push(ids);
-        }
+        log::debug!("a suspect has the cause of an earlier finding: {}", finding.reduced.signature);
+        finding.sightings += 1;
+        let is_new = |ids: &Vec<Id>| *ids != finding.reduced.ids && !finding.variants.contains(ids);
+        let variant = variant.filter(|ids| is_new(ids) && finding.variants.len() < MAX_VARIANTS);
+        finding.variants.extend(variant);
     }
 
     /// Like `finding_behind`, but the very same conditions are one finding even if the subject words it in two ways.
@@ -101,74 +83,55 @@ impl Explorer<'_> {
         self.finding_behind(reduced).or_else(|| self.journal.findings.iter().position(is_same))
     }
 
-    fn is_worth_reducing(&self, suspect: &Suspect) -> bool {
-        let earlier = self.journal.unconfirmed.iter().find(|earlier| earlier.suspect.signature == suspect.signature);
-        let sightings = earlier.map_or(0, |earlier| earlier.sightings) + 1;
-        suspect.signature.outcome != Outcome::TargetHang || sightings >= SIGHTINGS_OF_A_COSTLY_HANG
+    fn earlier_unconfirmed(&self, suspect: &Suspect) -> Option<usize> {
+        self.journal.unconfirmed.iter().position(|one| is_same_fault(&suspect.signature, &one.suspect.signature))
     }
 
-    fn sort(&self, suspect: &Suspect, jobs: usize, limits: Limits) -> Result<Sorted> {
-        if !self.is_worth_reducing(suspect) {
-            return Ok(Sorted::Unconfirmed(Rate::default(), "it has been met too seldom to be worth reducing"));
+    fn sort(&self, suspect: &Suspect, jobs: usize) -> Result<Triaged> {
+        let earlier = self.earlier_unconfirmed(suspect).map_or(0, |index| self.journal.unconfirmed[index].sightings);
+        if suspect.signature.outcome == Outcome::TargetHang && earlier + 1 < SIGHTINGS_OF_A_COSTLY_HANG {
+            return Ok(Triaged::Unconfirmed(Rate::default(), "it has been met too seldom to be worth reducing"));
         }
-        let (launcher, knowledge) = (&self.launcher, self.knowledge());
-        let baseline = &self.journal.baseline.clone().unwrap_or_default();
-        let triage = Triage { launcher, knowledge, baseline, jobs, deadline: limits.last_moment };
-        let mut confirmed = match triage.run(suspect)? {
-            Verdict::Confirmed(confirmed) => confirmed,
-            Verdict::Unconfirmed { repeats, reason } => return Ok(Sorted::Unconfirmed(repeats, reason)),
-            Verdict::CutShort => return Ok(Sorted::CutShort),
-        };
-        if let Some(index) = self.finding_with_cause_of(&confirmed.reduced) {
-            return Ok(Sorted::Again(index, confirmed));
-        }
-        let others = std::mem::take(&mut confirmed.others);
-        let request = self.request;
-        let publisher = Publisher {
-            launcher,
-            knowledge,
-            explanations: &request.explanations,
-            out: request.out,
-            note: request.note,
-        };
-        Ok(Sorted::New(Box::new(publisher.finding(*confirmed)?), others))
-    }
-
-    fn enter(&mut self, suspect: Suspect, sorted: Sorted) {
-        match sorted {
-            Sorted::CutShort => self.journal.suspects.push(suspect),
-            Sorted::Unconfirmed(repeats, reason) => self.enter_unconfirmed(suspect, repeats, reason),
-            Sorted::Again(index, confirmed) => {
-                self.journal.findings[index].sightings += 1;
-                self.add_variant(index, confirmed.pruned);
-            }
-            Sorted::New(finding, others) => {
-                self.announce(&finding);
-                self.journal.findings.push(*finding);
-                self.journal.suspects.extend(others);
+        let mut triaged = Triage { explorer: self, jobs }.run(suspect)?;
+        if let Triaged::Confirmed(confirmed) = &mut triaged {
+            confirmed.duplicate_of = self.finding_with_cause_of(&confirmed.finding.reduced);
+            if confirmed.duplicate_of.is_none() && confirmed.finding.is_of_subject() {
+                self.publish(&mut confirmed.finding, &confirmed.scenario, &confirmed.witness)?;
             }
         }
+        Ok(triaged)
     }
 
-    fn enter_unconfirmed(&mut self, suspect: Suspect, mut repeats: Rate, reason: &str) {
-        let unconfirmed = &mut self.journal.unconfirmed;
-        let mut sightings = 1;
-        if let Some(index) = unconfirmed.iter().position(|earlier| earlier.suspect.signature == suspect.signature) {
-            let earlier = unconfirmed.remove(index);
-            sightings += earlier.sightings;
-            repeats.add(earlier.repeats);
+    fn enter(&mut self, suspect: Suspect, triaged: Triaged) {
+        match triaged {
+            Triaged::Unconfirmed(repeats, reason) => {
+                log::debug!("`{}` is unconfirmed after {repeats}: {reason}", suspect.signature);
+                let earlier = self.earlier_unconfirmed(&suspect).map(|index| self.journal.unconfirmed.remove(index));
+                let (sightings, mut all) = earlier.map(|one| (one.sightings, one.repeats)).unwrap_or_default();
+                all.add(repeats);
+                let entry = Unconfirmed { suspect, sightings: sightings + 1, repeats: all, reason: reason.into() };
+                self.journal.unconfirmed.push(entry);
+            }
+            Triaged::Confirmed(confirmed) => match confirmed.duplicate_of {
+                Some(index) => self.count_sighting(index, Some(confirmed.pruned)),
+                None => {
+                    self.announce(&confirmed.finding);
+                    self.has_new_finding |= confirmed.finding.is_new();
+                    self.journal.findings.push(confirmed.finding);
+                    self.journal.suspects.extend(confirmed.others);
+                }
+            },
         }
-        unconfirmed.push(Unconfirmed { suspect, sightings, repeats, reason: reason.into() });
     }
 
     fn announce(&self, finding: &Finding) {
         let signature = &finding.reduced.signature;
         let standing = match &finding.known {
-            _ if !is_the_subject_s(signature.outcome) => "not judged".to_owned(),
+            _ if !finding.is_of_subject() => "not judged".to_owned(),
             Some(scenario) => format!("known as {scenario}"),
             None => "new".to_owned(),
         };
-        let conditions = super::report::listed(&self.vocabulary.names(&finding.reduced.ids));
+        let conditions = self.vocabulary.listed(&finding.reduced.ids);
         self.say(&format!("{standing}: {conditions}: {signature}"));
     }
 }

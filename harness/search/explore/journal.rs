@@ -1,18 +1,16 @@
 //! All that a search has done and found, as plain data. It is saved as the search goes, so that a later run resumes it.
 
 use super::compose::Judging;
-use super::knowledge::{Cause, Probe};
+use super::knowledge::{Probe, Trigger};
 use super::state::TargetState;
 use super::vocabulary::Id;
-use crate::error::{Context, Error, Result};
-use crate::files::write_atomically;
 use crate::model::Signature;
+use crate::search::question::caused_by_subject;
 use crate::stats::Rate;
 use crate::values::Format;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Journal {
@@ -58,7 +56,7 @@ pub struct Finding {
     pub reduced: Suspect,
     /// False if the run ended before the reduction did.
     pub is_minimal: bool,
-    pub cause: Cause,
+    pub cause: Trigger,
     /// The reduced scenario as YAML, with its sizes lowered.
     pub scenario: String,
     pub steps: Vec<String>,
@@ -78,6 +76,21 @@ pub struct Finding {
     pub scenario_file: Option<PathBuf>,
 }
 
+impl Finding {
+    /// If not, the target fails by itself, and the search only avoids that.
+    pub fn is_of_subject(&self) -> bool {
+        caused_by_subject(self.reduced.signature.outcome)
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.is_of_subject() && self.known.is_none()
+    }
+
+    pub fn is_steady(&self) -> bool {
+        self.rate.count == self.rate.of
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Unconfirmed {
     /// The latest sighting.
@@ -88,48 +101,9 @@ pub struct Unconfirmed {
     pub reason: String,
 }
 
-/// A journal's place on disk, which one run holds at a time.
-pub struct JournalFile {
-    pub path: PathBuf,
-    _lock: File,
-}
-
-impl JournalFile {
-    pub fn claim(folder: &Path, name: &str) -> Result<Self> {
-        std::fs::create_dir_all(folder).on("create", folder)?;
-        let path = folder.join(format!("{name}.json"));
-        let lock_path = folder.join(format!(".{name}.lock"));
-        let lock = File::create(&lock_path).on("create", &lock_path)?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { path, _lock: lock }),
-            Err(TryLockError::WouldBlock) => {
-                let help = "give each run its own `--shard K/N` or `--out`".to_owned();
-                Err(Error::unable(format!("another run is writing {}", path.display())).help(help))
-            }
-            Err(TryLockError::Error(error)) => Err(error).on("lock", &lock_path),
-        }
-    }
-
-    pub fn read(&self) -> Result<Option<Journal>> {
-        if !self.path.exists() {
-            return Ok(None);
-        }
-        let bytes = std::fs::read(&self.path).on("read", &self.path)?;
-        let parsed = serde_json::from_slice::<Journal>(&bytes).map_err(|error| error.to_string());
-        parsed.and_then(Journal::checked).map(Some).map_err(|problem| {
-            let help = "`--fresh` starts the search again".to_owned();
-            Error::input(format!("cannot resume from {}: {problem}", self.path.display())).help(help)
-        })
-    }
-
-    pub fn write(&self, journal: &Journal) -> Result<()> {
-        write_atomically(&self.path, &serde_json::to_vec(journal).doing("write JSON")?)
-    }
-}
-
 impl Journal {
-    /// Refuses one that names a condition which it does not have, or the same one twice in a list.
-    fn checked(self) -> std::result::Result<Self, String> {
+    /// Whether each list names only conditions that it has, and none of them twice.
+    pub fn is_consistent(&self) -> bool {
         let of_findings = self
             .findings
             .iter()
@@ -140,8 +114,6 @@ impl Journal {
         let is_sound = |ids: &Vec<Id>| {
             ids.iter().all(|&id| id < self.conditions.len()) && BTreeSet::from_iter(ids).len() == ids.len()
         };
-        let is_whole = self.probes.len() == self.conditions.len() && lists.all(is_sound);
-        drop(lists);
-        if is_whole { Ok(self) } else { Err("its lists of conditions do not agree".into()) }
+        self.probes.len() == self.conditions.len() && lists.all(is_sound)
     }
 }

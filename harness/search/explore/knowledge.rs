@@ -17,13 +17,13 @@ pub enum Probe {
 
 /// What brings a failure about. The search steers round every scenario that has all of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Cause {
+pub struct Trigger {
     pub conditions: Vec<Id>,
     /// It stands for the basic conditions: five threads are five threads, whichever steps started them.
     pub state: TargetState,
 }
 
-impl Cause {
+impl Trigger {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -65,15 +65,19 @@ impl<'a> Knowledge<'a> {
     }
 
     /// The cause that reduced conditions stand for. `observed` is the state once their sizes were lowered too.
-    pub fn cause(self, ids: &[Id], observed: Option<&TargetState>) -> Cause {
+    pub fn cause(self, ids: &[Id], observed: Option<&TargetState>) -> Trigger {
         let (basic, exact): (Vec<_>, Vec<_>) = ids.iter().partition(|&&id| self.basic_state(id).is_some());
         let predicted = self.predict(&basic);
         let state = observed.map_or_else(|| predicted.clone(), |observed| observed.common(&predicted));
-        if state.is_empty() { Cause { conditions: ids.to_vec(), state } } else { Cause { conditions: exact, state } }
+        if state.is_empty() {
+            Trigger { conditions: ids.to_vec(), state }
+        } else {
+            Trigger { conditions: exact, state }
+        }
     }
 
     /// Whether a scenario has all of a cause. Its state is predicted unless it was observed.
-    pub fn has_cause(self, ids: &[Id], observed: Option<&TargetState>, cause: &Cause) -> bool {
+    pub fn has_cause(self, ids: &[Id], observed: Option<&TargetState>, cause: &Trigger) -> bool {
         let has = |&wanted: &Id| {
             let includes = |&id: &Id| self.vocabulary[id].declares_to_include(&self.vocabulary[wanted]);
             ids.contains(&wanted) || ids.iter().any(includes)

@@ -3,73 +3,40 @@
 //! The message alone never decides, since two causes may share one. The written scenario must have all that the
 //! reduced one needs, and must fail in the same way for this subject on this interpreter.
 
-use super::launcher::{Launcher, Pace};
+use super::explorer::{Explorer, case_with};
+use super::repeats::Repeats;
 use crate::campaign::untried;
 use crate::error::Result;
-use crate::expectations::Expectations;
 use crate::interpreter::Trait;
 use crate::model::{Signature, Step};
 use crate::scenario::Scenario;
-use crate::search::question::{Answer, Sought};
+use crate::search::repeat::launches_to_see;
 use crate::stats::Rate;
 
-/// Of the scenarios that have all of a cause, only the smallest so many are launched.
-const MOST_SCENARIOS: usize = 4;
-const MOST_LAUNCHES: u64 = 20;
+/// Of the scenarios that have all of a cause, only the smallest so many are launched, and each at most so often. That
+/// is enough for a rate of 14%, about the lowest that triage confirms.
+const MAX_SCENARIOS: usize = 4;
+const MAX_LAUNCHES: u64 = 20;
+/// The chance of missing the failure in a scenario that has it as often as the reduced one.
+const DOUBT: f64 = 0.05;
 
-pub struct Explanations<'a> {
-    pub catalog: &'a [Scenario],
-    pub expectations: &'a Expectations,
-}
-
-impl Explanations<'_> {
+impl Explorer<'_> {
     /// The name of the scenario that explains the failure. `rate` is how often `reduced` shows it.
-    pub fn find(
-        &self,
-        launcher: &Launcher,
-        reduced: &Scenario,
-        signature: &Signature,
-        rate: Rate,
-    ) -> Result<Option<String>> {
-        let is_shared = launcher.python.has(Trait::Shared);
-        let mut candidates: Vec<_> =
-            self.catalog.iter().filter(|written| covers(written, reduced, is_shared)).collect();
+    pub fn explain(&self, reduced: &Scenario, signature: &Signature, rate: Rate) -> Result<Option<String>> {
+        let (catalog, expectations) = (self.request.catalog, self.request.expectations);
+        let is_shared = self.case.python.has(Trait::Shared);
+        let mut candidates: Vec<_> = catalog.iter().filter(|written| covers(written, reduced, is_shared)).collect();
         candidates.sort_by_key(|written| (written.build != reduced.build, size(written)));
-        if let Some(name) = self.expected(launcher, candidates.iter().copied().chain([reduced]), signature)? {
-            return Ok(Some(name));
-        }
-        // Enough to see the failure 19 times in 20, if it is as frequent there as here.
-        let launches = if rate.count == rate.of { 1 } else { (3 * rate.of / rate.count.max(1)).min(MOST_LAUNCHES) };
-        let mut launched_scenarios = 0;
-        for written in candidates {
-            if launched_scenarios == MOST_SCENARIOS {
-                break;
-            }
-            if launcher.prepare(written.clone())?.is_err() {
-                continue;
-            }
-            launched_scenarios += 1;
-            for seed in 0..launches {
-                let trial = launcher.launch(written, seed, Pace::Hurried)?.trial;
-                if Sought::Recorded(signature).shows_in(&trial) == Answer::Yes {
-                    return Ok(Some(written.name.to_string()));
-                }
-            }
-        }
-        Ok(None)
-    }
-
-    /// The first of these for which the expectations file has this very failure.
-    fn expected<'s>(
-        &self,
-        launcher: &Launcher,
-        scenarios: impl Iterator<Item = &'s Scenario>,
-        signature: &Signature,
-    ) -> Result<Option<String>> {
-        for scenario in scenarios.filter(|scenario| self.expectations.mentions(&scenario.name.0)) {
-            let result = untried(&launcher.case(scenario.clone()), &launcher.prepare(scenario.clone())?);
-            if self.expectations.expects(&result, signature) {
+        for scenario in candidates.iter().copied().chain([reduced]).filter(|one| expectations.mentions(&one.name.0)) {
+            if expectations.expects(&untried(&case_with(self.case, scenario), &self.prepare(scenario)?), signature) {
                 return Ok(Some(scenario.name.to_string()));
+            }
+        }
+        let launches = launches_to_see(rate.count.max(1) as f64 / rate.of.max(1) as f64, DOUBT).min(MAX_LAUNCHES);
+        let can_run = |written: &&Scenario| !matches!(self.prepare(written), Ok(Err(_)));
+        for written in candidates.into_iter().filter(can_run).take(MAX_SCENARIOS) {
+            if Repeats::new(self, signature, 0).shows_within(launches, written)? {
+                return Ok(Some(written.name.to_string()));
             }
         }
         Ok(None)

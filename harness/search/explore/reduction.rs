@@ -1,17 +1,18 @@
 //! Reduces a failure to its simplest conditions, so that one cause comes out the same however it was first met.
 
 use super::compose::{self, Judging};
+use super::journal::Suspect;
 use super::knowledge::Knowledge;
 use super::vocabulary::Id;
 use crate::error::Result;
 use crate::scenario::Scenario;
-use crate::search::minimize::{Candidate, Care, Oracle, Search, prune};
-use crate::stats::Rate;
+use crate::search::minimize::{Candidate, Care, Oracle, Reducer, prune};
+use crate::search::repeat::Tally;
 
 pub struct Reduction<'a> {
     knowledge: Knowledge<'a>,
     judging: Judging,
-    search: Search<'a>,
+    pub reducer: Reducer<'a>,
     /// The fewest and simplest conditions so far that show the failure.
     pub ids: Vec<Id>,
     /// The conditions as they were before any was exchanged for a simpler one.
@@ -21,37 +22,29 @@ pub struct Reduction<'a> {
 }
 
 impl<'a> Reduction<'a> {
-    /// `rate` is how often `ids` fails.
-    pub fn new(knowledge: Knowledge<'a>, oracle: &'a mut dyn Oracle, ids: &[Id], judging: Judging, rate: Rate) -> Self {
-        let original = Candidate::of_scenario(compose::scenario(knowledge.vocabulary, ids, judging));
-        let search = Search::new(oracle, original, rate);
-        Self { knowledge, judging, search, ids: ids.to_vec(), pruned: ids.to_vec(), tried: Vec::new() }
-    }
-
-    /// The best scenario so far.
-    pub fn scenario(&self) -> Scenario {
-        self.search.best.scenario.clone()
+    /// `tally` is how often the suspect fails.
+    pub fn new(knowledge: Knowledge<'a>, oracle: &'a mut dyn Oracle, suspect: &Suspect, tally: Tally) -> Self {
+        let Suspect { ids, judging, .. } = suspect.clone();
+        let original = Candidate::of_scenario(compose::scenario(knowledge.vocabulary, &ids, judging));
+        let reducer = Reducer::new(oracle, original, tally);
+        Self { knowledge, judging, reducer, pruned: ids.clone(), ids, tried: Vec::new() }
     }
 
     /// A pass says little of a flaky failure, so what is left of one is then tried with more care.
-    pub fn remove_conditions(&mut self, is_flaky: bool) -> Result<()> {
+    pub fn run(&mut self, is_flaky: bool) -> Result<()> {
         self.prune()?;
         if is_flaky {
-            self.search.care = Care::Thorough;
+            self.reducer.care = Care::Thorough;
             self.prune()?;
         }
         self.pruned = self.ids.clone();
-        Ok(())
-    }
-
-    pub fn simplify(&mut self) -> Result<()> {
         let mut exchanged = Vec::new();
         while let Some(&id) = self.ids.iter().find(|id| !exchanged.contains(*id)) {
             exchanged.push(id);
             self.exchange(id)?;
         }
         self.merge_quantities()?;
-        self.search.lower_numbers()
+        self.reducer.lower_numbers()
     }
 
     /// Takes these conditions if they still fail.
@@ -62,8 +55,9 @@ impl<'a> Reduction<'a> {
         }
         let scenario = compose::scenario(vocabulary, ids, self.judging);
         self.tried.push((ids.to_vec(), scenario.clone()));
+        let how = vocabulary.listed(ids);
         let is_taken =
-            scenario == self.search.best.scenario || self.search.attempt(Candidate::of_scenario(scenario), "")?;
+            scenario == self.reducer.best.scenario || self.reducer.attempt(Candidate::of_scenario(scenario), &how)?;
         if is_taken {
             self.ids = ids.to_vec();
         }

@@ -4,32 +4,35 @@ use super::Request;
 use super::condition::Condition;
 use super::coverage::Coverage;
 use super::explorer::Explorer;
-use super::journal::{Finding, Journal, JournalFile};
+use super::journal::{Finding, Journal};
 use super::knowledge::Probe;
-use super::launcher::{Launcher, Pace};
 use super::repeats::Repeats;
 use super::vocabulary::{self, Vocabulary};
 use crate::cache;
 use crate::campaign::in_parallel;
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::interpreter::Trait;
 use crate::scenario::Scenario;
-use crate::stats::Rate;
-use crate::text::{count, file_name, one_line};
+use crate::search::journal::JournalFile;
+use crate::search::repeat::Runner;
+use crate::text::{count, file_name};
 use crate::trial::{Case, Plan};
 use crate::yaml::Document;
+use std::time::Duration;
 
 /// The folder of the output that holds the journals.
 const JOURNALS: &str = "explore";
-/// A flaky finding stands until it has failed to show in this many launches.
-const RECHECKS: u64 = 60;
+/// A flaky finding stands until it has failed to show in this many launches, which rule out a rate of 5%.
+const FLAKY_RECHECKS: u64 = 59;
+/// The same for one that always showed. They rule out a rate of 63%.
+const STEADY_RECHECKS: u64 = 3;
 
 /// The name of a search's journal. Another version of the tool or the interpreter, or other options, make another search.
 fn journal_name(request: &Request, plan: &Plan) -> String {
     let Case { subject, python, .. } = &plan.case;
     let shard = request.shard.map(|shard| format!("_shard-{}-of-{}", shard.index, shard.count)).unwrap_or_default();
     let filter = request.filter;
-    let has_catalog = !request.explanations.catalog.is_empty();
+    let has_catalog = !request.catalog.is_empty();
     let identity =
         serde_json::json!([subject.manifest, plan.tool.version, python.banner, has_catalog, filter.only, filter.skip]);
     let digest = cache::digest([identity.to_string()]);
@@ -52,42 +55,47 @@ impl<'a> Explorer<'a> {
     /// `plan` is that of a scenario without steps. `seed` is for a search that starts anew.
     pub fn open(
         request: &'a Request,
-        launcher: Launcher<'a>,
+        case: &'a Case,
         plan: &Plan,
         conditions: &[Condition],
         seed: u64,
     ) -> Result<Self> {
-        crate::bundle::create_output_folder(request.out).on("create", request.out)?;
-        let file = JournalFile::claim(&request.out.join(JOURNALS), &journal_name(request, plan))?;
-        let stored = if request.is_fresh { None } else { file.read()? };
-        let resumable = stored.map(|journal| match in_order_of(&journal, conditions) {
-            _ if request.seed.is_some_and(|seed| seed != journal.seed) => Err("the last search had another seed"),
-            None => Err("the conditions have changed since the last search"),
-            Some(ordered) => Ok((journal, ordered)),
-        });
-        let obstacle = resumable.as_ref().and_then(|resumable| resumable.as_ref().err().copied());
-        let (mut journal, conditions) = resumable
-            .and_then(|resumable| resumable.ok())
-            .unwrap_or_else(|| (Journal { seed, ..Journal::default() }, conditions.to_vec()));
+        let file = JournalFile::claim(request.out, &request.out.join(JOURNALS), &journal_name(request, plan))?;
+        let help = "`--fresh` starts the search again";
+        let stored = if request.is_fresh { None } else { file.read(Journal::is_consistent, help)? };
+        let anew = || (Journal { seed, ..Journal::default() }, conditions.to_vec());
+        let ((mut journal, conditions), obstacle) = match stored.map(|it| (in_order_of(&it, conditions), it)) {
+            None => (anew(), None),
+            Some((_, journal)) if request.seed.is_some_and(|seed| seed != journal.seed) => {
+                (anew(), Some("the last search had another seed"))
+            }
+            Some((None, _)) => (anew(), Some("the conditions have changed since the last search")),
+            Some((Some(ordered), journal)) => ((journal, ordered), None),
+        };
         journal.conditions = conditions.iter().map(vocabulary::identity).collect();
         journal.probes.resize(conditions.len(), Probe::NotYet);
 
         let shard = request.shard.map_or((0, 1), |shard| (shard.index as usize - 1, shard.count as usize));
         let mut coverage = Coverage::new(conditions.len(), shard);
         journal.passes.iter().for_each(|ids| _ = coverage.add(ids));
-        let vocabulary = Vocabulary::new(conditions, launcher.python.has(Trait::Shared));
-        let explorer = Self { request, launcher, vocabulary, journal, file, coverage, is_exhausted: false };
+        let vocabulary = Vocabulary::new(conditions, case.python.has(Trait::Shared));
+        let explorer = Self {
+            request,
+            case,
+            runner: Runner::default(),
+            vocabulary,
+            journal,
+            file,
+            coverage,
+            is_exhausted: false,
+            deadline: None,
+            time: Duration::ZERO,
+            has_new_finding: false,
+        };
         if let Some(obstacle) = obstacle {
             explorer.say(&format!("starting anew, since {obstacle}"));
         }
         Ok(explorer)
-    }
-
-    pub fn say(&self, line: &str) {
-        (self.request.note)(&one_line(&format!(
-            "{} on {}: {line}",
-            self.launcher.subject.label, self.launcher.python.label
-        )));
     }
 
     /// Brings what the journal says up to date. The tool may have been mended since, and the machine or the catalog
@@ -127,16 +135,13 @@ impl<'a> Explorer<'a> {
             return Ok(None);
         };
         let signature = &finding.reduced.signature;
-        let mut repeats = Repeats::new(&self.launcher, signature.clone(), finding.reduced.seed.wrapping_sub(1), 1);
-        let most = if finding.rate.count == finding.rate.of { 3 } else { RECHECKS };
-        let mut rate = Rate::default();
-        repeats.measure(&scenario, &mut rate, most, Pace::Hurried, |rate| rate.count > 0)?;
-        if rate.count == 0 {
+        let most = if finding.is_steady() { STEADY_RECHECKS } else { FLAKY_RECHECKS };
+        if !Repeats::new(self, signature, finding.reduced.seed).shows_within(most, &scenario)? {
             return Ok(None);
         }
         let mut finding = finding.clone();
         if finding.known.is_none() && finding.bundle.is_some() {
-            finding.known = self.request.explanations.find(&self.launcher, &scenario, signature, finding.rate)?;
+            finding.known = self.explain(&scenario, signature, finding.rate)?;
         }
         Ok(Some(finding))
     }

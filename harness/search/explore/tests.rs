@@ -3,7 +3,7 @@
 use super::compose::{self, Judging};
 use super::coverage::Coverage;
 use super::generator::Generator;
-use super::knowledge::{Cause, Knowledge, Probe};
+use super::knowledge::{Knowledge, Probe, Trigger};
 use super::known::covers;
 use super::state::TargetState;
 use super::vocabulary::{self, Filter, Id, Vocabulary};
@@ -36,7 +36,7 @@ fn probes(threads: &[(&str, u64)]) -> Vec<Probe> {
     probes
 }
 
-fn generated(knowledge: Knowledge, avoided: Vec<&Cause>, how_many: u64) -> Vec<Vec<Id>> {
+fn generated(knowledge: Knowledge, avoided: Vec<&Trigger>, how_many: u64) -> Vec<Vec<Id>> {
     let coverage = Coverage::new(VOCABULARY.conditions.len(), (0, 1));
     let generator = Generator::new(knowledge, &coverage, avoided, &[]);
     (0..how_many).map(|seed| generator.generate(&[], &mut Rng::with_seed(seed))).collect()

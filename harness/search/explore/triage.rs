@@ -1,232 +1,182 @@
 //! From a failure that was seen once to its cause: confirm it by repeats, reduce it, and measure what is left.
 
 use super::compose::{self, Judging};
-use super::journal::Suspect;
-use super::knowledge::Knowledge;
-use super::launcher::{Launched, Launcher, Pace, is_the_subject_s};
+use super::explorer::{Explorer, Pace, case_with};
+use super::journal::{Finding, Suspect};
 use super::property::Property;
 use super::reduction::Reduction;
 use super::repeats::Repeats;
-use super::state::TargetState;
 use super::vocabulary::Id;
-use crate::error::{Cause, Result};
+use crate::error::{Error, Result};
 use crate::model::Outcome;
 use crate::scenario::Scenario;
-use crate::search::minimize::OUT_OF_TIME;
+use crate::search::question::{Sought, caused_by_subject, is_same_class};
+use crate::search::repeat::{Goal, Launched, Tally, unless_cut_short};
 use crate::stats::Rate;
-use std::time::{Duration, Instant};
+use crate::yaml;
 
-/// A failure that comes back this many times in a row is steady.
-const STEADY: u64 = 4;
-/// Any other is confirmed if it comes back this often in so many launches.
-const FLAKY: Rate = Rate { count: 2, of: 30 };
-/// What a reduction may assume of a steady failure: one pass then refutes a candidate.
-const STEADY_RATE: Rate = Rate { count: 8, of: 8 };
-/// A failure that takes this long to show gets one launch where others get several.
-const SLOW: Duration = Duration::from_secs(3);
-/// How many launches a failure gets to show in without the threads that move, or when it is slow.
-const FEW: u64 = 6;
+/// A failure that comes back this many times in a row is steady. One of rate 50% does that once in 16 times.
+const STEADY_LAUNCHES: u64 = 4;
+/// Any other is confirmed if it comes back this often in so many launches, as one of rate 15% does 19 times in 20.
+const CONFIRMING: Rate = Rate { count: 2, of: 30 };
+/// What a reduction may assume of a steady failure: enough for one pass to refute a candidate.
+const STEADY_TALLY: Tally = Tally::new(8, 0);
+/// For a slow failure, or one without the threads that move. They show a rate of 40% 19 times in 20.
+const FEW_LAUNCHES: u64 = 6;
 
 pub struct Triage<'a> {
-    pub launcher: &'a Launcher<'a>,
-    pub knowledge: Knowledge<'a>,
-    pub baseline: &'a TargetState,
+    pub explorer: &'a Explorer<'a>,
     pub jobs: usize,
-    pub deadline: Option<Instant>,
 }
 
-pub enum Verdict {
+pub enum Triaged {
     Confirmed(Box<Confirmed>),
-    Unconfirmed {
-        repeats: Rate,
-        reason: &'static str,
-    },
-    /// The run ended before the repeats did.
-    CutShort,
+    /// With its repeats, and the reason.
+    Unconfirmed(Rate, &'static str),
 }
 
 pub struct Confirmed {
-    pub reduced: Suspect,
-    pub is_minimal: bool,
+    /// It has no files yet.
+    pub finding: Finding,
+    pub scenario: Scenario,
     /// The conditions before any was exchanged for a simpler one.
     pub pruned: Vec<Id>,
-    pub scenario: Scenario,
-    pub rate: Rate,
-    pub is_slow: bool,
     pub witness: Launched,
     /// The other failures that the reduction met.
     pub others: Vec<Suspect>,
+    /// The index of an earlier finding that has the same cause.
+    pub duplicate_of: Option<usize>,
 }
 
-/// `None` if the time ran out or the user interrupted, which is no error here.
-fn unless_cut_short<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.cause == Cause::Interrupted || error.kind == OUT_OF_TIME => Ok(None),
-        result => result.map(Some),
-    }
-}
-
-fn is_steady(rate: Rate) -> bool {
-    rate.of > 0 && rate.count == rate.of
-}
-
-fn is_slow(repeats: &Repeats) -> bool {
-    let took_long = |launched: &Launched| launched.trial.duration >= SLOW;
-    // The controls of a harm are launches too.
-    repeats.signature.outcome == Outcome::Harm || repeats.latest.iter().chain(&repeats.witness).any(took_long)
-}
-
-impl<'a> Triage<'a> {
-    pub fn run(&self, suspect: &Suspect) -> Result<Verdict> {
-        let mut suspect = suspect.clone();
-        let mut repeats = self.repeats(&suspect);
-        let mut rate = Rate::default();
-        match unless_cut_short(self.confirm(&mut suspect, &mut repeats, &mut rate))? {
-            None => Ok(Verdict::CutShort),
-            Some(Err(reason)) => Ok(Verdict::Unconfirmed { repeats: rate, reason }),
-            Some(Ok(())) => self.reduce(suspect, repeats, rate),
+impl Triage<'_> {
+    pub fn run(&self, suspect: &Suspect) -> Result<Triaged> {
+        let scenario = self.scenario(suspect);
+        let outcome = suspect.signature.outcome;
+        let mut repeats = self.repeats(suspect);
+        let mut tally = Tally::default();
+        // A subject that was only slow passes when it is given the usual time.
+        if outcome == Outcome::Hang {
+            repeats.pursue(Goal::sightings(1, FEW_LAUNCHES), &scenario, Pace::Thorough, &mut tally)?;
+            let refuted = Triaged::Unconfirmed(tally.rate_of_launches(), "it did not come back with the usual timeout");
+            return if tally.yes > 0 { self.reduce(suspect, repeats, tally) } else { Ok(refuted) };
         }
+        repeats.pursue(Goal::launches(1), &scenario, Pace::Hurried, &mut tally)?;
+        if !repeats.is_slow() {
+            repeats.pursue(Goal::launches(STEADY_LAUNCHES), &scenario, Pace::Hurried, &mut tally)?;
+        }
+        if tally.is_steady(1) {
+            return self.reduce(suspect, repeats, tally);
+        }
+        let faults = repeats.series.others.iter().filter_map(Launched::signature);
+        let message_varies =
+            faults.filter(|fault| is_same_class(fault, &suspect.signature)).count() as u64 == STEADY_LAUNCHES;
+        if message_varies {
+            log::debug!("each repeat of `{}` had other words, so any of its class will do", suspect.signature);
+            repeats.series.question.sought = Sought::Class(&suspect.signature);
+            tally = Tally::default();
+        } else if matches!(outcome, Outcome::Wrong | Outcome::Error)
+            && scenario.racy.is_none()
+            && suspect.ids.iter().any(|&id| self.is_in_motion(id))
+        {
+            return self.run_in_motion(suspect, tally);
+        }
+        let is_cheap = caused_by_subject(outcome) && outcome != Outcome::Harm && !repeats.is_slow();
+        let most = if is_cheap { CONFIRMING.of } else { FEW_LAUNCHES };
+        repeats.pursue(Goal::sightings(STEADY_LAUNCHES, most), &scenario, Pace::Hurried, &mut tally)?;
+        if tally.yes >= CONFIRMING.count {
+            return self.reduce(suspect, repeats, tally);
+        }
+        let reason = if tally.yes == 0 { "it did not come back" } else { "it came back too seldom to be reduced" };
+        Ok(Triaged::Unconfirmed(tally.rate_of_launches(), reason))
     }
 
-    fn repeats(&self, suspect: &Suspect) -> Repeats<'a> {
-        let mut repeats = Repeats::new(self.launcher, suspect.signature.clone(), suspect.seed, self.jobs);
-        repeats.deadline = self.deadline;
+    fn repeats<'s>(&'s self, suspect: &'s Suspect) -> Repeats<'s> {
+        let mut repeats = Repeats::new(self.explorer, &suspect.signature, suspect.seed.wrapping_add(1));
+        repeats.series.jobs = self.jobs;
+        repeats.series.deadline = self.explorer.last_moment();
         repeats
     }
 
     fn scenario(&self, suspect: &Suspect) -> Scenario {
-        compose::scenario(self.knowledge.vocabulary, &suspect.ids, suspect.judging)
-    }
-
-    /// Gives the reason if it is not confirmed. It may change the suspect to one that shows the failure better.
-    fn confirm(
-        &self,
-        suspect: &mut Suspect,
-        repeats: &mut Repeats<'a>,
-        rate: &mut Rate,
-    ) -> Result<std::result::Result<(), &'static str>> {
-        let scenario = self.scenario(suspect);
-        // A subject that was only slow passes when it is given the usual time.
-        if suspect.signature.outcome == Outcome::Hang {
-            repeats.measure(&scenario, rate, FEW, Pace::Thorough, |rate| rate.count > 0)?;
-            return Ok(if rate.count > 0 { Ok(()) } else { Err("it did not come back with the usual timeout") });
-        }
-        repeats.measure(&scenario, rate, 1, Pace::Hurried, |_| false)?;
-        let needed = if is_slow(repeats) { 1 } else { STEADY };
-        repeats.measure(&scenario, rate, needed, Pace::Hurried, |_| false)?;
-        if is_steady(*rate) {
-            return Ok(Ok(()));
-        }
-        if self.is_worded_anew(repeats, *rate) {
-            repeats.is_wording_loose = true;
-            *rate = Rate::default();
-        } else if self.may_be_a_torn_read(suspect) {
-            return self.confirm_in_motion(suspect, repeats, rate);
-        }
-        let most = if is_the_subject_s(suspect.signature.outcome) && !is_slow(repeats) { FLAKY.of } else { FEW };
-        repeats.measure(&scenario, rate, most, Pace::Hurried, |rate| rate.count >= STEADY)?;
-        if rate.count >= FLAKY.count {
-            return Ok(Ok(()));
-        }
-        Ok(Err(if rate.count == 0 { "it did not come back" } else { "it came back too seldom to be reduced" }))
-    }
-
-    /// Whether every repeat failed with the same outcome, and each in other words.
-    fn is_worded_anew(&self, repeats: &Repeats, rate: Rate) -> bool {
-        let failures = repeats.others.iter().filter_map(|(_, launched)| launched.trial.failure.as_ref());
-        let alike = failures.filter(|failure| failure.outcome() == repeats.signature.outcome).count();
-        rate.of >= STEADY && alike as u64 == rate.of
+        compose::scenario(&self.explorer.vocabulary, &suspect.ids, suspect.judging)
     }
 
     fn is_in_motion(&self, id: Id) -> bool {
-        let condition = &self.knowledge.vocabulary[id];
+        let condition = &self.explorer.vocabulary[id];
         condition.has(Property::StartsMovingThreads) || condition.has(Property::SendsSignals)
     }
 
-    fn may_be_a_torn_read(&self, suspect: &Suspect) -> bool {
-        matches!(suspect.signature.outcome, Outcome::Wrong | Outcome::Error)
-            && self.scenario(suspect).racy.is_none()
-            && suspect.ids.iter().any(|&id| self.is_in_motion(id))
-    }
-
-    /// A tool may misread a moving thread now and then. That counts only above the catalog's ceilings, or if the
-    /// failure also shows in a target that stands still.
-    fn confirm_in_motion(
-        &self,
-        suspect: &mut Suspect,
-        repeats: &mut Repeats<'a>,
-        rate: &mut Rate,
-    ) -> Result<std::result::Result<(), &'static str>> {
+    /// A tool may misread a moving thread now and then. That counts only if the failure also shows in a target that
+    /// stands still, or above the catalog's ceilings.
+    fn run_in_motion(&self, suspect: &Suspect, tally: Tally) -> Result<Triaged> {
         let mut still = suspect.clone();
         still.ids.retain(|&id| !self.is_in_motion(id));
-        let mut when_still = Rate::default();
-        repeats.measure(&self.scenario(&still), &mut when_still, FEW, Pace::Hurried, |rate| rate.count > 0)?;
-        if when_still.count > 0 {
-            *suspect = still;
-            *rate = Rate::default();
-            return self.confirm(suspect, repeats, rate);
+        if self.repeats(&still).shows_within(FEW_LAUNCHES, &self.scenario(&still))? {
+            return self.run(&still);
         }
         let by_rate = Suspect { judging: Judging::ByRate, ..suspect.clone() };
-        let launched = self.launcher.launch(&self.scenario(&by_rate), suspect.seed, Pace::Hurried)?;
-        let Some(failure) = launched.trial.failure.filter(|failure| is_the_subject_s(failure.outcome())) else {
-            return Ok(Err("a thread was moving, and over many attaches the rate is within the catalog's ceilings"));
-        };
-        *suspect = Suspect { signature: failure.signature, ..by_rate };
-        *repeats = self.repeats(suspect);
-        *rate = Rate::default();
-        self.confirm(suspect, repeats, rate)
+        let launched = self.explorer.launch(&by_rate.ids, by_rate.judging, by_rate.seed)?;
+        match launched.signature().filter(|fault| caused_by_subject(fault.outcome)) {
+            Some(fault) => self.run(&Suspect { signature: fault.clone(), ..by_rate }),
+            None => {
+                let reason = "a thread was moving, and over many attaches the rate is within the catalog's ceilings";
+                Ok(Triaged::Unconfirmed(tally.rate_of_launches(), reason))
+            }
+        }
     }
 
-    fn reduce(&self, suspect: Suspect, mut repeats: Repeats<'a>, mut rate: Rate) -> Result<Verdict> {
-        repeats.witness = repeats.latest.take();
-        repeats.others.clear();
-        let is_flaky = !is_steady(rate);
-        let is_a_finding = is_the_subject_s(suspect.signature.outcome);
-        let assumed = if is_flaky { rate } else { STEADY_RATE };
-        let mut reduction = Reduction::new(self.knowledge, &mut repeats, &suspect.ids, suspect.judging, assumed);
-        let finished = reduction.remove_conditions(is_flaky).and_then(|()| reduction.simplify());
-        let is_minimal = unless_cut_short(finished)?.is_some();
-        let scenario = reduction.scenario();
+    fn reduce(&self, suspect: &Suspect, mut repeats: Repeats, mut tally: Tally) -> Result<Triaged> {
+        let (explorer, judging) = (self.explorer, suspect.judging);
+        repeats.update_witness();
+        repeats.series.others.clear();
+        let is_flaky = !tally.is_steady(1);
+        let assumed = if is_flaky { tally } else { STEADY_TALLY };
+        let mut reduction = Reduction::new(explorer.knowledge(), &mut repeats, suspect, assumed);
+        let is_minimal = unless_cut_short(reduction.run(is_flaky))?.is_some();
+        let scenario = reduction.reducer.best.scenario.clone();
         let Reduction { ids, pruned, tried, .. } = reduction;
-        let others = self.other_suspects(&mut repeats, &tried, suspect.judging);
-
-        let is_slow = is_slow(&repeats);
-        if scenario != self.scenario(&suspect) {
-            rate = Rate::default();
-        }
-        // The rate is measured anew, since the reduction took each scenario for having failed.
-        if is_a_finding && (rate.of == 0 || suspect.signature.outcome != Outcome::Hang) {
-            let (least, most) = if is_slow { (1, FEW) } else { (STEADY, FLAKY.of) };
-            let most = most.max(rate.of + 1);
-            let wanted = least.max(rate.of + 1);
-            repeats.latest = None;
-            let is_enough = |rate: Rate| rate.of >= wanted && (is_steady(rate) || is_slow);
-            unless_cut_short(repeats.measure(&scenario, &mut rate, most, Pace::Thorough, is_enough))?;
-            repeats.witness = repeats.latest.take().or(repeats.witness.take());
-        }
-        let Some(witness) = repeats.witness else { return Ok(Verdict::CutShort) };
-        let signature = witness.trial.failure.as_ref().map_or(suspect.signature, |failure| failure.signature.clone());
-        let state = witness.state().map(|state| state.beyond(self.baseline));
-        let reduced = Suspect { ids, judging: suspect.judging, seed: witness.settings.seed, signature, state };
-        Ok(Verdict::Confirmed(Box::new(Confirmed {
-            reduced,
-            is_minimal,
-            pruned,
-            scenario,
-            rate,
-            is_slow,
-            witness,
-            others,
-        })))
-    }
-
-    fn other_suspects(&self, repeats: &mut Repeats, tried: &[(Vec<Id>, Scenario)], judging: Judging) -> Vec<Suspect> {
-        let suspect = |(scenario, launched): (Scenario, Launched)| {
-            let (ids, _) = tried.iter().find(|(_, one)| *one == scenario)?;
-            let state = launched.state().map(|state| state.beyond(self.baseline));
-            let signature = launched.trial.failure?.signature;
-            Some(Suspect { ids: ids.clone(), judging, seed: launched.settings.seed, signature, state })
+        let as_suspect = |other: &Launched| {
+            let launched = &other.plan.as_ref()?.case.scenario;
+            let (ids, _) =
+                tried.iter().find(|(_, scenario)| case_with(explorer.case, scenario).scenario == *launched)?;
+            explorer.suspect(ids.clone(), judging, other).filter(|other| caused_by_subject(other.signature.outcome))
         };
-        std::mem::take(&mut repeats.others).into_iter().filter_map(suspect).collect()
+        let others = repeats.series.others.iter().filter_map(as_suspect).collect();
+
+        // The rate is measured anew, since the reduction took each scenario for having failed.
+        let is_slow = repeats.is_slow();
+        if scenario != self.scenario(suspect) {
+            tally = Tally::default();
+        }
+        let outcome = suspect.signature.outcome;
+        // A bundle needs one thorough launch, which only the confirmation of a hang has made already.
+        if caused_by_subject(outcome) && (tally.launches() == 0 || outcome != Outcome::Hang) {
+            let one_more = tally.launches() + 1;
+            let most = if is_slow { one_more } else { CONFIRMING.of.max(one_more) };
+            let goal = Goal::Rate { steady: STEADY_LAUNCHES.max(one_more), least: most, sightings: 0, most };
+            repeats.series.sighting = None;
+            unless_cut_short(repeats.pursue(goal, &scenario, Pace::Thorough, &mut tally))?;
+            repeats.update_witness();
+        }
+        let lost = || Error::unable("no launch of a confirmed failure was kept");
+        let witness = repeats.witness.ok_or_else(lost)?;
+        let reduced = explorer.suspect(ids, judging, &witness).ok_or_else(lost)?;
+        let scenario = explorer.titled(&scenario, &reduced);
+        let finding = Finding {
+            is_minimal,
+            cause: explorer.knowledge().cause(&reduced.ids, reduced.state.as_ref()),
+            scenario: yaml::to_string(&scenario)?,
+            steps: scenario.steps().iter().map(ToString::to_string).collect(),
+            detail: witness.trial.failure.as_ref().map(|failure| failure.detail.clone()).unwrap_or_default(),
+            rate: tally.rate_of_launches(),
+            is_slow,
+            sightings: 1,
+            variants: Vec::from_iter((is_minimal && pruned != reduced.ids).then(|| pruned.clone())),
+            known: None,
+            bundle: None,
+            scenario_file: None,
+            reduced,
+        };
+        Ok(Triaged::Confirmed(Box::new(Confirmed { finding, scenario, pruned, witness, others, duplicate_of: None })))
     }
 }

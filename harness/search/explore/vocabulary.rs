@@ -83,6 +83,10 @@ impl Vocabulary {
         ids.iter().map(|&id| self[id].name().to_owned()).collect()
     }
 
+    pub fn listed(&self, ids: &[Id]) -> String {
+        if ids.is_empty() { "a target without steps".into() } else { self.names(ids).join(" + ") }
+    }
+
     /// Whether two different conditions can be in one scenario.
     pub fn are_compatible(&self, one: Id, other: Id) -> bool {
         one != other && !self.conflicts[one][other]

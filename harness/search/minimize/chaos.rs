@@ -1,14 +1,15 @@
 //! Finds the choices of chaos that a failure needs, and keeps a race from being reduced to a plain bug.
 
 use super::candidate::Candidate;
-use super::search::{Search, prune};
+use super::reducer::{Reducer, prune};
 use crate::error::Result;
-use crate::search::question::Answer;
+use crate::search::repeat::{Goal, Tally};
 
-/// A candidate that fails this many times in a row without chaos no longer depends on it.
-const LAUNCHES_WITHOUT_CHAOS: usize = 4;
+/// A candidate that fails this many times in a row without chaos no longer depends on it. A race that shows in
+/// one launch of 4 by itself does that once in 256 times.
+const LAUNCHES_WITHOUT_CHAOS: u64 = 4;
 
-impl Search<'_> {
+impl Reducer<'_> {
     pub fn prune_chaos(&mut self) -> Result<()> {
         let Some(choices) = self.best.chaos else { return Ok(()) };
         let base = self.best.clone();
@@ -18,17 +19,14 @@ impl Search<'_> {
 
     /// Whether a smaller program fails all the time without the chaos that the best one needs. Removing a `join` or the
     /// start of a thread does that: the same assertion fails, but not by the race.
-    pub fn has_lost_the_race(&mut self, candidate: &Candidate) -> Result<bool> {
+    pub fn fails_without_chaos(&mut self, candidate: &Candidate) -> Result<bool> {
         let needs_chaos = candidate.chaos.is_some_and(|choices| !choices.kinds().is_empty());
         if !needs_chaos || candidate.chaos != self.best.chaos {
             return Ok(false);
         }
         let calm = candidate.edited(|copy| copy.chaos = None);
-        for _ in 0..LAUNCHES_WITHOUT_CHAOS {
-            if self.oracle.launch(&calm, 1)? != [Answer::Yes] {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        let mut tally = Tally::default();
+        tally.pursue(Goal::Streak(LAUNCHES_WITHOUT_CHAOS), |most| self.oracle.launch(&calm, most))?;
+        Ok(tally.is_steady(LAUNCHES_WITHOUT_CHAOS))
     }
 }

@@ -1,7 +1,7 @@
 //! Reducing the files that are not Python: JSON by its members, and other text by its lines.
 
 use super::candidate::{Candidate, Place};
-use super::search::{Search, prune};
+use super::reducer::{Reducer, prune};
 use crate::error::Result;
 use serde_json::Value;
 use std::path::Path;
@@ -26,7 +26,7 @@ impl DataFile {
     }
 }
 
-impl Search<'_> {
+impl Reducer<'_> {
     pub fn reduce_data(&mut self, path: &Path) -> Result<()> {
         let how = format!("removed a part of {}", path.display());
         let mut file = DataFile { place: Place::File(path.into()), how, attempts_left: MAX_ATTEMPTS };

@@ -1,7 +1,7 @@
 //! Descending through imports: a module is replaced by the fewest of those that it loads.
 
 use super::candidate::Candidate;
-use super::search::{Search, prune};
+use super::reducer::{Reducer, prune};
 use super::source::{Import, Statement};
 use super::statements::replaced;
 use crate::error::Result;
@@ -11,7 +11,7 @@ fn is_within(module: &str, package: &str) -> bool {
     module.strip_prefix(package).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-impl Search<'_> {
+impl Reducer<'_> {
     /// Replaces one import, if any can be.
     pub fn descend(&mut self) -> Result<()> {
         let steps = self.best.scenario.steps().to_vec();
@@ -51,11 +51,11 @@ impl Search<'_> {
         // Importing a part of a package runs the package first, so that would be no smaller.
         let opened: Vec<_> = self.descents.iter().map(|(opened, _)| &**opened).chain([module]).collect();
         loaded.retain(|one| !opened.iter().any(|package| is_within(one, package)));
-        if loaded.is_empty() || !self.holds(&with(&base, &loaded))? {
+        if loaded.is_empty() || !self.still_fails(&with(&base, &loaded))? {
             return Ok(false);
         }
         // The long lists on the way are no improvement, so none of them becomes the best.
-        let guilty = prune(loaded, |fewer| self.holds(&with(&base, fewer)))?;
+        let guilty = prune(loaded, |fewer| self.still_fails(&with(&base, fewer)))?;
         let how = format!(
             "replaced the import of {module} by {}",
             if guilty.is_empty() { "nothing".into() } else { guilty.join(", ") }

@@ -1,7 +1,7 @@
 //! Where order matters in what is left.
 
 use super::candidate::Candidate;
-use super::search::Search;
+use super::reducer::Reducer;
 use super::source::Statement;
 use super::statements::replaced;
 use crate::error::Result;
@@ -19,7 +19,7 @@ pub struct Order {
     pub then: String,
 }
 
-impl Search<'_> {
+impl Reducer<'_> {
     pub fn find_orders(&mut self, found: &mut Vec<Order>) -> Result<()> {
         let steps = self.best.scenario.steps().to_vec();
         self.orders_in(&steps, Step::to_string, Candidate::with_steps, found)?;

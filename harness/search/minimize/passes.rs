@@ -1,13 +1,13 @@
 //! The order of work, and the reductions that need no knowledge of Python.
 
 use super::candidate::Candidate;
-use super::search::{Care, Search, prune};
+use super::reducer::{Care, Reducer, prune};
 use crate::error::Result;
 use crate::model::Program;
 use crate::scenario::Scenario;
 use std::collections::BTreeMap;
 
-impl Search<'_> {
+impl Reducer<'_> {
     /// Ends when a thorough round finds nothing to remove.
     pub fn reduce(&mut self) -> Result<()> {
         // A test that is wrongly kept costs a round of its own source, and chaos is pruned only once. So these choices
@@ -18,7 +18,7 @@ impl Search<'_> {
         loop {
             self.care = Care::Quick;
             while self.round()? {}
-            self.take_stock()?;
+            self.remeasure_best()?;
             self.care = Care::Thorough;
             if !self.round()? {
                 return Ok(());
@@ -28,7 +28,7 @@ impl Search<'_> {
 
     /// Whether it changed anything.
     fn round(&mut self) -> Result<bool> {
-        let before = self.progress();
+        let before = self.reductions();
         self.prune_list("steps", self.best.scenario.steps().to_vec(), Candidate::with_steps)?;
         self.lower_numbers()?;
         // Of a project many files are idle from the start. A script's modules are all imported.
@@ -46,11 +46,11 @@ impl Search<'_> {
         self.prune_files()?;
         self.best.data_files().iter().try_for_each(|path| self.reduce_data(path))?;
         // Each import costs a search of its own, so only those that nothing else removes are opened.
-        if self.progress() == before {
+        if self.reductions() == before {
             self.descend()?;
         }
         self.prune_settings()?;
-        Ok(self.progress() != before)
+        Ok(self.reductions() != before)
     }
 
     pub fn prune_list<T: Clone>(

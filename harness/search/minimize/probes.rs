@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const COLLECTION_PATIENCE: Duration = Duration::from_secs(120);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
+const COLLECTION_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_OUTPUT: usize = 64 << 20;
 
 /// The statements of `code` by the grammar of `python`, or its lines if that refuses it. `folder` is for a copy of it.
@@ -20,7 +20,7 @@ pub fn parse(python: &Path, code: &[u8], folder: &Path) -> Result<Vec<Statement>
     std::fs::write(&copy, code).on("write", &copy)?;
     let mut command = Command::new(python);
     command.args(["-I", "-S", "-c", embedded::fixture_text("minimize/parse.py")]).arg(&copy);
-    let finished = Launcher { stdout_limit: Some(MAX_OUTPUT), ..Launcher::default() }.run(command, PATIENCE)?;
+    let finished = Launcher { stdout_limit: Some(MAX_OUTPUT), ..Launcher::default() }.run(command, PROBE_TIMEOUT)?;
     Ok(serde_json::from_str(&finished.stdout).unwrap_or_else(|_| source::lines(code)))
 }
 
@@ -35,7 +35,7 @@ pub fn loaded_by(plan: &Plan, statement: &str, folder: &Path) -> Result<Vec<Stri
     if let Some(packages) = &plan.packages.folder {
         add_import_path(&mut command, packages.clone())?;
     }
-    let output = run_confined(plan, command, folder, PATIENCE)?;
+    let output = run_confined(plan, command, folder, PROBE_TIMEOUT)?;
     let is_module = |name: &&str| name.split('.').all(is_identifier);
     let said = |word: &'static str| output.lines().filter_map(move |line| line.strip_prefix(word)).filter(is_module);
     let mut modules: Vec<_> = said("latchrig loaded ").map(String::from).collect();
@@ -49,7 +49,7 @@ pub fn loaded_by(plan: &Plan, statement: &str, folder: &Path) -> Result<Vec<Stri
 pub fn collect(plan: &Plan, folder: &Path) -> Result<Collected> {
     let mut command = plan.command(folder, 0, None)?;
     add_import_path(&mut command, embedded::path("fixtures/minimize/plugin")?)?;
-    let output = run_confined(plan, command, folder, COLLECTION_PATIENCE)?;
+    let output = run_confined(plan, command, folder, COLLECTION_TIMEOUT)?;
     let mut listings = output.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("latchrig ")?).ok());
     Ok(listings.next_back().unwrap_or_default())
 }

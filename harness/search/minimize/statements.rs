@@ -1,7 +1,7 @@
 //! Reducing source: by statement, by block, and by the parts of a line.
 
 use super::candidate::{Candidate, Place};
-use super::search::Search;
+use super::reducer::Reducer;
 use super::source::{self, Statement};
 use crate::error::Result;
 use std::rc::Rc;
@@ -55,7 +55,7 @@ pub fn replaced<T: Clone>(items: &[T], index: usize, with: &[T]) -> Vec<T> {
     [&items[..index], with, &items[index + 1..]].concat()
 }
 
-impl Search<'_> {
+impl Reducer<'_> {
     /// With no `path`, it is the outermost.
     pub fn block(&mut self, place: &Place, path: &[(usize, usize)]) -> Result<Block> {
         Ok(Block::new(place, self.oracle.parse(self.best.code(place))?, path.to_vec()))

@@ -1,18 +1,21 @@
 //! The folder of a reduction. From the first result on, it holds a whole bundle and its script.
 
 use super::candidate::Candidate;
-use crate::bundle;
+use crate::bundle::{self, Bundle};
 use crate::error::{Context, Error, Result};
 use crate::files::write_atomically;
 use crate::model::Signature;
 use crate::project;
 use crate::scenario::Scenario;
 use crate::scratch::{FolderGuard, Scratch};
-use crate::trial::{Plan, Settings, Trial};
+use crate::search::question::is_same_fault;
+use crate::search::repeat::Launched;
+use crate::trial::Settings;
 use serde::Serialize;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 const MAX_OTHERS: usize = 10;
 
@@ -24,16 +27,11 @@ pub struct Other {
     pub bundle: PathBuf,
 }
 
-/// A launch that failed, with all that its bundle needs.
-pub struct Witness {
-    pub plan: Plan,
-    pub settings: Settings,
-    pub trial: Trial,
-}
-
 pub struct Store {
     pub folder: PathBuf,
     pub others: Vec<Other>,
+    /// The original's. A launch of the search may have had a shorter one.
+    timeout: Option<Duration>,
     /// Where a bundle is written before it takes its place.
     drafts: Scratch,
     /// Until the first result, the folder holds nothing that is worth leaving behind.
@@ -42,7 +40,8 @@ pub struct Store {
 
 impl Store {
     /// A new folder in `out`, which is by default the one that holds the original.
-    pub fn create(original: &Path, out: Option<&Path>) -> Result<Self> {
+    pub fn create(bundle: &Bundle, out: Option<&Path>) -> Result<Self> {
+        let original = &*bundle.folder;
         let here = Path::new(".");
         let real = here.join(original).canonicalize().on("find", original)?;
         let beside = original.file_name().filter(|_| !original.is_symlink()).and(original.parent()).or(real.parent());
@@ -60,12 +59,9 @@ impl Store {
                 Ok(()) => {
                     let guard = Some(FolderGuard::new(&folder)?);
                     bundle::make_private(&folder).on("write in", &folder)?;
-                    return Ok(Self {
-                        drafts: Scratch::inside(&folder, ".drafts-")?,
-                        folder,
-                        others: Vec::new(),
-                        guard,
-                    });
+                    let drafts = Scratch::inside(&folder, ".drafts-")?;
+                    let timeout = bundle.index.settings().timeout;
+                    return Ok(Self { folder, others: Vec::new(), timeout, drafts, guard });
                 }
                 Err(error) if error.kind() == ErrorKind::AlreadyExists && folder.exists() => number += 1,
                 Err(error) => return Err(refuse(format!("cannot write in {}: {error}", out.display()))),
@@ -83,7 +79,7 @@ impl Store {
     }
 
     /// `launches` is how many it takes to see the failure once, which tells `replay` how long to try.
-    pub fn replace_best(&mut self, best: &Candidate, witness: &Witness, launches: u64) -> Result<()> {
+    pub fn replace_best(&mut self, best: &Candidate, witness: &Launched, launches: u64) -> Result<()> {
         let (new, place) = (self.draft(best, witness, launches)?, self.bundle());
         // A folder cannot be renamed over another. Between the two renames, the old one is whole under another name.
         let old = self.folder.join(".replaced");
@@ -101,10 +97,11 @@ impl Store {
     }
 
     /// Whether the failure was new, and so saved.
-    pub fn add_other(&mut self, candidate: &Candidate, witness: &Witness) -> Result<bool> {
-        let is_new = |signature: &Signature| self.others.iter().all(|known| known.signature != *signature);
-        let signature = witness.trial.failure.as_ref().map(|failure| failure.signature.clone());
-        let Some(signature) = signature.filter(|one| self.others.len() < MAX_OTHERS && is_new(one)) else {
+    pub fn add_other(&mut self, candidate: &Candidate, witness: &Launched) -> Result<bool> {
+        let is_new = |seen: &Signature| !self.others.iter().any(|known| is_same_fault(seen, &known.signature));
+        let Some(signature) =
+            witness.signature().cloned().filter(|seen| self.others.len() < MAX_OTHERS && is_new(seen))
+        else {
             return Ok(false);
         };
         let (draft, folder) = (self.draft(candidate, witness, 1)?, self.folder.join("other"));
@@ -115,14 +112,15 @@ impl Store {
     }
 
     /// A reduced program is no safer later, so its bundle asks for confinement even if this search had none.
-    fn draft(&self, candidate: &Candidate, witness: &Witness, launches: u64) -> Result<PathBuf> {
+    fn draft(&self, candidate: &Candidate, witness: &Launched, launches: u64) -> Result<PathBuf> {
         let copy = self.drafts.subfolder()?;
         candidate.project.write_to(copy.path())?;
         let mut scenario = Scenario { confined: true, ..candidate.scenario.clone() };
         candidate.project.use_script_below(copy.path(), &mut scenario);
-        let mut plan = witness.plan.clone();
+        let mut plan = witness.plan()?;
         plan.case.scenario = Arc::new(scenario);
-        bundle::write_with(&candidate.project, self.drafts.path(), &plan, witness.settings, &witness.trial, launches)
+        let settings = Settings { timeout: self.timeout, ..witness.settings };
+        bundle::write_with(&candidate.project, self.drafts.path(), &plan, settings, &witness.trial, launches)
     }
 }
 

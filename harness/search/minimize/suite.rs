@@ -1,7 +1,7 @@
 //! Finding the fewest tests of a pytest or unittest run. They keep their order, since one test often poisons another.
 
 use super::candidate::{Candidate, Place};
-use super::search::{Search, prune};
+use super::reducer::{Reducer, prune};
 use super::source::{self, Statement};
 use super::test_runner::{Collected, TestRunner};
 use crate::error::Result;
@@ -17,7 +17,7 @@ struct Method {
     name: String,
 }
 
-impl Search<'_> {
+impl Reducer<'_> {
     pub fn select_tests(&mut self) -> Result<()> {
         match TestRunner::of(self.best.scenario.command_words()) {
             Some(TestRunner::Pytest(first)) => self.select_for_pytest(first),

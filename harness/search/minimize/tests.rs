@@ -3,7 +3,7 @@
 use super::candidate::{Candidate, Place};
 use super::order::Order;
 use super::probes;
-use super::search::{Oracle, Search, prune};
+use super::reducer::{Oracle, Reducer, prune};
 use super::source::{self, Statement};
 use super::test_runner::Collected;
 use crate::error::Result;
@@ -11,6 +11,7 @@ use crate::model::{Program, Script, ScriptProgram, Step};
 use crate::project::{File, Project};
 use crate::scenario::Scenario;
 use crate::search::question::Answer;
+use crate::search::repeat::Tally;
 use crate::stats::Rate;
 use crate::yaml::Document;
 use proptest::prelude::*;
@@ -99,9 +100,10 @@ fn script(text: &str) -> Candidate {
 }
 
 fn minimized(original: &Candidate, seed: u64, rate_of: impl Fn(&Candidate) -> Option<f64>) -> (Candidate, Vec<Order>) {
-    let rate = Rate { count: (rate_of(original).unwrap() * 40.0) as u64, of: 40 };
+    let failures = (rate_of(original).unwrap() * 40.0) as u64;
     let mut oracle = Simulated { rate_of, random: fastrand::Rng::with_seed(seed), launches: 0 };
-    let (mut search, mut orders) = (Search::new(&mut oracle, original.clone(), rate), Vec::new());
+    let (mut search, mut orders) =
+        (Reducer::new(&mut oracle, original.clone(), Tally::new(failures, 40 - failures)), Vec::new());
     search.reduce().and_then(|()| search.find_orders(&mut orders)).unwrap();
     let best = search.best;
     println!("{} launches", oracle.launches);

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_LISTING: usize = 64 << 20;
 /// Any import of a package reads a file near its top.
 const MAX_FOLDERS: usize = 200;
@@ -52,7 +52,7 @@ impl PackageWatch {
 fn files_of(package: &Requirement, plan: &Plan) -> Result<BTreeSet<PathBuf>> {
     let mut command = Command::new(&plan.python.plain().path);
     command.args(["-I", "-c", LIST_FILES, package.name()]).args(&plan.packages.folder);
-    let finished = Launcher { stdout_limit: Some(MAX_LISTING), ..Launcher::default() }.run(command, PATIENCE)?;
+    let finished = Launcher { stdout_limit: Some(MAX_LISTING), ..Launcher::default() }.run(command, LISTING_TIMEOUT)?;
     if !finished.succeeded() {
         let cause = complaint(&finished.stderr).unwrap_or_default();
         return Err(Error::unable(format!("cannot list the files of {package}: {cause}")));

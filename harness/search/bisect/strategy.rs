@@ -1,25 +1,29 @@
 //! Which build to try next, and what to conclude. Both follow from the counts alone, so a search resumes anywhere.
 
 use super::belief::{Belief, chance_of_luck};
+use crate::search::repeat::launches_to_see;
 use crate::stats::Rate;
 use serde::Serialize;
 
-/// Before a pass counts for much, the rate must be known a little.
+/// Before a pass counts for much, the rate must be known a little. After 3 failures in 3, one pass has a chance of 22%.
 const FAILURES_TO_SEE: u64 = 3;
 /// How much doubt about the passing end may be left when the search moves inward. It returns there if need be.
 const DOUBT_AT_THE_END: f64 = 0.1;
 /// A new build takes an install, so one that is at hand is preferred if it tells this much of what the best would.
+/// With these three, the simulation in `tests.rs` installs 8 or 9 of 64 builds, where plain bisection needs 8.
 const NEARLY_AS_TELLING: f64 = 0.7;
+/// The chance with which a failure of the rate `rarest` may be missed, when none has been seen at all.
+const DOUBT_OF_NO_FAILURE: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct BuildCounts {
     pub failed: Rate,
     /// It cannot be tried, or not any more.
     pub stepped_over: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Search {
+pub struct Strategy {
     pub scan: bool,
     pub confidence: f64,
     /// The lowest failure rate to look for, while no failure has been seen.
@@ -49,14 +53,14 @@ impl Boundary {
     }
 }
 
-impl Tally {
+impl BuildCounts {
     fn fails(&self) -> bool {
         self.failed.count > 0
     }
 }
 
 /// All the trials of the builds that were seen to fail.
-pub fn pooled(builds: &[Tally]) -> Rate {
+pub fn pooled(builds: &[BuildCounts]) -> Rate {
     let mut sum = Rate::default();
     builds.iter().filter(|build| build.fails()).for_each(|build| sum.add(build.failed));
     sum
@@ -64,14 +68,14 @@ pub fn pooled(builds: &[Tally]) -> Rate {
 
 /// The builds in the order that puts the failing end first.
 struct Oriented {
-    builds: Vec<Tally>,
+    builds: Vec<BuildCounts>,
     reversed: bool,
     belief: Belief,
 }
 
 impl Oriented {
     /// `None` unless exactly one end has failed.
-    fn new(builds: &[Tally]) -> Option<Self> {
+    fn new(builds: &[BuildCounts]) -> Option<Self> {
         let reversed = builds.last()?.fails();
         if builds[0].fails() == reversed {
             return None;
@@ -112,15 +116,16 @@ impl Oriented {
     }
 }
 
-impl Search {
+impl Strategy {
     /// The build to try, or `None` once the answer is sure enough.
-    pub fn next(&self, builds: &[Tally]) -> Option<usize> {
+    pub fn next(&self, builds: &[BuildCounts]) -> Option<usize> {
         if self.scan {
             return self.next_of_all(builds);
         }
         let Some(row) = Oriented::new(builds) else {
             let end = [0, builds.len() - 1].into_iter().min_by_key(|&end| builds[end].failed.of)?;
-            return (!builds[end].fails() && builds[end].failed.of < self.patience(0.05)).then_some(end);
+            return (!builds[end].fails() && builds[end].failed.of < launches_to_see(self.rarest, DOUBT_OF_NO_FAILURE))
+                .then_some(end);
         };
         let is_sure = || row.open().next().is_none_or(|first| row.belief.is_clean(first) >= self.confidence);
         let next = row.unchecked_end().or_else(|| if is_sure() { None } else { row.most_telling() });
@@ -128,7 +133,7 @@ impl Search {
     }
 
     /// Before the search is over, a boundary is as wide as the confidence demands.
-    pub fn boundaries(&self, builds: &[Tally]) -> Vec<Boundary> {
+    pub fn boundaries(&self, builds: &[BuildCounts]) -> Vec<Boundary> {
         if self.scan {
             return changes(builds);
         }
@@ -143,22 +148,18 @@ impl Search {
         Oriented::new(builds).and_then(boundary).into_iter().collect()
     }
 
-    /// The passes in a row after which the rarest failure would have been missed only with the chance `doubt`.
-    fn patience(&self, doubt: f64) -> u64 {
-        ((doubt.ln() / (1.0 - self.rarest).ln()).ceil() as u64).max(1)
-    }
-
     /// The passes in a row that clear one build, when its like fail as in `seen`.
     pub fn passes_to_clear(&self, seen: Rate, doubt: f64) -> u64 {
-        let most = self.patience(doubt);
+        let most = launches_to_see(self.rarest, doubt);
         (1..most).find(|&passes| chance_of_luck(seen, passes) <= doubt).unwrap_or(most)
     }
 
-    fn next_of_all(&self, builds: &[Tally]) -> Option<usize> {
+    fn next_of_all(&self, builds: &[BuildCounts]) -> Option<usize> {
         let passing = builds.iter().filter(|build| !build.stepped_over && !build.fails()).count();
         let doubt = (1.0 - self.confidence) / passing.max(1) as f64;
-        let to_clear = rarest_stretch(builds).map_or(self.patience(0.05), |seen| self.passes_to_clear(seen, doubt));
-        let wanted = |build: &Tally| match build.fails() {
+        let to_clear = rarest_stretch(builds)
+            .map_or(launches_to_see(self.rarest, DOUBT_OF_NO_FAILURE), |seen| self.passes_to_clear(seen, doubt));
+        let wanted = |build: &BuildCounts| match build.fails() {
             true => passing > 0 && build.failed.count < FAILURES_TO_SEE && build.failed.of < to_clear,
             false => build.failed.of < to_clear,
         };
@@ -170,21 +171,21 @@ impl Search {
 }
 
 /// Of the runs of failing builds, the one that fails least often. Each may be another bug, with its own rate.
-fn rarest_stretch(builds: &[Tally]) -> Option<Rate> {
+fn rarest_stretch(builds: &[BuildCounts]) -> Option<Rate> {
     let stretches = builds.split(|build| !build.fails() && !build.stepped_over).map(pooled);
     let luck = |seen: &Rate| chance_of_luck(*seen, 1);
     stretches.filter(|seen| seen.count > 0).max_by(|one, other| luck(one).total_cmp(&luck(other)))
 }
 
 /// Every change between two builds that were tried. Their confidence is that no passing build at all was lucky.
-fn changes(builds: &[Tally]) -> Vec<Boundary> {
+fn changes(builds: &[BuildCounts]) -> Vec<Boundary> {
     let Some(seen) = rarest_stretch(builds) else { return Vec::new() };
-    let is_known = |build: &Tally| build.fails() || (build.failed.of > 0 && !build.stepped_over);
+    let is_known = |build: &BuildCounts| build.fails() || (build.failed.of > 0 && !build.stepped_over);
     let tried: Vec<_> = builds.iter().enumerate().filter(|(_, build)| is_known(build)).collect();
     let passing = tried.iter().filter(|(_, build)| !build.fails());
     let confidence = passing.map(|(_, build)| 1.0 / (1.0 + chance_of_luck(seen, build.failed.of))).product();
     let pairs = tried.iter().zip(tried.iter().skip(1)).filter(|(one, other)| one.1.fails() != other.1.fails());
-    let change = |earlier: &Tally| if earlier.fails() { Change::Fixed } else { Change::Broke };
+    let change = |earlier: &BuildCounts| if earlier.fails() { Change::Fixed } else { Change::Broke };
     pairs
         .map(|(&(before, earlier), &(after, _))| Boundary { before, after, change: change(earlier), confidence })
         .collect()

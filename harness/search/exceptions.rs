@@ -6,6 +6,7 @@ use crate::os::Finished;
 use crate::text::without_colours;
 use regex::Regex;
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::LazyLock;
 
 /// The last line of a traceback, as Python prints it or as pytest does.
@@ -23,18 +24,18 @@ const CONNECTION_ERRORS: [&str; 4] = [
     "Name or service not known",
 ];
 
-/// A connection's error that `output` shows, and `recorded` does not.
-pub fn new_connection_error(recorded: &Finished, output: &Finished) -> Option<&'static str> {
-    let shows = |output: &Finished, error: &str| output.stdout.contains(error) || output.stderr.contains(error);
-    CONNECTION_ERRORS.into_iter().find(|error| shows(output, error) && !shows(recorded, error))
-}
-
 /// Those that the original prints.
 #[derive(Default)]
 pub struct KnownExceptions {
     lines: HashSet<String>,
     /// Whether its launches word them differently, so that only their types can be held.
-    vary: bool,
+    message_varies: bool,
+    /// Whether the launches are the original's.
+    pub is_learning: bool,
+    /// What the original printed when it could still reach servers.
+    output_with_network: Option<Finished>,
+    /// The error of a connection that the original could make then, and cannot now.
+    pub refused_connection: Option<&'static str>,
 }
 
 fn lines_in(output: &Finished) -> HashSet<String> {
@@ -58,22 +59,45 @@ fn is_assertion(line: &str) -> bool {
 }
 
 impl KnownExceptions {
-    pub fn of(output: &Finished) -> Self {
-        Self { lines: lines_in(output), vary: true }
+    /// `bundle` is given if its launch had a network, and those to come have none.
+    pub fn new(bundle: Option<&Path>) -> Self {
+        let read = |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
+        let output_with_network = bundle.map(|folder| Finished {
+            stdout: read(folder.join("target.stdout")),
+            stderr: read(folder.join("target.stderr")),
+            ..Finished::default()
+        });
+        Self { is_learning: true, output_with_network, ..Self::default() }
     }
 
-    /// Takes note of a launch of the original.
-    pub fn learn(&mut self, output: &Finished) {
+    /// Whether a launch that failed may have done so for the original's cause.
+    pub fn admit(&mut self, output: &Finished) -> bool {
         let lines = lines_in(output);
         let is_reworded = |line: &String| is_assertion(line) && !self.lines.contains(line);
-        self.vary |= self.lines.iter().any(|known| is_assertion(known)) && lines.iter().any(is_reworded);
+        let is_reworded = lines.iter().any(is_reworded);
+        if !self.is_learning {
+            return has_types_of(&self.lines, &lines) && (self.message_varies || !is_reworded);
+        }
+        if let Some(recorded) = &self.output_with_network
+            && let Some(error) =
+                CONNECTION_ERRORS.into_iter().find(|error| shows(output, error) && !shows(recorded, error))
+        {
+            self.refused_connection = Some(error);
+            // The same test may fail, but for another cause.
+            if !has_types_of(&lines_in(recorded), &lines) {
+                return false;
+            }
+        }
+        self.message_varies |= is_reworded && self.lines.iter().any(|known| is_assertion(known));
         self.lines.extend(lines);
+        true
     }
+}
 
-    pub fn cover(&self, output: &Finished) -> bool {
-        let has_type = |line: &str| self.lines.iter().any(|known| type_of(known) == type_of(line));
-        let is_known =
-            |line: &String| if is_assertion(line) && !self.vary { self.lines.contains(line) } else { has_type(line) };
-        lines_in(output).iter().all(is_known)
-    }
+fn has_types_of(known: &HashSet<String>, lines: &HashSet<String>) -> bool {
+    lines.iter().all(|line| known.iter().any(|known| type_of(known) == type_of(line)))
+}
+
+fn shows(output: &Finished, text: &str) -> bool {
+    output.stdout.contains(text) || output.stderr.contains(text)
 }
