@@ -69,6 +69,8 @@ pub struct Common {
 #[derive(Default)]
 pub struct Request<'a> {
     pub shard: Option<&'a mut Shard>,
+    /// The user's own, if they gave one.
+    pub command: &'a [String],
     pub launches: Option<u64>,
     pub duration: Option<Duration>,
     pub until_fail: bool,
@@ -119,7 +121,7 @@ impl Common {
         };
         to_update.map(PendingFile::create).transpose()?;
         check_writable(&self.out)?;
-        self.files.check()?;
+        self.files.check(&self.inputs(request.command), to_update)?;
         let supplier = supplier(self.selection.install, output);
         if self.git_bisect {
             // A commit that builds no working interpreter is one to skip, and no mistake of the user's.
@@ -178,6 +180,13 @@ impl Common {
             }
         }
         Ok(Finished { results, unwritten })
+    }
+
+    /// The arguments that may name a file which is only read.
+    fn inputs<'a>(&'a self, command: &'a [String]) -> Vec<&'a Path> {
+        let words = self.selection.subjects.iter().chain(command).map(Path::new);
+        let files = self.include.iter().chain(self.expectations.iter().filter(|_| !self.update_expectations));
+        words.chain(self.selection.scenarios.iter().map(Path::new)).chain(files.map(PathBuf::as_path)).collect()
     }
 
     /// Says where this run and the one that wrote the expectations are not of the same cases.

@@ -41,7 +41,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let comparison = comparison.as_ref();
     let labels = args.causes.as_deref().map(Labels::read).transpose()?;
     let inputs = args.parts.iter().chain(&args.baseline).chain(&args.causes);
-    args.files.check_against(&Vec::from_iter(inputs.map(PathBuf::as_path)), None)?;
+    args.files.check(&Vec::from_iter(inputs.map(PathBuf::as_path)), None)?;
     let unwritten = args.files.write(&results, None, Context { comparison, labels: labels.as_ref() }, output);
     let text = || comparison.map_or_else(|| terminal::render(&results), Comparison::text);
     output.answer(&Answer { results: &results, comparison }, text)?;

@@ -48,12 +48,8 @@ impl Files {
             .collect()
     }
 
-    pub fn check(&self) -> Result<()> {
-        self.check_against(&[], None)
-    }
-
     /// Finds a bad path before the work, not after it. `expectations` is a file that the command will update.
-    pub fn check_against(&self, inputs: &[&Path], expectations: Option<&Path>) -> Result<()> {
+    pub fn check(&self, inputs: &[&Path], expectations: Option<&Path>) -> Result<()> {
         let mut outputs = self.outputs();
         for OutputFile { path, .. } in &outputs {
             let _ = path.parent().map(std::fs::create_dir_all);

@@ -71,7 +71,8 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     let jobs = (!args.command.is_empty()).then_some(1);
     let chaos = if args.chaos { Chaos::FromSeed } else { Chaos::Off };
     let settings = Settings { hold: *hold, chaos, passes_input: !args.command.is_empty(), ..Settings::default() };
-    let request = Request { shard: None, launches, duration: *duration, until_fail, jobs, settings };
+    let request =
+        Request { shard: None, command: &args.command, launches, duration: *duration, until_fail, jobs, settings };
     let Finished { results, mut unwritten } =
         common.campaign(request, |supplier| cases(args, supplier, output), output)?;
     unwritten.extend(common.files.write(&results, None, Default::default(), output));

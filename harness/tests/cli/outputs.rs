@@ -39,6 +39,10 @@ fn no_output_replaces_an_input_another_output_or_a_file_of_another_kind() {
     let before = contents();
     let refusals = [
         ("run --junit one.yaml plain", "is not a JUnit report"),
+        ("run one.yaml --results one.yaml", "is an input"),
+        ("run plain --expectations empty.yaml --html empty.yaml", "is an input"),
+        ("run plain --expectations new --update-expectations --junit new", "would both write"),
+        ("stress --results r.json -- cat r.json", "is an input"),
         ("run plain --markdown README.md", "is not a Markdown report"),
         ("run plain --html index.html", "is not an HTML report"),
         ("run plain --junit r.json", "is not a JUnit report"),
