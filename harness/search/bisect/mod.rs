@@ -6,6 +6,7 @@ mod inputs;
 mod journal;
 mod program;
 mod report;
+mod request;
 mod strategy;
 #[cfg(test)]
 mod tests;
@@ -13,14 +14,13 @@ mod trials;
 
 pub use history::{Span, Vary};
 pub use report::Report;
+pub use request::Request;
 pub use strategy::Strategy;
 
 use crate::error::{Context, Error, Result};
 use crate::evidence::offsets_diff;
 use crate::files::write_atomically;
-use crate::interpreter::Supplier;
 use crate::os::interrupt;
-use crate::scenario::Scenario;
 use crate::search::repeat::unless_cut_short;
 use crate::text::count;
 use crate::trial::Settings;
@@ -28,23 +28,8 @@ use crate::values::Format;
 use history::{Build, History};
 use journal::Journal;
 use report::{Conclusion, ReportedBoundary, Row};
-use std::path::Path;
 use strategy::{Boundary, Side};
 use trials::BuildTrials;
-
-pub struct Request<'a> {
-    pub scenario: Scenario,
-    pub span: Span<'a>,
-    pub strategy: Strategy,
-    /// Only a failure whose signature holds this text counts. Any other says nothing.
-    pub matching: Option<&'a str>,
-    /// The most launches to spend on the search, in this run.
-    pub launches: u64,
-    pub settings: Settings,
-    pub out: &'a Path,
-    pub supplier: &'a Supplier,
-    pub note: &'a dyn Fn(&str),
-}
 
 /// Ctrl-C is no error once trials have begun: what is known by then is the result.
 pub fn run(request: &Request) -> Result<Report> {

@@ -1,10 +1,10 @@
 //! Real trials for the search: it installs a build when that is first wanted, and records what comes of each launch.
 
-use super::Request;
 use super::history::{Build, History};
 use super::inputs::{Input, ProjectReads};
 use super::journal::{Journal, Record};
 use super::program::with_package;
+use super::request::Request;
 use super::strategy::BuildCounts;
 use crate::bundle;
 use crate::error::{Cause, Error, Result};

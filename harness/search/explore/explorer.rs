@@ -3,13 +3,13 @@
 //! A round is planned from the journal alone, launched in parallel, and taken in in the order of the plan. So the seed
 //! and the subject's answers decide what comes next, and timing does not.
 
-use super::Request;
 use super::compose::{self, Judging};
 use super::condition::Frequency;
 use super::coverage::Coverage;
 use super::generator::Generator;
 use super::journal::{Finding, Journal, Suspect};
 use super::knowledge::{Knowledge, Probe};
+use super::request::Request;
 use super::state::TargetState;
 use super::vocabulary::{Id, Vocabulary};
 use crate::cache;

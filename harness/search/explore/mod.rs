@@ -17,6 +17,7 @@ mod publish;
 mod reduction;
 mod repeats;
 mod report;
+mod request;
 mod resume;
 mod state;
 #[cfg(test)]
@@ -25,44 +26,15 @@ mod triage;
 mod vocabulary;
 
 pub use report::{Report, list};
+pub use request::Request;
 pub use vocabulary::Filter;
 
 use crate::error::{Error, Result};
-use crate::expectations::Expectations;
-use crate::interpreter::Supplier;
 use crate::os::interrupt;
-use crate::report::shards::Shard;
-use crate::scenario::Scenario;
 use crate::search::progress::PROGRESS_INTERVAL;
 use crate::search::repeat::unless_cut_short;
-use crate::trial::Case;
 use explorer::{Explorer, case_with};
-use std::path::Path;
-use std::time::{Duration, Instant};
-
-pub struct Request<'a> {
-    /// One for each subject and interpreter to explore. Their scenarios have no steps.
-    pub cases: &'a [Case],
-    /// The scenarios that conditions come from, and that explain findings.
-    pub catalog: &'a [Scenario],
-    /// Known failures, which explain findings too.
-    pub expectations: &'a Expectations,
-    pub filter: &'a Filter,
-    pub duration: Option<Duration>,
-    /// For each subject and interpreter.
-    pub launches: Option<u64>,
-    pub seed: Option<u64>,
-    pub shard: Option<&'a Shard>,
-    /// Whether to ignore the journals of earlier runs.
-    pub is_fresh: bool,
-    /// Whether the first new finding ends the run.
-    pub until_new: bool,
-    pub out: &'a Path,
-    pub timeout: Option<Duration>,
-    pub jobs: usize,
-    pub supplier: &'a Supplier,
-    pub note: &'a (dyn Fn(&str) + Sync),
-}
+use std::time::Instant;
 
 /// Ctrl-C is no error once the search has begun: what was found by then is the result.
 pub fn run(request: &Request) -> Result<Report> {

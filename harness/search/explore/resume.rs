@@ -1,12 +1,12 @@
 //! Starts a search, or takes it up where its journal ends.
 
-use super::Request;
 use super::condition::Condition;
 use super::coverage::Coverage;
 use super::explorer::Explorer;
 use super::journal::{Finding, Journal};
 use super::knowledge::Probe;
 use super::repeats::Repeats;
+use super::request::Request;
 use super::vocabulary::{self, Vocabulary};
 use crate::cache;
 use crate::campaign::in_parallel;

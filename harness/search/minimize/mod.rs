@@ -10,6 +10,7 @@ mod passes;
 mod probes;
 mod reducer;
 mod report;
+mod request;
 mod source;
 mod staging;
 mod statements;
@@ -21,6 +22,7 @@ mod tests;
 mod trials;
 
 pub use report::{Ending, Report};
+pub use request::Request;
 // `explore` reduces the failures that it finds in the same way.
 pub(super) use candidate::Candidate;
 pub(super) use reducer::{Care, Oracle, Reducer, prune};
@@ -28,7 +30,6 @@ pub(super) use reducer::{Care, Oracle, Reducer, prune};
 use crate::bundle::Bundle;
 use crate::error::{Context, Error, Result};
 use crate::files::write_atomically;
-use crate::interpreter::{Spec, Supplier};
 use crate::os::{Confinement, interrupt};
 use crate::redaction::Secrets;
 use crate::search::repeat::{Runner, unless_cut_short};
@@ -37,38 +38,11 @@ use crate::text::count;
 use crate::values::{Format, Period};
 use report::{Descent, Measured};
 use staging::Stager;
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use trials::CandidateTrials;
 
 /// The share of the budget that each of the two measurements may use, which leaves 70% for the search.
 const MEASURING_SHARE: f64 = 0.15;
-
-pub struct Request<'a> {
-    pub bundle: &'a Path,
-    pub out: Option<&'a Path>,
-    /// In place of the bundle's.
-    pub python: Option<&'a Spec>,
-    pub subject: Option<&'a str>,
-    pub timeout: Option<Duration>,
-    /// The command with its secrets, which the bundle has redacted.
-    pub command: Option<&'a [String]>,
-    pub budget: Duration,
-    pub jobs: usize,
-    /// Whether the user lets reduced programs reach servers outside their launch.
-    pub allow_network: bool,
-    /// Whether the user lets reduced programs run without confinement.
-    pub unconfined: bool,
-    pub supplier: &'a Supplier,
-    pub note: &'a dyn Fn(&str),
-}
-
-impl Request<'_> {
-    /// Whether its launches reach no server but their own.
-    fn is_offline(&self) -> bool {
-        !self.allow_network && !self.unconfined
-    }
-}
 
 /// Neither Ctrl-C nor the end of the budget is an error once the failure has shown: the best so far is the result.
 pub fn run(request: &Request) -> Result<Report> {

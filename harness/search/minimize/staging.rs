@@ -1,7 +1,7 @@
 //! Makes the plan that launches a candidate: over the user's project, or in a copy if that is gone or would not be safe.
 
-use super::Request;
 use super::candidate::Candidate;
+use super::request::Request;
 use crate::error::{NOT_INSTALLED, Result};
 use crate::project::Project;
 use crate::scratch::Scratch;

@@ -1,12 +1,13 @@
 //! Runs candidates for the reducer, and keeps the best one and the other failures in the store.
 
 use super::candidate::Candidate;
+use super::probes;
 use super::reducer::Oracle;
+use super::request::Request;
 use super::source::Statement;
 use super::staging::Stager;
 use super::store::Store;
 use super::test_runner::Collected;
-use super::{Request, probes};
 use crate::bundle::Bundle;
 use crate::cache;
 use crate::error::{Error, Result};

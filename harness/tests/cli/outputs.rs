@@ -33,14 +33,14 @@ fn shell(sandbox: &Sandbox, script: &str) -> Ran {
 fn no_output_replaces_an_input_another_output_or_a_file_of_another_kind() {
     let sandbox = with_results();
     sandbox.write("one.yaml", "name: one\nsteps: []\n").write("README.md", "## latchrig\n\nHow we use it.\n");
-    sandbox.write("index.html", "<!doctype html>\n<title>Home</title>").write("empty.yaml", "");
+    sandbox.write("index.html", "<!doctype html>\n<title>Home</title>").write("known.yaml", "version: 1\n");
     shell(&sandbox, "ln -s r.json soft; ln r.json hard; ln -s new dangling").exits(0);
-    let contents = || ["r.json", "one.yaml", "README.md", "index.html", "empty.yaml"].map(|name| sandbox.read(name));
+    let contents = || ["r.json", "one.yaml", "README.md", "index.html", "known.yaml"].map(|name| sandbox.read(name));
     let before = contents();
     let refusals = [
         ("run --junit one.yaml plain", "is not a JUnit report"),
         ("run one.yaml --results one.yaml", "is an input"),
-        ("run plain --expectations empty.yaml --html empty.yaml", "is an input"),
+        ("run plain --expectations known.yaml --html known.yaml", "is an input"),
         ("run plain --expectations new --update-expectations --junit new", "would both write"),
         ("stress --results r.json -- cat r.json", "is an input"),
         ("run plain --markdown README.md", "is not a Markdown report"),
