@@ -3,9 +3,11 @@
 use crate::cpython::GreenletSearch;
 use crate::strands::{Awaited, Kind, Request, Strand};
 use crate::target::Recorder;
-use crate::{Dump, Frame, MergedDump, Reader, Result, Thread};
-use rustc_hash::FxHashMap;
+use crate::{Dump, Error, Frame, MergedDump, Reader, Result, Thread};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
+
+const TASKS_RAN: &str = "the tasks ran while they were read, so their stacks may mix several moments";
 
 /// The asyncio tasks and greenlets of a process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,15 +42,30 @@ pub struct Task {
 }
 
 impl Reader {
-    /// Every asyncio task and suspended greenlet. Those of a busy process are of one instant only with a pause.
+    /// Every asyncio task and suspended greenlet. Those of a busy process are right only with a pause; a warning says so.
     pub fn tasks(&mut self) -> Result<Tasks> {
-        let (dump, tasks) = self.dump_with_tasks()?;
-        Ok(Tasks { tasks, warnings: dump.warnings })
+        let (mut dump, strands) = self.dump_with_strands(self.sampler.pause, &Request::default())?;
+        if self.have_tasks_run(&dump, &strands) {
+            dump.warnings.push(TASKS_RAN.into());
+        }
+        Ok(Tasks { tasks: tasks_among(strands), warnings: dump.warnings })
     }
 
     /// [`Reader::dump`] and [`Reader::tasks`], with one pause for both if any. The dump has all the warnings.
+    ///
+    /// If the tasks run while they are read, it reads them again in a pause, whatever [`Reader::pausing`] says.
     pub fn dump_with_tasks(&mut self) -> Result<(Dump, Vec<Task>)> {
-        let (dump, strands) = self.dump_with_strands(&Request::default())?;
+        let request = Request::default();
+        let (mut dump, mut strands) = self.dump_with_strands(self.sampler.pause, &request)?;
+        if self.have_tasks_run(&dump, &strands) {
+            log::debug!("reading again, in a pause: the tasks ran while they were read");
+            match self.dump_with_strands(true, &request) {
+                Err(refusal @ (Error::Traced { .. } | Error::Unstoppable { .. } | Error::Permission { .. })) => {
+                    dump.warnings.push(format!("{TASKS_RAN}: {refusal}"));
+                }
+                paused => (dump, strands) = paused?,
+            }
+        }
         Ok((dump, tasks_among(strands)))
     }
 
@@ -64,7 +81,7 @@ impl Reader {
     /// Every thread, task and greenlet, with what it holds and what it waits for.
     #[doc(hidden)]
     pub fn strands(&mut self, request: &Request) -> Result<Vec<Strand>> {
-        Ok(self.dump_with_strands(request)?.1)
+        Ok(self.dump_with_strands(self.sampler.pause, request)?.1)
     }
 
     /// Where the bytecode of the functions that this reader has seen lies. The interpreter keeps counters in it.
@@ -73,8 +90,18 @@ impl Reader {
         self.sampler.runtimes.walkers.iter().flat_map(|walker| walker.bytecode_ranges()).collect()
     }
 
-    fn dump_with_strands(&mut self, request: &Request) -> Result<(Dump, Vec<Strand>)> {
-        let pause = self.sampler.pause;
+    /// Whether the read that gave these took no pause, and a thread that may run the tasks did not stand still for it.
+    fn have_tasks_run(&mut self, dump: &Dump, strands: &[Strand]) -> bool {
+        if self.sampler.pause || self.target().is_still() {
+            return false;
+        }
+        let tasks = strands.iter().filter(|strand| strand.kind != Kind::Thread);
+        let runners: FxHashSet<Option<u32>> = tasks.map(|task| task.tid).collect();
+        let mut threads = dump.threads.iter().filter(|thread| runners.contains(&thread.tid) || runners.contains(&None));
+        threads.any(|thread| thread.running || thread.tid.is_some_and(|tid| self.sampler.has_run_since_sample(tid)))
+    }
+
+    fn dump_with_strands(&mut self, pause: bool, request: &Request) -> Result<(Dump, Vec<Strand>)> {
         let search = pause.then(|| GreenletSearch::new(Recorder::bypass(&self.target()).clone()));
         self.dump_and(pause, false, |reader, dump| Ok(reader.read_strands(dump, request, search.as_ref())))
     }

@@ -28,7 +28,7 @@ pub struct Args {
     /// Also show each Python frame's arguments and locals, which may hold secrets. It implies --pause
     #[arg(long)]
     locals: bool,
-    /// Also show asyncio tasks and greenlets, with their stacks and what each awaits
+    /// Also show asyncio tasks and greenlets, with their stacks and what each awaits. It holds a busy process still for a moment
     #[arg(long)]
     tasks: bool,
     /// Wait this long for a process that is still starting

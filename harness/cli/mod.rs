@@ -7,6 +7,7 @@ mod diagnose;
 mod doctor;
 mod dump;
 mod dump_text;
+mod exit;
 mod explain;
 mod explore;
 mod list;
@@ -25,6 +26,7 @@ mod stress;
 use crate::error::{Cause, Error, Result};
 use crate::values;
 use clap::{Parser, Subcommand};
+use exit::Exit;
 use output::Output;
 use std::io::Write;
 use std::process::ExitCode;
@@ -94,16 +96,6 @@ enum Command {
     Completions(completions::Args),
 }
 
-/// The exit status.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Exit {
-    AsExpected = 0,
-    Unexpected = 1,
-    BadInput = 2,
-    CouldNotRun = 3,
-    Interrupted = 130,
-}
-
 impl Command {
     fn execute(self, output: Output) -> Result<Exit> {
         match self {
@@ -124,17 +116,6 @@ impl Command {
             Self::Diagnose(args) => diagnose::execute(&args, output),
             Self::Sample(args) => sample::execute(&args, output),
         }
-    }
-}
-
-impl Exit {
-    /// `git bisect run` reads every status from 1 to 127 as "bad", except 125.
-    fn status(self, for_git_bisect: bool) -> ExitCode {
-        ExitCode::from(match self {
-            Self::CouldNotRun if for_git_bisect => 125,
-            Self::BadInput if for_git_bisect => 128,
-            _ => self as u8,
-        })
     }
 }
 

@@ -2,8 +2,8 @@
 
 use crate::error::Result;
 use crate::os::interrupt;
+use latchrig_reader::Error;
 use latchrig_reader::target::{self, Process, Target};
-use latchrig_reader::{Error, Reader};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -57,8 +57,4 @@ pub fn once_started<T>(wait: Duration, mut attempt: impl FnMut() -> latchrig_rea
             result => return Ok(result?),
         }
     }
-}
-
-pub fn attach(pid: u32, pause: bool) -> latchrig_reader::Result<Reader> {
-    Ok(Reader::attach(pid)?.pausing(pause))
 }

@@ -202,6 +202,12 @@ impl Sampler {
         Ok(())
     }
 
+    /// Whether a thread that slept in the last sample has been given a core since, as far as the scheduler shows.
+    pub fn has_run_since_sample(&mut self, tid: u32) -> bool {
+        let (Some(Some(monitor)), Some(since)) = (&mut self.monitor, self.changes_seen) else { return false };
+        !monitor.confirm_still(tid, since)
+    }
+
     fn changes(&self) -> Option<u64> {
         Some(self.monitor.as_ref()?.as_ref()?.changes())
     }

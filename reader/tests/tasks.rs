@@ -9,6 +9,7 @@ cases! {
     each_task_has_its_stack_and_what_it_awaits: Each [],
     a_task_belongs_to_the_thread_of_its_loop_whoever_made_it: Each [],
     a_greenlet_release_that_unlinks_frames_is_named: Each [],
+    busy_tasks_get_true_stacks_or_a_warning: Each [linux],
     a_program_without_asyncio_has_no_tasks: Any [],
 }
 
@@ -72,6 +73,24 @@ fn a_greenlet_release_that_unlinks_frames_is_named(python: &Python) {
     target.line();
     let warnings = target.reader().tasks().unwrap().warnings;
     assert_eq!(warnings.iter().any(|warning| warning.contains("greenlet 3.0.1")), python.facts().minor >= 12);
+}
+
+fn busy_tasks_get_true_stacks_or_a_warning(python: &Python) {
+    let target = Launch::new(Command::new(&python.facts().executable).arg("-I").arg(fixture("busy_tasks.py")));
+    target.line();
+    let possible =
+        |letter: &str| [format!("loop {letter}2 {letter}3 sleep __sleep0"), "loop sleep __sleep0".to_owned()];
+    for _ in 0..5 {
+        let (_, tasks) = target.reader().dump_with_tasks().unwrap();
+        let suspended: Vec<_> = tasks.iter().filter(|task| task.name != "Task-1" && !task.running).collect();
+        assert!(suspended.len() >= 199, "{} tasks", suspended.len());
+        for task in suspended {
+            let stack = Vec::from_iter(task.frames.iter().rev().map(|frame| &*frame.function)).join(" ");
+            assert!(possible(&task.name).contains(&stack), "{} is in {stack}", task.name);
+        }
+    }
+    let warnings = target.reader().tasks().unwrap().warnings;
+    assert!(warnings.iter().any(|warning| warning.contains("the tasks ran")), "{warnings:?}");
 }
 
 fn a_program_without_asyncio_has_no_tasks(python: &Python) {

@@ -1,85 +1,34 @@
 //! `latchrig sample`
 
+mod args;
 mod flame_graph;
 mod pprof;
+mod process;
 mod speedscope;
 mod stacks;
 mod tree;
 
-use super::{Exit, Output, source, values};
+pub use args::Args;
+
+use super::{Exit, Output, source};
 use crate::error::{Context, Error, Result};
 use crate::files::PendingFile;
 use crate::files::outputs::{self, Kind, OutputFile};
 use crate::os::interrupt;
 use crate::text::count;
+use args::Format;
 use latchrig_reader::Profile;
 use latchrig_reader::target::Process;
+use process::{Recorded, attach, record};
 use serde::Serialize;
 use stacks::{Filter, Stacks};
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// Late and remote samples are mentioned from this share up. Fewer cannot move a profile by much.
 const NOTABLE_SHARE: f64 = 0.03;
-
-#[derive(clap::Args)]
-#[command(after_help = "Example: latchrig sample 4121 --duration 10s --format flamegraph --output flame.svg")]
-pub struct Args {
-    /// The process
-    pid: u32,
-    /// Samples a second
-    #[arg(long, value_name = "HZ|max", default_value = "100", value_parser = period)]
-    rate: Duration,
-    /// Stop after this long
-    #[arg(long, value_name = "T", value_parser = values::duration)]
-    duration: Option<Duration>,
-    /// Take all stacks of a sample at one instant, and stop threads with ptrace where that needs it
-    #[arg(long)]
-    pause: bool,
-    /// Write the profile here, not to standard output
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// How to write the profile [default: collapsed]
-    #[arg(long, value_enum)]
-    format: Option<Format>,
-    /// Count a thread only while it holds the GIL
-    #[arg(long)]
-    gil: bool,
-    /// Count a thread only while it runs or waits for a core
-    #[arg(long)]
-    active: bool,
-    /// Keep threads apart; each stack then begins with `thread TID: NAME`
-    #[arg(long)]
-    threads: bool,
-    /// Wait this long for a process that is still starting
-    #[arg(long, value_name = "T", value_parser = values::duration)]
-    wait: Option<Duration>,
-    /// Also sample every Python process that it starts; each stack then begins with `process PID`
-    #[arg(long)]
-    subprocesses: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    /// A line for each stack, with its count
-    Collapsed,
-    /// An SVG file for a browser
-    Flamegraph,
-    /// JSON for the speedscope viewer
-    Speedscope,
-    /// A gzipped protocol buffer for pprof
-    Pprof,
-}
-
-fn period(rate: &str) -> std::result::Result<Duration, String> {
-    match rate.parse::<f64>() {
-        _ if rate == "max" => Ok(Duration::ZERO),
-        Ok(hertz) if (0.001..=1e9).contains(&hertz) => Ok(Duration::from_secs_f64(1.0 / hertz)),
-        _ => Err("give a number of samples a second, from 0.001 up, or `max`".into()),
-    }
-}
 
 #[derive(Default, Serialize)]
 struct Summary {
@@ -92,13 +41,6 @@ struct Summary {
     /// Left out when they went to a file.
     #[serde(skip_serializing_if = "Option::is_none")]
     stacks: Option<BTreeMap<String, u64>>,
-}
-
-/// The profile of one process, and for how long it was sampled.
-struct Recorded {
-    pid: u32,
-    profile: Profile,
-    duration: Duration,
 }
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
@@ -151,24 +93,6 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         output.note("no thread passed the filter in any sample; without --gil and --active, waiting threads count too");
     }
     Ok(Exit::AsExpected)
-}
-
-fn attach(args: &Args, pid: u32, output: Output) -> latchrig_reader::Result<Profile> {
-    let reader = source::attach(pid, args.pause)?;
-    reader.warnings().iter().for_each(|warning| output.note(&format!("warning: {warning}")));
-    Ok(Profile::new(reader).by_thread(args.threads))
-}
-
-/// Samples one process until `end`, Ctrl-C or an error.
-fn record(
-    args: &Args,
-    pid: u32,
-    mut profile: Profile,
-    end: Option<Instant>,
-) -> (Recorded, latchrig_reader::Result<()>) {
-    let start = Instant::now();
-    let ending = profile.record(args.rate, end, || !interrupt::requested());
-    (Recorded { pid, profile, duration: start.elapsed() }, ending)
 }
 
 /// Refuses before any sampling what could not be written afterwards.

@@ -1,6 +1,7 @@
 //! `--subprocesses`: finds the Python processes of a tree, and samples each on a thread of its own.
 
-use super::{Args, Recorded};
+use super::args::Args;
+use super::process::{self, Recorded};
 use crate::cli::{Output, source};
 use crate::os::interrupt;
 use latchrig_reader::target::Process;
@@ -84,7 +85,7 @@ impl<'scope> Tree<'scope> {
             if self.refused.get(&pid) == Some(&true) || self.running.contains_key(&pid) {
                 continue;
             }
-            match super::attach(self.args, pid, self.output) {
+            match process::attach(self.args, pid, self.output) {
                 Ok(profile) => self.follow(scope, pid, profile),
                 Err(error) => self.note_refusal(pid, &error),
             }
@@ -103,7 +104,7 @@ impl<'scope> Tree<'scope> {
         let (args, end, signal_mask) = (self.args, self.end, self.signal_mask);
         let sample = move || {
             _ = signal_mask.map(|mask| mask.thread_set_mask());
-            super::record(args, pid, profile, end)
+            process::record(args, pid, profile, end)
         };
         match std::thread::Builder::new().spawn_scoped(scope, sample) {
             Ok(thread) => _ = self.running.insert(pid, thread),

@@ -1,0 +1,62 @@
+//! The options of `latchrig sample`.
+
+use crate::cli::values;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example: latchrig sample 4121 --duration 10s --format flamegraph --output flame.svg")]
+pub struct Args {
+    /// The process
+    pub pid: u32,
+    /// Samples a second
+    #[arg(long, value_name = "HZ|max", default_value = "100", value_parser = period)]
+    pub rate: Duration,
+    /// Stop after this long
+    #[arg(long, value_name = "T", value_parser = values::duration)]
+    pub duration: Option<Duration>,
+    /// Take all stacks of a sample at one instant, and stop threads with ptrace where that needs it
+    #[arg(long)]
+    pub pause: bool,
+    /// Write the profile here, not to standard output
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// How to write the profile [default: collapsed]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+    /// Count a thread only while it holds the GIL
+    #[arg(long)]
+    pub gil: bool,
+    /// Count a thread only while it runs or waits for a core
+    #[arg(long)]
+    pub active: bool,
+    /// Keep threads apart; each stack then begins with `thread TID: NAME`
+    #[arg(long)]
+    pub threads: bool,
+    /// Wait this long for a process that is still starting
+    #[arg(long, value_name = "T", value_parser = values::duration)]
+    pub wait: Option<Duration>,
+    /// Also sample every Python process that it starts; each stack then begins with `process PID`
+    #[arg(long)]
+    pub subprocesses: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// A line for each stack, with its count
+    Collapsed,
+    /// An SVG file for a browser
+    Flamegraph,
+    /// JSON for the speedscope viewer
+    Speedscope,
+    /// A gzipped protocol buffer for pprof
+    Pprof,
+}
+
+fn period(rate: &str) -> std::result::Result<Duration, String> {
+    match rate.parse::<f64>() {
+        _ if rate == "max" => Ok(Duration::ZERO),
+        Ok(hertz) if (0.001..=1e9).contains(&hertz) => Ok(Duration::from_secs_f64(1.0 / hertz)),
+        _ => Err("give a number of samples a second, from 0.001 up, or `max`".into()),
+    }
+}
