@@ -1,10 +1,8 @@
-"""How to run each sampler at a fixed rate, and read the stacks that it wrote."""
+"""How to run each sampler at a fixed rate."""
 
-import re
 import shutil
 import subprocess
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,17 +11,12 @@ from pathlib import Path
 from launcher import Python
 from settings import Settings
 
-# The names of its functions, root first.
-Stack = tuple[str, ...]
-
 
 @dataclass(frozen=True)
 class Sampler:
     name: str
     # From a pid, a rate, whole seconds and a file, to a command that writes collapsed stacks there.
     command: Callable[[int, int, int, str], list[str]]
-    # Finds the function's name in a frame.
-    function: str
 
     @contextmanager
     def running(self, pid: int, rate: int, seconds: int) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
@@ -36,27 +29,12 @@ class Sampler:
                 finally:
                     process.kill()
 
-    def profile(self, pid: int, rate: int, seconds: int) -> Counter[Stack]:
-        """It is empty if the sampler cannot read this interpreter."""
-        with self.running(pid, rate, seconds) as (process, file):
-            process.wait()
-            lines = file.read_text(errors="replace").splitlines() if file.exists() else []
-        stacks: Counter[Stack] = Counter()
-        for line in lines:
-            frames, _, weight = line.rpartition(" ")
-            if weight.isdigit() and not line.startswith("#"):
-                found = (re.search(self.function, frame) for frame in frames.split(";"))
-                stack = tuple(match[1].rpartition(".")[2] for match in found if match)
-                # Austin writes a line for each sample, with its microseconds.
-                stacks[stack] += 1 if self.name == "Austin" else int(weight)
-        return stacks
-
 
 def latchrig(settings: Settings, *options: str) -> Sampler:
     def command(pid: int, rate: int, seconds: int, file: str) -> list[str]:
         return settings.latchrig.command(pid, *options, "--rate", str(rate), "--duration", f"{seconds}s", "-o", file)
 
-    return Sampler(" ".join(["latchrig", *options]), command, r"^(\S+) \(")
+    return Sampler(" ".join(["latchrig", *options]), command)
 
 
 def py_spy(*options: str) -> Sampler:
@@ -64,7 +42,7 @@ def py_spy(*options: str) -> Sampler:
         timing = ["-r", str(rate), "-d", str(seconds)]
         return ["py-spy", "record", *options, "--idle", "-f", "raw", *timing, "-o", file, "-p", str(pid)]
 
-    return Sampler(" ".join(["py-spy", *options]), command, r"^(\S+) \(")
+    return Sampler(" ".join(["py-spy", *options]), command)
 
 
 def tachyon(python: Python, *options: str) -> Sampler:
@@ -72,14 +50,14 @@ def tachyon(python: Python, *options: str) -> Sampler:
         arguments = ["-a", "--collapsed", "--no-gc", "-r", str(rate), "-d", str(seconds), "-o", file, str(pid)]
         return [python.path, "-m", "profiling.sampling", "attach", *options, *arguments]
 
-    return Sampler(" ".join(["Tachyon", *options]), command, r":([^:]+):-?\d+$")
+    return Sampler(" ".join(["Tachyon", *options]), command)
 
 
 def austin() -> Sampler:
     def command(pid: int, rate: int, seconds: int, file: str) -> list[str]:
         return ["austin", "-i", str(1_000_000 // rate), "-x", str(seconds), "-o", file, "-p", str(pid)]
 
-    return Sampler("Austin", command, r":([^:]+):-?\d+$")
+    return Sampler("Austin", command)
 
 
 def ours(settings: Settings) -> list[Sampler]:

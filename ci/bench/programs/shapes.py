@@ -1,14 +1,12 @@
-"""A target that repeats one shape of calls as fast as it can: shapes.py SHAPE [REFERENCE SAMPLES].
+"""A target that repeats one shape of calls as fast as it can: shapes.py SHAPE.
 
-It first prints every stack that the shape can have, as the interpreter itself reports them. With the library
-that is built from reference.c, it then takes that many samples of itself.
+It first prints every stack that the shape can have, as the interpreter itself reports them.
 """
 
 from __future__ import annotations
 
 import ast
 import copy
-import ctypes
 import itertools
 import json
 import os
@@ -202,8 +200,6 @@ def main() -> None:
             one_round()
         sys.setprofile(None)
         os.write(1, json.dumps(sorted(possible)).encode() + b"\n")
-        if len(sys.argv) > 2:
-            ctypes.PyDLL(sys.argv[2]).start(int(sys.argv[3]))
 
 
 if __name__ == "__main__":
