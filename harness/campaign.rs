@@ -4,7 +4,7 @@ use crate::bundle;
 use crate::error::{Cause, Error, Result};
 use crate::expectations::Expectations;
 use crate::interpreter::Supplier;
-use crate::model::{Outcome, ProfileFigures, Signature};
+use crate::model::{ExitCause, Failure, Fault, Outcome, ProfileFigures, Signature};
 use crate::os::interrupt;
 use crate::results::{CaseResult, Finding, Results};
 use crate::trial::{Case, Held, Plan, Settings, Trial, VettedTrials};
@@ -15,7 +15,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 /// A subject that words each failure anew must not fill the disk with bundles, or our memory with findings.
-const MAX_FINDINGS: usize = 20;
+const MAX_BUNDLES: usize = 20;
+/// A suite's failing tests are all recorded, up to this many.
+const MAX_FAILING_TESTS: usize = 1000;
 
 pub struct Campaign<'a> {
     pub cases: &'a [Case],
@@ -211,14 +213,20 @@ impl Shared<'_> {
         if let Some(skip) = trial.failure.as_ref().filter(|failure| failure.outcome() == Outcome::Skip) {
             let _ = self.skipped[slot].set(());
             if result.launches == 0 {
-                result.message = Some(skip.signature.message.clone());
+                result.message = Some(skip.signature.message());
             }
             (campaign.observer)(Event::Launched { case: result, failed: false });
             return Ok(());
         }
-        let may_stop = trial.failure.as_ref().is_some_and(|failure| (campaign.stops_at)(&failure.signature));
-        let new_finding = tally(result, &trial, campaign.until_fail && may_stop);
+        let may_stop = trial.failures().any(|failure| (campaign.stops_at)(&failure.signature));
+        tally(result, &trial);
+        let is_sought = |failure: &Failure| campaign.until_fail && (campaign.stops_at)(&failure.signature);
         let own = plan.case.scenario.expect.as_ref();
+        let mut new_findings = Vec::new();
+        for failure in trial.failures() {
+            new_findings.extend(count_failure(result, failure, is_sought(failure)));
+            campaign.expectations.judge(result, own);
+        }
         campaign.expectations.judge(result, own);
         (campaign.observer)(Event::Launched { case: result, failed: trial.failure.is_some() });
         let (launches, is_unexpected) = (result.launches, !result.expected);
@@ -227,24 +235,27 @@ impl Shared<'_> {
             state.held = trial.held.take().map(Arc::new);
         }
         drop(state);
-        let Some(finding) = new_finding else { return Ok(()) };
-        let written = match campaign.out.map(|out| bundle::write(out, plan, settings, &trial, launches)).transpose() {
-            Err(error) if error.cause != Cause::Interrupted => {
-                (campaign.observer)(Event::BundleLost(&error));
-                None
-            }
-            written => written?,
-        };
-        let result = &mut self.state().results[index];
-        result.failures[finding].bundle = written;
-        campaign.expectations.judge(result, own);
-        (campaign.observer)(Event::Found(result, &result.failures[finding]));
+        for finding in new_findings {
+            let signature = self.state().results[index].failures[finding].failure.signature.clone();
+            trial.focus_on(|other| other.is_same(&signature));
+            let write = |out| bundle::write(out, plan, settings, &trial, launches);
+            let written = match campaign.out.map(write).transpose() {
+                Err(error) if error.cause != Cause::Interrupted => {
+                    (campaign.observer)(Event::BundleLost(&error));
+                    None
+                }
+                written => written?,
+            };
+            let result = &mut self.state().results[index];
+            result.failures[finding].bundle = written;
+            campaign.expectations.judge(result, own);
+            (campaign.observer)(Event::Found(result, &result.failures[finding]));
+        }
         Ok(())
     }
 }
 
-/// Returns the index of the finding, if it is a new one. One that `is_sought` is kept however many there are.
-fn tally(result: &mut CaseResult, trial: &Trial, is_sought: bool) -> Option<usize> {
+fn tally(result: &mut CaseResult, trial: &Trial) {
     let findings = &trial.findings;
     // A case is a pass only once a launch of it has been judged.
     if result.outcome == Outcome::Skip {
@@ -264,15 +275,20 @@ fn tally(result: &mut CaseResult, trial: &Trial, is_sought: bool) -> Option<usiz
     result.slow = findings.slow.map(|time| time.as_secs_f64()).into_iter().chain(result.slow).reduce(f64::max);
     result.lacks.extend(findings.lacks.iter().cloned());
     findings.checks.0.iter().for_each(|check| result.checks.add(check.clone()));
-    let failure = trial.failure.as_ref()?;
-    if let Some(known) = result.failures.iter_mut().find(|known| known.failure.signature == failure.signature) {
+}
+
+/// Returns the index of the finding, if it is a new one that gets a bundle. One that `is_sought` is always kept.
+fn count_failure(result: &mut CaseResult, failure: &Failure, is_sought: bool) -> Option<usize> {
+    if let Some(known) = result.failures.iter_mut().find(|known| known.failure.signature.is_same(&failure.signature)) {
         known.count += 1;
         return None;
     }
     // Past the limit, a failure still counts, and must still be able to fail the run.
-    if result.failures.len() >= MAX_FINDINGS && !result.expected && !is_sought {
+    let is_test = matches!(failure.signature.fault, Fault::Exit { cause: Some(ExitCause::Test(_)), .. });
+    let limit = if is_test { MAX_FAILING_TESTS } else { MAX_BUNDLES };
+    if result.failures.len() >= limit && !result.expected && !is_sought {
         return None;
     }
     result.failures.push(Finding { failure: failure.clone(), count: 1, expected: false, bundle: None });
-    Some(result.failures.len() - 1).filter(|&index| index < MAX_FINDINGS)
+    Some(result.failures.len() - 1).filter(|&index| index < MAX_BUNDLES)
 }

@@ -44,6 +44,8 @@ macro_rules! described {
 
 described! {
     crate::values::Format: "Format" => |_| json_schema!({"description": "The version of the format.", "const": 1}),
+    crate::values::RevisedFormat: "RevisedFormat" => |_| json_schema!({"description": "The version of the format.", "enum": [1, 2]}),
+    crate::model::Fault: "Fault" => |_| json_schema!({"description": "As `--update-expectations` writes it.", "type": ["string", "object"]}),
     crate::values::Name: "Name" => |_| json_schema!({"type": "string", "minLength": 1, "maxLength": 200}),
     crate::values::Pattern: "Pattern" => |_| json_schema!({"description": "A regular expression.", "type": "string"}),
     crate::values::Period: "Duration" => |_| text_or_number("Such as 500ms, 10s or 2m."),

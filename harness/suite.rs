@@ -135,6 +135,11 @@ fn latchrig<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Output, Str
     std::env::current_exe().and_then(run).map_err(|error| format!("cannot start the test binary again: {error}"))
 }
 
+fn reason_for_skip(results: &std::path::Path) -> Option<String> {
+    let results: crate::results::Results = serde_json::from_slice(&std::fs::read(results).ok()?).ok()?;
+    results.cases.into_iter().find(|case| case.outcome == crate::model::Outcome::Skip)?.message
+}
+
 impl Case {
     fn trial(self, options: &[OsString], is_listing: bool) -> Trial {
         if let Some(problem) = self.fails_gate {
@@ -151,11 +156,13 @@ impl Case {
                 None => {
                     let _exclusive = self.runs_alone.then(|| MACHINE.write());
                     let _shared = (!self.runs_alone).then(|| MACHINE.read());
-                    let output = latchrig(words.iter())?;
+                    let folder = tempfile::tempdir()?;
+                    let results = folder.path().join("results.json");
+                    let output = latchrig(words.iter().chain(&["--results".into(), results.clone().into()]))?;
                     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-                    match (output.status.code(), printed.lines().find(|line| line.starts_with("skipped"))) {
+                    match (output.status.code(), reason_for_skip(&results)) {
                         (Some(0), _) => return Ok(Completion::Completed),
-                        (Some(3), Some(reason)) => reason.into(),
+                        (Some(3), Some(reason)) => reason,
                         _ => return Err(Failed::from(printed)),
                     }
                 }

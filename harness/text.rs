@@ -110,37 +110,15 @@ pub fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
-/// The line of a program's output that most likely says why it failed.
-pub fn complaint(output: &str) -> Option<String> {
-    let output = without_colours(output);
-    let unindented = || output.lines().filter(|line| line.starts_with(|first: char| !first.is_whitespace()));
-    let opening;
-    let line = if output.contains("Traceback (most recent call last):") {
-        let is_exception = |line: &&str| line.split(':').next().is_some_and(|name| !name.contains(' '));
-        let last_traceback = output.rsplit("Traceback (most recent call last):").next().unwrap_or_default();
-        last_traceback.lines().skip(1).filter(|line| !line.is_empty()).find(is_exception).or(unindented().next_back())
+/// The two ends of a long output. A subject's answer may run to 64 MiB, which is too much to keep, and slow to search.
+pub fn ends(text: &str) -> std::borrow::Cow<'_, str> {
+    const KEPT: usize = 256 << 10;
+    let (head, tail) = (text.floor_char_boundary(KEPT), text.ceil_char_boundary(text.len().saturating_sub(KEPT)));
+    if head >= tail {
+        text.into()
     } else {
-        let blames = |line: &&str| line.to_lowercase().contains("error");
-        let filled = || output.lines().filter(|line| !line.trim().is_empty());
-        // A long message puts its point first, after any banner. After a few lines of progress, the point comes last.
-        let is_prose = |text: &&str| {
-            text.split_whitespace().filter(|word| word.len() > 1 && word.chars().all(char::is_alphabetic)).count() > 3
-        };
-        opening = output
-            .split("\n\n")
-            .find(is_prose)
-            .filter(|_| filled().count() > 5)
-            .map(|text| text.trim().replace('\n', " "));
-        output.lines().find(blames).or(opening.as_deref()).or_else(|| filled().next_back())
-    };
-    let causes =
-        output.split_once("\nCaused by:\n").map(|(_, causes)| causes.lines().take_while(|line| line.starts_with(' ')));
-    let root = causes
-        .and_then(Iterator::last)
-        .map(|cause| cause.trim_start_matches(|c: char| c.is_ascii_digit() || ": ".contains(c)));
-    let line = root
-        .map_or(line?.trim().to_owned(), |root| format!("{}: {root}", line.unwrap_or_default().trim_end_matches('.')));
-    Some(one_line(&line.chars().take(300).collect::<String>()))
+        format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..]).into()
+    }
 }
 
 /// Drops the escape sequences with which a tool colours its output, even into a pipe.
@@ -161,23 +139,6 @@ mod tests {
     #[case("\u{202e}txt", "\\u{202e}txt")]
     fn text_cannot_steer_the_terminal(#[case] text: &str, #[case] shown: &str) {
         assert_eq!(one_line(text), shown);
-    }
-
-    #[rstest]
-    #[case(
-        "Traceback (most recent call last):\n  File \"x\"\n    f()\nKeyError: 'a'\nbye now\n",
-        Some("KeyError: 'a'")
-    )]
-    #[case("starting\n\x1b[31mError: no\x1b[0m\n\nStack backtrace:\n 0: main\n", Some("Error: no"))]
-    #[case("one\ncannot attach\n\n", Some("cannot attach"))]
-    #[case(
-        "Error: no name.\n\nCaused by:\n    0: no link\n    1: Permission denied\n",
-        Some("Error: no name: Permission denied")
-    )]
-    #[case(" _ _\n|_|_| 3.7\n\nIt is not a Python\nprocess.\n\nTry\nagain\n", Some("It is not a Python process."))]
-    #[case("\n", None)]
-    fn the_complaint_is_the_telling_line(#[case] output: &str, #[case] line: Option<&str>) {
-        assert_eq!(complaint(output).as_deref(), line);
     }
 
     #[rstest]

@@ -115,7 +115,7 @@ impl fmt::Display for Name {
 
 stored_as_text!(Name);
 
-/// The version of a stored format. Every format is at its first, and a file may leave the key out.
+/// The version of a stored format that is at its first. A file may leave the key out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(try_from = "u64", into = "u64")]
 pub struct Format;
@@ -124,8 +124,7 @@ impl TryFrom<u64> for Format {
     type Error = String;
 
     fn try_from(version: u64) -> Result<Self, String> {
-        let problem = || format!("format {version} is not one that this latchrig reads; help: upgrade latchrig");
-        (version == 1).then_some(Self).ok_or_else(problem)
+        check_version(version, 1).map(|_| Self)
     }
 }
 
@@ -133,6 +132,29 @@ impl From<Format> for u64 {
     fn from(_: Format) -> Self {
         1
     }
+}
+
+/// The version of a format that is at its second: bundles and expectations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "u64")]
+pub struct RevisedFormat(u64);
+
+impl RevisedFormat {
+    pub const FIRST: Self = Self(1);
+    pub const CURRENT: Self = Self(2);
+}
+
+impl TryFrom<u64> for RevisedFormat {
+    type Error = String;
+
+    fn try_from(version: u64) -> Result<Self, String> {
+        check_version(version, Self::CURRENT.0).map(Self)
+    }
+}
+
+fn check_version(version: u64, latest: u64) -> Result<u64, String> {
+    let problem = || format!("format {version} is not one that this latchrig reads; help: upgrade latchrig");
+    (1..=latest).contains(&version).then_some(version).ok_or_else(problem)
 }
 
 /// A key with nothing after it is an empty list.

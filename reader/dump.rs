@@ -1,6 +1,6 @@
 //! What one read of a target gives.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// The stacks of every Python thread of a process.
@@ -26,7 +26,7 @@ pub struct Dump {
 }
 
 /// One live copy of CPython.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Runtime {
     /// Such as `3.14.8`.
@@ -80,7 +80,7 @@ pub struct NativeThread {
 }
 
 /// One call. A lone surrogate in a name, as in a path that is not UTF-8, is spelled `\udce9`, as in a traceback.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Frame {
     /// `co_name`.
@@ -97,7 +97,7 @@ pub struct Frame {
 }
 
 /// One variable of a frame.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Local {
     /// As in the source.

@@ -37,6 +37,7 @@ mod native;
 pub mod os;
 mod owners;
 mod profile;
+mod provenance;
 mod reader;
 mod sampling;
 #[doc(hidden)]
@@ -49,6 +50,7 @@ pub use dump::{Dump, Frame, Local, NativeThread, Runtime, Thread};
 pub use error::{Denial, Error, Result};
 pub use native::{MergedDump, MergedFrame, MergedThread, NativeFrame, UnwindStop};
 pub use profile::{Profile, StackCount};
+pub use provenance::Provenance;
 pub use reader::Reader;
 pub use tasks::{Task, Tasks};
 

@@ -4,6 +4,7 @@
 #![allow(missing_docs, reason = "the module is hidden")]
 
 use crate::Frame;
+use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
@@ -15,7 +16,8 @@ pub struct Request {
     pub with_reach: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Kind {
     #[default]
     Thread,
@@ -33,7 +35,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Strand {
     pub kind: Kind,
     /// A thread's `ident`, or the address of a task or a greenlet.
@@ -57,7 +59,7 @@ pub struct Strand {
 }
 
 /// An object whose `with` block a strand is inside.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Hold {
     /// As in [`Wait::object`].
     pub object: u64,
@@ -67,7 +69,7 @@ pub struct Hold {
     pub may_have_released: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Wait {
     pub awaited: Awaited,
     /// The address of the lock, queue or other object. For a lock of `multiprocessing`, that of its semaphore.
@@ -78,7 +80,7 @@ pub struct Wait {
     pub is_timed: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Awaited {
     Gil,
     Lock {
@@ -136,7 +138,7 @@ impl fmt::Display for Wait {
 }
 
 /// What a strand's code can get at, by following the names that it uses. It errs towards too much.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Reach {
     pub objects: HashSet<u64>,
     /// Objects of which it has a bound method, or whose `with` block it is inside.

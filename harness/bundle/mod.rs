@@ -9,7 +9,7 @@ mod redaction;
 mod repro;
 mod title;
 
-pub use diagnosed::write_diagnosis;
+pub use diagnosed::{StoredEvidence, write_diagnosis};
 pub use folder::{create_output_folder, make_private};
 pub use open::Bundle;
 
@@ -26,7 +26,7 @@ use crate::scenario::{Scenario, ScenarioFile};
 use crate::subject::{Pin, Tool};
 use crate::text::file_name;
 use crate::trial::{Conditions, Plan, Settings, Trial};
-use crate::values::{Format, Period};
+use crate::values::{Period, RevisedFormat};
 use crate::version::Version;
 use crate::{cache, embedded, yaml};
 use serde::{Deserialize, Serialize};
@@ -43,7 +43,7 @@ const MAX_SUBJECT_FILE: u64 = 1 << 20;
 /// `bundle.json`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Index {
-    pub version: Format,
+    pub version: RevisedFormat,
     pub latchrig: String,
     pub platform: String,
     pub scenario: String,
@@ -129,7 +129,7 @@ pub fn write_with(
         file(INDEX, json(&index)?),
         file(SCENARIO, stored_scenario(&plan.case.scenario, project)?),
         File { executable: true, ..file("repro.py", repro::write(situation)) },
-        file("recording.json", serde_json::to_string(&trial.recording).doing("write JSON")?),
+        file(diagnosed::RECORDING, serde_json::to_string(&trial.recording).doing("write JSON")?),
         file("maps.diff", maps),
         file("offsets.diff", offsets),
         file("target.stdout", &*evidence.target.stdout),
@@ -245,7 +245,7 @@ impl Index {
     fn of(plan: &Plan, settings: Settings, trial: &Trial, failure: &Failure, launches: u64) -> Self {
         let (case, subject) = (&plan.case, &plan.case.subject);
         Self {
-            version: Format,
+            version: RevisedFormat::CURRENT,
             latchrig: env!("CARGO_PKG_VERSION").into(),
             platform: platform(),
             scenario: case.scenario.name.to_string(),

@@ -1,15 +1,18 @@
 //! From a bundle back to a case, here or on another machine.
 
 use super::{INDEX, Index, MANIFEST, SCENARIO, SubjectIdentity};
+use crate::diagnosis::MAX_TIMEOUTS;
 use crate::error::{Error, Result};
 use crate::interpreter::{Interpreter, Origin, Spec, Supplier, on_machine};
+use crate::model::Outcome;
 use crate::model::{CommandProgram, PYTHON, Program};
 use crate::project::{self, Project};
 use crate::redaction::Secrets;
 use crate::scenario::Scenario;
 use crate::scratch::Scratch;
 use crate::subject::Subject;
-use crate::trial::Case;
+use crate::trial::{Case, DEFAULT_TIMEOUT};
+use crate::values::{Period, RevisedFormat};
 use crate::yaml::Document;
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
@@ -33,9 +36,14 @@ impl Bundle {
             let help = "give a folder that `run` or `stress` wrote, such as one in latchrig-out".to_owned();
             Error::input(format!("{} is not a bundle: cannot read {INDEX}: {error}", path.display())).help(help)
         })?;
-        let index: Index =
+        let mut index: Index =
             serde_json::from_slice(&text).map_err(|error| Error::input(format!("{}: {error}", index.display())))?;
         let scenario = Scenario::read(&folder.join(SCENARIO))?.swap_remove(0);
+        // Version 1 ended every launch after ten timeouts, and its hangs may show only at that deadline.
+        if index.version == RevisedFormat::FIRST && index.failure.outcome() == Outcome::TargetHang {
+            let timeout = index.timeout.or(scenario.timeout).map_or(DEFAULT_TIMEOUT, |period| period.0);
+            index.conditions.deadline = Some(Period(timeout * MAX_TIMEOUTS));
+        }
         let written = Document::read(&folder.join(SCENARIO))?.parse()?;
         let project = Project::read(folder, index.project.as_ref(), &written)?;
         project.learn_secrets(&Secrets::of(scenario.command_words()));

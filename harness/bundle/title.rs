@@ -1,27 +1,12 @@
 //! What a failure is called in its README and its `repro.py`.
 
 use super::Index;
-use crate::model::Outcome;
-use crate::recording::{Event, TargetEvent};
-use crate::text::{code_span, complaint, excerpt, shell_line};
+use crate::complaint::complaint;
+use crate::model::{ExitCause, Fault, Outcome};
+use crate::recording::{Event, TargetEvent, TargetFailure};
+use crate::text::{code_span, excerpt, shell_line};
 use crate::trial::{Plan, Trial};
-use regex::Regex;
-use serde_json::Value;
 use std::path::Path;
-use std::sync::LazyLock;
-
-/// The bundle's `diagnosis.json`, if it has one.
-pub fn diagnosis(trial: &Trial) -> Option<Value> {
-    let (_, text) = trial.evidence.failure_snapshot.files.iter().find(|(name, _)| name == "diagnosis.json")?;
-    serde_json::from_str(text).ok()
-}
-
-/// Whether a signature's message has lost an id, an address or a folder.
-pub fn has_placeholder(message: &str) -> bool {
-    static PLACEHOLDER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\bN\b|\bADDRESS\b|\.\.\./").expect("the pattern is fixed"));
-    PLACEHOLDER.is_match(message)
-}
 
 /// What the target runs: its command without the folders of its words, its script, or the scenario.
 pub fn program(index: &Index, plan: &Plan) -> String {
@@ -66,31 +51,34 @@ pub fn brief(index: &Index, plan: &Plan) -> String {
 
 /// The failure's message as it was printed, with the ids and addresses that its signature leaves out.
 pub fn exact_message(index: &Index, trial: &Trial) -> String {
-    let message = &index.failure.signature.message;
-    if !has_placeholder(message) {
-        return message.clone();
-    }
-    let of_event = |event: &Event| match event {
-        Event::Attach(attach) if index.failure.outcome() == Outcome::Error => attach.run.as_ref()?.complaint.clone(),
-        Event::Attach(attach) => attach.windows.iter().find_map(|window| window.truth_after()?.harm.clone()),
-        Event::TargetFailure(failure) => match &failure.event {
-            TargetEvent::Ended { ending, stderr, .. } => Some(format!("the target {ending}: {}", complaint(stderr)?)),
-            TargetEvent::Unmet { reason } => Some(reason.clone()),
+    let of_event = |event: &Event| match (event, &index.failure.signature.fault) {
+        (Event::Attach(attach), Fault::ToolError { .. }) => {
+            let run = attach.run.as_ref()?;
+            complaint(run.admitted_failure.as_ref().or(run.complaint.as_ref())?)
+        }
+        (Event::Attach(attach), Fault::Reported(_)) => {
+            attach.windows.iter().find_map(|window| window.truth_after()?.harm.clone())
+        }
+        (Event::TargetFailure(failure), fault) => match (&failure.event, fault) {
+            (TargetEvent::Ended { ending, stderr, .. }, Fault::Exit { cause: Some(ExitCause::Raised(_)), .. }) => {
+                Some(format!("the target {ending}: {}", complaint(stderr)?))
+            }
+            (TargetEvent::Unmet { reason }, _) => Some(reason.clone()),
             _ => None,
         },
-        Event::Completed => None,
+        _ => None,
     };
     let exact = trial.recording.entries.iter().rev().find_map(|entry| of_event(&entry.event));
-    exact.unwrap_or_else(|| message.clone())
+    exact.unwrap_or_else(|| index.failure.signature.message())
 }
 
 /// A title in Markdown that names the program and the fault.
 pub fn full(index: &Index, plan: &Plan, trial: &Trial) -> String {
     const MAX_FAULT: usize = 200;
-    let summary = diagnosis(trial).and_then(|document| Some(document["summary"].as_str()?.to_owned()));
-    let fault = match (summary, &index.failure.signature.place) {
-        (Some(summary), _) if index.failure.outcome().is_of_the_target() => summary,
-        (_, Some(place)) => place.clone(),
+    let diagnosis = trial.recording.target_failure().and_then(TargetFailure::diagnosis);
+    let fault = match (diagnosis, index.failure.signature.fault.place()) {
+        (Some(document), _) if index.failure.outcome().is_of_the_target() => document.summary,
+        (_, Some(place)) if index.failure.outcome() != Outcome::Error => place,
         _ => exact_message(index, trial),
     };
     let first_sentence = fault.lines().next().unwrap_or_default().split(". ").next().unwrap_or_default();

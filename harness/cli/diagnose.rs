@@ -1,23 +1,26 @@
 //! `latchrig diagnose`
 
 use super::{Exit, Output, values};
-use crate::bundle;
-use crate::diagnosis::{Document, FailureSnapshot, HangDetector, Verdict};
-use crate::error::Result;
+use crate::bundle::{self, StoredEvidence};
+use crate::diagnosis::{Document, FailureSnapshot, HangDetector, HangKind};
+use crate::error::{Error, Result};
+use crate::model::Signature;
 use crate::os::{self, interrupt};
 use crate::redaction::Secrets;
 use crate::text::one_line;
 use latchrig_reader::target::Process;
 use latchrig_reader::{Error as ReadError, Reader};
 use serde::Serialize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[derive(clap::Args)]
-#[command(after_help = "It exits with 1 if the process is stuck.\n\nExample: latchrig diagnose 4121 --out evidence")]
+#[command(after_help = "It exits with 1 if the process is stuck, or the bundle's was stuck or crashed.\n\n\
+                        Example: latchrig diagnose 4121 --out evidence")]
 pub struct Args {
-    /// The process. Its descendants are examined with it
-    pid: u32,
+    /// A process, whose descendants are examined with it, or the bundle of a hang or a crash
+    #[arg(value_name = "PID|BUNDLE")]
+    target: PathBuf,
     /// How long to watch it
     #[arg(long, value_name = "T", value_parser = values::duration, default_value = "1s")]
     window: Duration,
@@ -27,44 +30,70 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Answer<'a> {
+struct Answer {
     #[serde(flatten)]
-    document: &'a Document,
+    document: Document,
     #[serde(skip_serializing_if = "Option::is_none")]
     bundle: Option<PathBuf>,
+    /// What a bundle's recording comes to when it is judged again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<Signature>,
 }
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
+    match args.target.to_str().and_then(|word| word.parse().ok()) {
+        Some(pid) => of_process(pid, args, output),
+        None if args.out.is_some() => Err(Error::input("`--out` is for a running process, and this is a bundle")),
+        None => of_bundle(&args.target, output),
+    }
+}
+
+fn exit(document: &Document) -> Exit {
+    if document.state.is_fault() { Exit::Unexpected } else { Exit::AsExpected }
+}
+
+fn of_bundle(path: &Path, output: Output) -> Result<Exit> {
+    let StoredEvidence { document, failure, is_as_stored } = StoredEvidence::read(path)?;
+    if is_as_stored {
+        output.note(
+            "note: this bundle holds no evidence to diagnose again, so this is the diagnosis that it was made with",
+        );
+    }
+    let answer = Answer { document, bundle: None, failure };
+    output.answer(&answer, || render(&answer)).map(|()| exit(&answer.document))
+}
+
+fn of_process(pid: u32, args: &Args, output: Output) -> Result<Exit> {
     interrupt::install();
     // Without the right to read it, any process would only seem to wait.
-    if let Err(error @ (ReadError::NoSuchProcess { .. } | ReadError::Permission { .. })) = Reader::attach(args.pid) {
+    if let Err(error @ (ReadError::NoSuchProcess { .. } | ReadError::Permission { .. })) = Reader::attach(pid) {
         return Err(error.into());
     }
-    let mut diagnosis = HangDetector::examine_process(args.pid, args.window);
+    let mut examination = HangDetector::examine_process(pid, args.window);
     interrupt::check()?;
-    if diagnosis.verdict == Verdict::Unknown {
-        return Err(ReadError::Exited { pid: args.pid }.into());
+    let kind = examination.diagnose().kind;
+    if kind == HangKind::Unknown {
+        return Err(ReadError::Exited { pid }.into());
     }
-    let exit = if diagnosis.verdict.is_stuck() { Exit::Unexpected } else { Exit::AsExpected };
     // A healthy process is not paused.
-    let document = diagnosis.document(diagnosis.verdict.is_stuck());
+    if kind.is_stuck() || args.out.is_some() {
+        examination.read_stacks_of_parties();
+    }
+    let document = examination.document();
     let write_bundle = |out: &PathBuf| {
-        let pids = std::iter::once(args.pid).chain(Process::descendants(args.pid));
+        let pids = std::iter::once(pid).chain(Process::descendants(pid));
         let secrets = Secrets::of(&Vec::from_iter(pids.flat_map(os::command_of)));
-        bundle::write_diagnosis(
-            out,
-            args.pid,
-            &secrets.hide(&findings(&document)),
-            &FailureSnapshot::of_hang(diagnosis, true, &secrets),
-        )
+        let snapshot = FailureSnapshot::of_hang(&examination, true, &secrets);
+        let stored = examination.without_secrets(&secrets);
+        bundle::write_diagnosis(out, pid, &secrets.hide(&findings(&document)), &snapshot, &stored)
     };
     // A folder that cannot be written must not cost the user the diagnosis.
     let written = args.out.as_ref().map(write_bundle).transpose();
-    let answer = Answer { document: &document, bundle: written.as_ref().ok().cloned().flatten() };
+    let answer = Answer { document, bundle: written.as_ref().ok().cloned().flatten(), failure: None };
     if written.is_ok() || !output.json {
         output.answer(&answer, || render(&answer))?;
     }
-    written.map(|_| exit)
+    written.map(|_| exit(&answer.document))
 }
 
 /// The state, the summary and each note, a line each.
@@ -75,6 +104,6 @@ fn findings(document: &Document) -> String {
 
 fn render(answer: &Answer) -> String {
     let bundle = answer.bundle.as_ref().map(|folder| format!("bundle: {}\n", folder.display()));
-    let parts = [findings(answer.document), answer.document.innermost_calls(), bundle.unwrap_or_default()];
+    let parts = [findings(&answer.document), answer.document.innermost_calls(), bundle.unwrap_or_default()];
     Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n")
 }

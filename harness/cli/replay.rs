@@ -59,9 +59,13 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     args.crash_watch.apply();
     let (mut bundle, supplier) = (Bundle::open(&args.bundle)?, supplier(args.install, output));
     bundle.scenario.expect = None;
+    // It is no scenario that `run` could be given, so no remedy should say so.
+    bundle.scenario.origin.base_name.clear();
     let case = bundle.case(args.python.as_ref(), args.subject.as_deref(), &supplier)?;
     // A value that is a secret now may not have been known for one when the bundle was made.
+    let stored = bundle.index.failure.signature.fault.clone();
     case.secrets().hide_in(&mut bundle.index.failure);
+    bundle.index.failure.signature.unredacted = Some(stored.into());
     let mut differences = bundle.differences(&case)?;
     for version in &differences.versions {
         output.note(&one_line(&format!("warning: {version}; `--install` supplies that")));
@@ -174,8 +178,7 @@ fn describe(case: &CaseResult, recorded: &Signature) -> String {
     } else if !others.is_empty() {
         format!("it fails, but differently:\n  was: {recorded}{}", listed("now"))
     } else if case.outcome == Outcome::Skip {
-        let help =
-            case.help.as_ref().map_or("", |help| if help.contains("--install") { "add `--install`" } else { help });
+        let help = case.help.as_deref().unwrap_or_default();
         format!("it cannot run here: {}\n{help}", case.message.as_deref().unwrap_or_default())
     } else {
         format!("the failure did not come back in {launches}:\n  was: {recorded}")

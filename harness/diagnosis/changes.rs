@@ -92,5 +92,5 @@ pub(super) fn time_given(before: &Census, after: &Census) -> Duration {
             return Duration::ZERO;
         }
     }
-    (after.taken - before.taken).saturating_sub(longest_queue).max(computed)
+    after.taken.saturating_sub(before.taken).saturating_sub(longest_queue).max(computed)
 }

@@ -4,8 +4,11 @@
 
 use super::changes::time_given;
 use super::counters::{CounterSearch, Progress};
+use super::examination::{Examination, Occasion};
 use super::look::{Look, Tree};
-use super::{Diagnosis, Verdict, pause};
+use super::pause;
+use super::place::HangKind;
+use super::verdict::Diagnosis;
 use crate::os::{Census, Death, interrupt, time_suspended};
 use humantime::format_duration;
 use std::collections::BTreeMap;
@@ -143,12 +146,12 @@ impl HangDetector {
         true
     }
 
-    /// A diagnosis means that the target has had its time.
-    pub fn check(&mut self) -> Option<Diagnosis> {
+    /// An examination means that the target has had its time.
+    pub fn check(&mut self) -> Option<Examination> {
         if Instant::now() < self.due() || self.allow_for_suspension() {
             return None;
         }
-        let diagnosis = if self.is_past_its_deadline() {
+        let examination = if self.is_past_its_deadline() {
             self.examine_at_the_deadline()
         } else if Instant::now() >= self.next_look {
             self.examine_silence()?
@@ -157,7 +160,7 @@ impl HangDetector {
         } else {
             return None;
         };
-        (!self.allow_for_suspension()).then_some(diagnosis)
+        (!self.allow_for_suspension()).then_some(examination)
     }
 
     fn is_past_its_deadline(&mut self) -> bool {
@@ -169,7 +172,7 @@ impl HangDetector {
         has_come(self.end())
     }
 
-    fn examine_silence(&mut self) -> Option<Diagnosis> {
+    fn examine_silence(&mut self) -> Option<Examination> {
         let tree = Tree::Below(self.root);
         let window = self.timeout / 2;
         let Some(first) = self.first.take() else {
@@ -183,11 +186,13 @@ impl HangDetector {
             self.next_look = Instant::now() + window / 2;
             return None;
         }
-        let diagnosis = Diagnosis::of(first, Look::second(tree), &self.deaths);
-        log::debug!("the target has been silent for {}: {}", format_duration(self.timeout), diagnosis.findings[0]);
-        let is_polling = self.allows_polling && diagnosis.verdict == Verdict::Waiting && !diagnosis.woken.is_empty();
+        let examination = Examination::of(first, Look::second(tree), &self.deaths);
+        let diagnosis = examination.diagnose();
+        let examination = Examination { occasion: Some(Occasion::Silence(self.timeout)), ..examination };
+        log::debug!("the target has been silent for {}: {}", format_duration(self.timeout), diagnosis.summary);
+        let is_polling = self.allows_polling && diagnosis.kind == HangKind::Waiting && !diagnosis.woken.is_empty();
         if !diagnosis.may_finish && !is_polling {
-            return Some(diagnosis);
+            return Some(examination);
         }
         if diagnosis.has_progress || self.has_counter(&diagnosis) {
             self.note_progress();
@@ -197,7 +202,7 @@ impl HangDetector {
         self.restart_silence();
         // Each step of a search takes a timeout, and on a loaded machine longer.
         let is_searching = self.searches.values().any(CounterSearch::has_candidates);
-        (self.last_progress.elapsed() >= longest_silence && !is_searching).then_some(diagnosis)
+        (self.last_progress.elapsed() >= longest_silence && !is_searching).then_some(examination)
     }
 
     /// Takes one more step in the search for a counter, in each process that polls.
@@ -216,18 +221,21 @@ impl HangDetector {
     }
 
     /// Output may be only a heartbeat beside a deadlock, so a target that is never silent is examined too.
-    fn audit(&mut self) -> Option<Diagnosis> {
+    fn audit(&mut self) -> Option<Examination> {
         self.next_audit = Instant::now() + self.timeout * MAX_TIMEOUTS;
         if !self.is_progressing {
             return None;
         }
         let examine = |window| examine_for(Tree::Below(self.root), window, &self.deaths);
-        let is_proven = |found: &Diagnosis| found.verdict == Verdict::Deadlocked && !found.may_finish;
+        let is_proven = |found: &Examination| {
+            let diagnosis = found.diagnose();
+            diagnosis.kind == HangKind::Deadlocked && !diagnosis.may_finish
+        };
         // The looks may wake threads, so they must not fall between those of a silence.
-        let diagnosis = self.first.is_none().then(|| examine(SHORT_WINDOW));
-        if diagnosis.as_ref().is_some_and(is_proven) {
+        let glimpse = self.first.is_none().then(|| examine(SHORT_WINDOW));
+        if glimpse.as_ref().is_some_and(is_proven) {
             let confirmed = Some(examine(SHORT_WINDOW.max(self.timeout / 2))).filter(is_proven)?;
-            return Some(Diagnosis { stands_despite_output: true, ..confirmed });
+            return Some(Examination { occasion: Some(Occasion::Audit), ..confirmed });
         }
         if self.deadline.is_none() && !self.has_warned {
             self.has_warned = true;
@@ -239,40 +247,32 @@ impl HangDetector {
         None
     }
 
-    fn examine_at_the_deadline(&self) -> Diagnosis {
-        let mut diagnosis = examine_for(Tree::Below(self.root), SHORT_WINDOW, &self.deaths);
-        let tenths = (self.deadline.unwrap_or_default().as_secs_f64() * 10.0).round();
-        let finding = format!("it was ended after {} s; if it needs longer, set `--deadline`", tenths / 10.0);
-        if self.is_progressing && diagnosis.verdict != Verdict::Deadlocked {
-            diagnosis.overrule(Verdict::Progressing, vec![finding]);
-        } else {
-            diagnosis.findings.push(finding);
-        }
-        Diagnosis { stands_despite_output: true, ..diagnosis }
+    fn examine_at_the_deadline(&self) -> Examination {
+        let occasion =
+            Occasion::Deadline { after: self.deadline.unwrap_or_default(), was_progressing: self.is_progressing };
+        Examination { occasion: Some(occasion), ..examine_for(Tree::Below(self.root), SHORT_WINDOW, &self.deaths) }
     }
 
     /// For a target whose time is already up.
-    pub fn examine_now(root: u32) -> Diagnosis {
-        examine_for(Tree::Below(root), SHORT_WINDOW, &[])
+    pub fn examine_now(root: u32, waited: Duration) -> Examination {
+        Examination { occasion: Some(Occasion::Silence(waited)), ..examine_for(Tree::Below(root), SHORT_WINDOW, &[]) }
     }
 
     /// For a process that we did not start, and its descendants.
-    pub fn examine_process(pid: u32, window: Duration) -> Diagnosis {
+    pub fn examine_process(pid: u32, window: Duration) -> Examination {
         examine_for(Tree::From(pid), window, &[])
     }
 }
 
 /// It waits on while the tree is kept from running, up to a limit.
-fn examine_for(tree: Tree, window: Duration, deaths: &[Death]) -> Diagnosis {
+fn examine_for(tree: Tree, window: Duration, deaths: &[Death]) -> Examination {
     let first = Look::first(tree);
+    let start = Instant::now();
     pause(window);
-    while is_starved(&first, tree, window)
-        && first.census.taken.elapsed() < window * MAX_TIMEOUTS
-        && !interrupt::requested()
-    {
+    while is_starved(&first, tree, window) && start.elapsed() < window * MAX_TIMEOUTS && !interrupt::requested() {
         pause(window / 2);
     }
-    Diagnosis::of(first, Look::second(tree), deaths)
+    Examination::of(first, Look::second(tree), deaths)
 }
 
 /// Whether the tree has been free to run for much less than `window` since the first look.

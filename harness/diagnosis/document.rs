@@ -1,15 +1,16 @@
 //! `diagnosis.json`, which is also what `latchrig diagnose --json` prints.
 
-use super::Verdict;
+use super::place::HangKind;
 use crate::redaction::Secrets;
 use crate::text::{excerpt, one_line};
 use latchrig_reader::MergedFrame;
-use serde::Serialize;
+use latchrig_reader::strands::Kind;
+use serde::{Deserialize, Serialize};
 
 const SHOWN_PARTIES: usize = 4;
 const SHOWN_FRAMES: usize = 12;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Document {
     pub state: State,
     /// One sentence that says what is wrong.
@@ -17,7 +18,7 @@ pub struct Document {
     /// Those at fault, and no bystander.
     pub blamed: Vec<Culprit>,
     /// In the state `waiting`, where nobody is at fault: those that the summary speaks of.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waiting: Vec<Culprit>,
     /// Further things that the verdict rests on.
     pub notes: Vec<String>,
@@ -26,7 +27,7 @@ pub struct Document {
 }
 
 /// What `diagnosis.json` has of a crash, beyond what it has of a hang.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CrashFacts {
     /// The first signal.
     pub signal: String,
@@ -39,7 +40,7 @@ pub struct CrashFacts {
     pub other_threads: Vec<Culprit>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     Deadlocked,
@@ -52,28 +53,34 @@ pub enum State {
 }
 
 /// A thread, task or greenlet.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Culprit {
     pub pid: u32,
     /// For a task or a greenlet, the thread that runs it.
     pub tid: Option<u32>,
     pub name: String,
-    /// `thread`, `task` or `greenlet`.
-    pub kind: &'static str,
+    pub kind: Kind,
     /// Leaf first.
     pub frames: Vec<MergedFrame>,
 }
 
-impl From<Verdict> for State {
-    fn from(verdict: Verdict) -> Self {
+impl From<HangKind> for State {
+    fn from(verdict: HangKind) -> Self {
         match verdict {
-            Verdict::Deadlocked => Self::Deadlocked,
-            Verdict::Spinning => Self::Spinning,
-            Verdict::Stopped => Self::Stopped,
-            Verdict::AwaitingDebugger => Self::WaitingForDebugger,
-            Verdict::Waiting | Verdict::Unknown => Self::Waiting,
-            Verdict::Progressing => Self::Working,
+            HangKind::Deadlocked => Self::Deadlocked,
+            HangKind::Spinning => Self::Spinning,
+            HangKind::Stopped => Self::Stopped,
+            HangKind::AwaitingDebugger => Self::WaitingForDebugger,
+            HangKind::Waiting | HangKind::Unknown => Self::Waiting,
+            HangKind::Progressing => Self::Working,
         }
+    }
+}
+
+impl State {
+    /// Whether something is wrong with the program.
+    pub fn is_fault(self) -> bool {
+        !matches!(self, Self::Waiting | Self::Working)
     }
 }
 
@@ -97,8 +104,8 @@ impl Culprit {
         let native = self.frames.iter().take_while(|frame| !is_python(frame)).take(SHOWN_FRAMES);
         let python = self.frames.iter().filter(is_python).take(SHOWN_FRAMES);
         let line = |frame: &MergedFrame| format!("    {}\n", excerpt(&one_line(&frame.to_string()), 1));
-        let thread = self.tid.filter(|_| self.kind == "thread").map(|tid| format!(" {tid}")).unwrap_or_default();
-        let heading = format!("{}{thread} \"{}\" of process {}:\n", self.kind, one_line(&self.name), self.pid);
+        let thread = self.tid.filter(|_| self.kind == Kind::Thread).map(|tid| format!(" {tid}")).unwrap_or_default();
+        let heading = format!("{}{thread} \"{}\" of process {}:\n", self.kind.noun(), one_line(&self.name), self.pid);
         heading + &String::from_iter(native.chain(python).map(line))
     }
 }

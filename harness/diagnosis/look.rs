@@ -3,12 +3,16 @@
 use crate::os::{self, Census, Member, State, Wait};
 use latchrig_reader::strands::{Kind, Request, Strand};
 use latchrig_reader::target::Process;
-use latchrig_reader::{Frame, MergedDump, MergedFrame, MergedThread, Reader};
-use std::collections::BTreeMap;
+use latchrig_reader::{Frame, MergedDump, MergedFrame, MergedThread, Provenance, Reader};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 /// Of a larger tree, only this many processes have their stacks read.
 pub(super) const MAX_PROCESSES: usize = 64;
+
+/// The error says why a process has none.
+pub type NativeStacks = Result<MergedDump, String>;
 
 /// Which processes to look at.
 #[derive(Clone, Copy)]
@@ -31,12 +35,13 @@ impl Tree {
     }
 }
 
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Look {
     pub(super) census: Census,
     /// By pid. A process is missing if it is not Python, or if our reader cannot read it.
     pub(super) strands: BTreeMap<u32, Vec<Strand>>,
     /// By pid. Only those that were asked for, since reading them stops a process for a moment.
-    pub(super) native: BTreeMap<u32, latchrig_reader::Result<MergedDump>>,
+    pub(super) native: BTreeMap<u32, NativeStacks>,
     /// By pid. Native stacks that were read without a pause: those of blocked threads, which may end early.
     pub(super) unpaused_native: BTreeMap<u32, MergedDump>,
 }
@@ -77,6 +82,7 @@ impl Look {
                 strands.insert(member.pid, read);
             }
         }
+        prune_reaches(&mut strands, &census);
         Self { census, strands, native: BTreeMap::new(), unpaused_native: BTreeMap::new() }
     }
 
@@ -86,16 +92,7 @@ impl Look {
     }
 
     pub(super) fn read_native(&mut self, pid: u32) {
-        self.native.entry(pid).or_insert_with(|| {
-            // An exec waits like this for the threads that a tracer holds. Until it ends, `ptrace` blocks for good.
-            if let Some(thread) = os::threads(pid).iter().find(|thread| thread.state == State::Uninterruptible) {
-                return Err(latchrig_reader::Error::Unstoppable { pid, tid: thread.tid });
-            }
-            match Reader::attach(pid) {
-                Ok(mut reader) => reader.dump_native(),
-                Err(_) => MergedDump::without_python(Arc::new(Process::open(pid)?)),
-            }
-        });
+        self.native.entry(pid).or_insert_with(|| read_native(pid));
     }
 
     pub(super) fn strands_of(&self, pid: u32) -> &[Strand] {
@@ -132,10 +129,35 @@ impl Look {
 
     /// Whether a library is neither the system's nor the interpreter itself.
     pub(super) fn is_extension(&self, pid: u32, library: &str) -> bool {
-        const SYSTEM: [&str; 7] = ["libc.", "libc-", "libpthread", "libstdc++", "libgcc", "ld-", "[vdso"];
-        let name = library.rsplit('/').next().unwrap_or(library);
         let dump = self.native_dump(pid);
         let is_interpreter = dump.is_some_and(|dump| dump.runtimes.iter().any(|runtime| runtime.path == library));
-        !is_interpreter && !SYSTEM.iter().any(|prefix| name.starts_with(prefix))
+        !is_interpreter && !Provenance::is_system_library(library)
+    }
+}
+
+/// It pauses the process for a moment.
+pub(super) fn read_native(pid: u32) -> NativeStacks {
+    let without_python = || MergedDump::without_python(Arc::new(Process::open(pid)?));
+    // An exec waits like this for the threads that a tracer holds. Until it ends, `ptrace` blocks for good.
+    let stacks = match os::threads(pid).iter().find(|thread| thread.state == State::Uninterruptible) {
+        Some(thread) => Err(latchrig_reader::Error::Unstoppable { pid, tid: thread.tid }),
+        None => Reader::attach(pid).map_or_else(|_| without_python(), |mut reader| reader.dump_native()),
+    };
+    stacks.map_err(|error| error.to_string())
+}
+
+/// Of the up to 100,000 objects that strands can reach, a diagnosis asks only about those that are waited for.
+fn prune_reaches(strands: &mut BTreeMap<u32, Vec<Strand>>, census: &Census) {
+    let mut awaited = HashSet::new();
+    awaited.extend(strands.values().flatten().filter_map(|strand| strand.wait.as_ref()).map(|wait| wait.object));
+    for wait in census.members.iter().flat_map(|member| member.details.waits.values()) {
+        if let Wait::Futex(futex) = wait {
+            awaited.extend(futex.sharers.iter().map(|&(_, address)| address));
+        }
+    }
+    for reach in strands.values_mut().flatten().filter_map(|strand| strand.reach.as_mut()) {
+        for objects in [&mut reach.objects, &mut reach.handled, &mut reach.used_by_library] {
+            objects.retain(|object| awaited.contains(object));
+        }
     }
 }

@@ -9,22 +9,22 @@ mod examination;
 mod graph;
 mod handlers;
 mod look;
+mod place;
 mod snapshot;
 mod spin;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
-pub use crash::{explain_caveat, short_command, summarize_crash};
+pub use crash::{ObservedCrash, Role, explain_caveat};
 pub use detector::{HangDetector, MAX_TIMEOUTS};
 pub use document::Document;
-pub use examination::Diagnosis;
+pub use examination::Examination;
 pub use handlers::{Handlers, Owners};
+pub use place::{Action, HangKind, Place, WaitSite};
 pub use snapshot::FailureSnapshot;
-pub use verdict::Verdict;
 
-use crate::os::interrupt;
-use nix::sys::signal::Signal;
+use crate::os::{interrupt, signal_name};
 use std::time::{Duration, Instant};
 
 /// Ctrl-C only cuts it short: the trial's next wait reports that.
@@ -35,10 +35,11 @@ fn pause(duration: Duration) {
 /// The signals in a mask, by name.
 fn signal_names(mask: u64) -> String {
     const LISTED: u32 = 12;
-    let name = |number: i32| Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string());
     match mask.count_ones() {
         0 => "none".into(),
-        1..=LISTED => Vec::from_iter((1..=64).filter(|number| mask >> (number - 1) & 1 == 1).map(name)).join(" "),
+        1..=LISTED => {
+            Vec::from_iter((1..=64).filter(|number| mask >> (number - 1) & 1 == 1).map(signal_name)).join(" ")
+        }
         _ => format!("{mask:#x}"),
     }
 }

@@ -1,12 +1,15 @@
 //! The evidence that is taken from a failing tree before any of it is ended.
 
-use super::look::{Look, MAX_PROCESSES, Tree};
-use super::{Diagnosis, Document, pause, signal_names};
+use super::crash::ObservedCrash;
+use super::document::Document;
+use super::examination::Examination;
+use super::look::{Look, MAX_PROCESSES, NativeStacks, Tree};
+use super::{pause, signal_names};
 use crate::os::Census;
 use crate::redaction::Secrets;
 use crate::text::{excerpt, one_line, shell_line, table};
+use latchrig_reader::MergedThread;
 use latchrig_reader::strands::Strand;
-use latchrig_reader::{MergedDump, MergedThread};
 use std::fmt::Write;
 use std::io::Read;
 use std::path::Path;
@@ -17,7 +20,7 @@ const WINDOW: Duration = Duration::from_millis(50);
 /// For the native stacks of the whole tree.
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_CRASH_LOG: u64 = 1 << 20;
-const MAX_FRAMES: usize = 200;
+const MAX_FRAMES: usize = 500;
 const MAX_STACKS: usize = 5000;
 
 #[derive(Debug, Default)]
@@ -32,9 +35,9 @@ pub struct FailureSnapshot {
 
 impl FailureSnapshot {
     /// Of the descendants of `root`. Only a `thorough` look has the native stacks of every process.
-    pub fn take(root: u32, diagnosis: Option<Diagnosis>, thorough: bool, secrets: &Secrets) -> Self {
-        match diagnosis {
-            Some(diagnosis) => Self::of_hang(diagnosis, thorough, secrets),
+    pub fn take(root: u32, hang: Option<&Examination>, thorough: bool, secrets: &Secrets) -> Self {
+        match hang {
+            Some(examination) => Self::of_hang(examination, thorough, secrets),
             None if thorough => {
                 let first = Look::first(Tree::Below(root));
                 pause(if first.census.members.is_empty() { Duration::ZERO } else { WINDOW });
@@ -44,11 +47,21 @@ impl FailureSnapshot {
         }
     }
 
-    pub fn of_hang(mut diagnosis: Diagnosis, thorough: bool, secrets: &Secrets) -> Self {
-        let document = diagnosis.document(true);
-        let mut snapshot = Self::of_looks(diagnosis.looks, thorough, secrets);
-        snapshot.add_document(&document, secrets);
+    pub fn of_hang(examination: &Examination, thorough: bool, secrets: &Secrets) -> Self {
+        let mut looks = examination.looks.clone();
+        looks[1].native.extend(examination.stacks.clone());
+        let mut snapshot = Self::of_looks(looks, thorough, secrets);
+        snapshot.add_document(&examination.document(), secrets);
         snapshot
+    }
+
+    /// Adds `diagnosis.json` and `crash-stacks.txt`.
+    pub fn add_crash(&mut self, crash: &ObservedCrash, secrets: &Secrets) {
+        self.add_document(&crash.document(), secrets);
+        if crash.crash.stacks.is_ok() {
+            let stacks = native_stacks(crash.crash.pid, &crash.crash.stacks);
+            self.files.insert(1, ("crash-stacks.txt".into(), secrets.hide(&stacks)));
+        }
     }
 
     /// Adds `diagnosis.json`, and the innermost calls of those that it names.
@@ -127,7 +140,7 @@ fn tree(census: &Census, secrets: &Secrets) -> String {
     text
 }
 
-fn threads(census: &Census, start: Instant) -> String {
+fn threads(census: &Census, start: Duration) -> String {
     let heading = ["process", "thread", "name", "state", "computed", "queued", "sleeps", "blocked", "pending"];
     let mut rows = vec![heading.map(String::from).to_vec()];
     rows.extend(census.threads().map(|(member, thread)| {
@@ -137,7 +150,7 @@ fn threads(census: &Census, start: Instant) -> String {
         let name = thread.name.clone();
         vec![member.pid.to_string(), thread.tid.to_string(), name, state, computed, queued, waits, blocked, pending]
     }));
-    format!("census at {:.3} s\n{}\n", (census.taken - start).as_secs_f64(), table(&rows))
+    format!("census at {:.3} s\n{}\n", census.taken.saturating_sub(start).as_secs_f64(), table(&rows))
 }
 
 fn indented(lines: impl Iterator<Item = impl ToString>) -> String {
@@ -165,7 +178,7 @@ fn python_stacks(look: &Look) -> String {
         .collect()
 }
 
-pub(super) fn native_stacks(pid: u32, dump: &latchrig_reader::Result<MergedDump>) -> String {
+fn native_stacks(pid: u32, dump: &NativeStacks) -> String {
     let of_thread = |thread: &MergedThread| {
         let tid = thread.tid.map(|tid| format!(" {tid}")).unwrap_or_default();
         let stop = thread.unwind_stopped.as_ref().map(|stop| format!(" (native frames end early: {})", stop.reason));
@@ -174,6 +187,6 @@ pub(super) fn native_stacks(pid: u32, dump: &latchrig_reader::Result<MergedDump>
     };
     match dump {
         Ok(dump) => dump.threads.iter().map(of_thread).collect(),
-        Err(error) => format!("process {pid} has no native stacks: {}\n\n", one_line(&error.to_string())),
+        Err(error) => format!("process {pid} has no native stacks: {}\n\n", one_line(error)),
     }
 }

@@ -6,8 +6,10 @@
 use super::counters::{self, CounterSearch, MappingCopy, Progress, copy_private_memory, read};
 use super::pause;
 use crate::os::{self, State};
+use crate::word_table::word_table;
 use latchrig_reader::Reader;
 use latchrig_reader::target::{Process, Target};
+use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -33,21 +35,49 @@ const REPEATS: usize = 3;
 /// Ten times what a stop costs the thread in the kernel, so that it has surely run its own code between two samples.
 const RUN_BETWEEN_SAMPLES: Duration = Duration::from_micros(200);
 
-/// Whether a thread that never rests is getting anywhere. `hot` are all such threads.
-pub fn is_computing(pid: u32, tid: u32, hot: &[u32]) -> bool {
+/// A thread that never rests, and is to be watched.
+#[derive(Debug)]
+pub struct WatchRequest {
+    pub pid: u32,
+    pub tid: u32,
+    /// All such threads.
+    pub hot: Vec<u32>,
+}
+
+/// What watching such a thread showed.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct BusyThread {
+    /// `None` if it spins.
+    pub progress: Option<Sign>,
+    /// How many of its outermost Python frames stayed the same.
+    pub stable_depth: usize,
+}
+
+word_table! {
+    /// Why a thread is not taken to spin.
+    Sign {
+        Memory = "its state keeps changing",
+        Counter = "a loop of it counts",
+        Registers = "its registers keep changing",
+        NotWatched = "it could not be watched closely enough to show a spin",
+    }
+}
+
+pub fn watch_busy_thread(request: &WatchRequest) -> BusyThread {
+    let WatchRequest { pid, tid, ref hot } = *request;
     let Samples { stacks, bytecode } = sample_functions(pid, tid);
     let has_moved = || stacks.windows(2).any(|pair| pair[0] != pair[1]);
-    let sign = if has_counter(pid, tid, hot, &bytecode).unwrap_or_else(has_moved) {
-        Some("its memory keeps taking new values")
+    let progress = if has_counter(pid, tid, hot, &bytecode).unwrap_or_else(has_moved) {
+        Some(Sign::Memory)
     } else if has_slow_counter(pid, tid, hot) {
-        Some("it has a slow counter")
-    } else if repeats_its_registers(pid, tid) != Some(true) {
-        Some("its registers were not seen to repeat")
+        Some(Sign::Counter)
     } else {
-        None
+        repeats_its_registers(pid, tid).map_or(Some(Sign::NotWatched), |repeats| (!repeats).then_some(Sign::Registers))
     };
-    log::debug!("thread {tid} never rests, and {}", sign.unwrap_or("returns to the same memory and registers"));
-    sign.is_some()
+    log::debug!("thread {tid} never rests, and {}", progress.map_or("returns to the same states", Sign::words));
+    let shared_depth =
+        |stack: &Vec<String>| stack.iter().zip(&stacks[0]).take_while(|(one, other)| one == other).count();
+    BusyThread { progress, stable_depth: stacks.iter().map(shared_depth).min().unwrap_or(0) }
 }
 
 /// False if another thread woke meanwhile, since a heartbeat has counters too.
@@ -73,13 +103,6 @@ fn repeats_its_registers(pid: u32, tid: u32) -> Option<bool> {
         watch(pid, tid, RUN_BETWEEN_SAMPLES, || true).filter(|()| Instant::now() < deadline)?;
     }
     Some(false)
-}
-
-/// How many of a spinning thread's outermost Python frames stay the same.
-pub fn stable_depth(pid: u32, tid: u32) -> Option<usize> {
-    let stacks = sample_functions(pid, tid).stacks;
-    let first = stacks.first()?;
-    stacks.iter().map(|stack| stack.iter().zip(first).take_while(|(one, other)| one == other).count()).min()
 }
 
 /// Calls `sample` at intervals until the thread has run for `duration`, or `sample` gives false. `None` if the thread

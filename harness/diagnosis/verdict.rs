@@ -3,54 +3,23 @@
 use super::changes::{Change, changes};
 use super::graph::{Activity, Graph, KnotKind, NodeId};
 use super::look::Look;
+use super::place::{Action, HangKind, WaitSite};
 use super::signal_names;
+use super::spin::{BusyThread, Sign, WatchRequest};
 use crate::os::{Census, Death};
 use latchrig_reader::Frame;
 use latchrig_reader::strands::Kind;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Of the threads that a verdict rests on, this many get a line each.
 const NAMED: usize = 8;
 /// Where debugpy holds a process until a client has set up its session.
 const DEBUGGER_WAITS: [&str; 3] = ["wait_for_ready_to_run", "wait_for_client", "block_until_configuration_done"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Stopped,
-    AwaitingDebugger,
-    Spinning,
-    Deadlocked,
-    /// For input, a timer or another process. It is also the verdict where the evidence does not settle it.
-    Waiting,
-    Progressing,
-    /// There was no census to be had.
-    Unknown,
-}
-
-impl Verdict {
-    /// For a signature.
-    pub fn message(self) -> String {
-        let cause = match self {
-            Self::Stopped => ": it is stopped",
-            Self::AwaitingDebugger => ": it is waiting for a debugger",
-            Self::Spinning => ": it is spinning",
-            Self::Deadlocked => ": it is deadlocked",
-            Self::Waiting => ": it is waiting",
-            Self::Progressing => return "the target is still working, and ran out of time".into(),
-            Self::Unknown => "",
-        };
-        format!("the target stopped making progress{cause}")
-    }
-
-    pub fn is_stuck(self) -> bool {
-        matches!(self, Self::Stopped | Self::AwaitingDebugger | Self::Spinning | Self::Deadlocked)
-    }
-}
-
 /// What the evidence of two looks amounts to.
 #[derive(Debug)]
-pub(super) struct Conclusion {
-    pub verdict: Verdict,
+pub struct Diagnosis {
+    pub kind: HangKind,
     pub summary: String,
     /// Further things that the verdict rests on, a line each.
     pub notes: Vec<String>,
@@ -62,27 +31,39 @@ pub(super) struct Conclusion {
     pub has_progress: bool,
     /// The processes in which a thread has run.
     pub woken: BTreeSet<u32>,
+    /// A thread that is taken to compute, until a longer watch has shown whether it spins.
+    pub(super) wants_a_watch: Option<WatchRequest>,
+}
+
+impl Diagnosis {
+    /// For a cause that the two looks could not show. The first of `findings`, if there is one, is the new summary.
+    pub(super) fn overrule(&mut self, kind: HangKind, findings: &[String]) {
+        let Some((summary, notes)) = findings.split_first() else { return };
+        if self.kind != kind {
+            self.parties.clear();
+        }
+        self.kind = kind;
+        let former = std::mem::replace(&mut self.summary, summary.clone());
+        self.notes.splice(..0, notes.iter().cloned().chain([former]));
+    }
+
+    /// What tells this hang from another of its kind. Where a signal, a debugger or a deadline finds a program is chance.
+    pub fn sites(&self) -> Option<BTreeSet<WaitSite>> {
+        let is_telling = matches!(self.kind, HangKind::Deadlocked | HangKind::Spinning | HangKind::Waiting);
+        is_telling.then(|| self.parties.iter().map(|party| party.site.clone()).collect())
+    }
 }
 
 /// A thread, task or greenlet that a conclusion names.
 #[derive(Clone, Debug)]
-pub(super) struct Party {
+pub struct Party {
     pub pid: u32,
     pub tid: Option<u32>,
     pub kind: Kind,
     pub name: String,
     /// Its Python frames, leaf first.
     pub frames: Vec<Frame>,
-    /// Its part of the signature.
-    pub place: String,
-}
-
-/// What only a longer watch can tell of a thread that never rests. It is given a pid and a thread's id.
-pub(super) struct Watch<'a> {
-    /// It is also given every such thread.
-    pub is_computing: &'a dyn Fn(u32, u32, &[u32]) -> bool,
-    /// How many of its outermost frames stay the same.
-    pub stable_depth: &'a dyn Fn(u32, u32) -> Option<usize>,
+    pub site: WaitSite,
 }
 
 struct Inquiry<'a> {
@@ -95,13 +76,18 @@ struct Inquiry<'a> {
     hot: Vec<NodeId>,
 }
 
-pub(super) fn conclude(before: &Look, after: &Look, deaths: &[Death], watch: &Watch) -> Conclusion {
+pub(super) fn diagnose(
+    before: &Look,
+    after: &Look,
+    deaths: &[Death],
+    watched: &BTreeMap<u32, BusyThread>,
+) -> Diagnosis {
     let changes = changes(&before.census, &after.census);
-    let window = after.census.taken - before.census.taken;
+    let window = after.census.taken.saturating_sub(before.census.taken);
     let hot = (0..changes.len()).filter(|&id| changes[id].is_hot(window)).collect();
     let inquiry = Inquiry { before, after, changes: &changes, graph: Graph::new(&changes, before, after, deaths), hot };
     if changes.is_empty() {
-        return inquiry.conclusion(Verdict::Unknown, "no process is left to look at".into(), &[]);
+        return inquiry.conclusion(HangKind::Unknown, "no process is left to look at".into(), &[]);
     }
     // A debugger's own threads never rest, so what they do is no progress.
     if let Some(held) = inquiry.awaiting_debugger() {
@@ -109,27 +95,28 @@ pub(super) fn conclude(before: &Look, after: &Look, deaths: &[Death], watch: &Wa
     }
     let progress = inquiry.progress();
     let stuck = inquiry.deadlocked(progress.is_some()).or_else(|| inquiry.stopped(progress.is_some()));
-    let busy = || inquiry.spinning_or_computing(progress.is_some(), watch);
+    let busy = || inquiry.spinning_or_computing(progress.is_some(), watched);
     let working = || progress.as_ref().map(|sign| inquiry.working(sign));
     let conclusion = stuck.or_else(busy).or_else(working).unwrap_or_else(|| inquiry.waiting());
-    Conclusion { has_progress: progress.is_some() || conclusion.verdict == Verdict::Progressing, ..conclusion }
+    Diagnosis { has_progress: progress.is_some() || conclusion.kind == HangKind::Progressing, ..conclusion }
 }
 
 impl Inquiry<'_> {
-    fn conclusion(&self, verdict: Verdict, summary: String, nodes: &[NodeId]) -> Conclusion {
-        let party = |&id: &NodeId| self.party(id, self.graph.place(id, self.stable_depth(id)));
-        Conclusion {
-            verdict,
+    fn conclusion(&self, kind: HangKind, summary: String, nodes: &[NodeId]) -> Diagnosis {
+        let party = |&id: &NodeId| self.party(id, self.graph.site(id, self.stable_depth(id)));
+        Diagnosis {
+            kind,
             summary,
             notes: Vec::new(),
             parties: nodes.iter().map(party).collect(),
             may_finish: false,
             has_progress: false,
+            wants_a_watch: None,
             woken: self.changes.iter().filter(|change| change.has_run()).map(|change| change.member.pid).collect(),
         }
     }
 
-    fn party(&self, id: NodeId, place: String) -> Party {
+    fn party(&self, id: NodeId, site: WaitSite) -> Party {
         let node = &self.graph.nodes[id];
         Party {
             pid: node.pid(),
@@ -137,7 +124,7 @@ impl Inquiry<'_> {
             kind: node.kind(),
             name: node.name().into(),
             frames: node.frames().to_vec(),
-            place,
+            site,
         }
     }
 
@@ -164,7 +151,7 @@ impl Inquiry<'_> {
         clauses
     }
 
-    fn awaiting_debugger(&self) -> Option<Conclusion> {
+    fn awaiting_debugger(&self) -> Option<Diagnosis> {
         let is_wait = |frame: &Frame| DEBUGGER_WAITS.contains(&&*frame.function) && frame.file.contains("/debugpy/");
         let held = self.threads(|change| {
             [self.before, self.after]
@@ -176,7 +163,7 @@ impl Inquiry<'_> {
         };
         let summary = line(held.first()?);
         let notes = held[1..].iter().take(NAMED).map(line).collect();
-        Some(Conclusion { notes, ..self.conclusion(Verdict::AwaitingDebugger, summary, &held) })
+        Some(Diagnosis { notes, ..self.conclusion(HangKind::AwaitingDebugger, summary, &held) })
     }
 
     /// The first sign of progress that the two looks show by themselves.
@@ -202,12 +189,12 @@ impl Inquiry<'_> {
         change.earlier.is_none() || (change.has_run() && !old.is_empty() && !new.is_empty() && old != new)
     }
 
-    fn working(&self, sign: &str) -> Conclusion {
+    fn working(&self, sign: &str) -> Diagnosis {
         let summary = format!("the program is working: {sign}");
-        Conclusion { may_finish: true, ..self.conclusion(Verdict::Progressing, summary, &[]) }
+        Diagnosis { may_finish: true, ..self.conclusion(HangKind::Progressing, summary, &[]) }
     }
 
-    fn deadlocked(&self, has_progress: bool) -> Option<Conclusion> {
+    fn deadlocked(&self, has_progress: bool) -> Option<Diagnosis> {
         let has_woken = self.changes.iter().any(Change::has_run);
         let has_timer = self.graph.nodes.iter().any(|node| matches!(node.activity, Activity::Timer));
         let (knots, is_top_stuck) = self.graph.knots(!has_woken && !has_timer);
@@ -225,10 +212,10 @@ impl Inquiry<'_> {
         // A lock that nobody will release holds up only those that want it.
         let is_cycle = knots.iter().any(|knot| knot.kind == KnotKind::Cycle);
         let may_finish = !is_top_stuck && (has_progress || (has_woken && !is_cycle));
-        Some(Conclusion { notes, may_finish, ..self.conclusion(Verdict::Deadlocked, summary, &blamed) })
+        Some(Diagnosis { notes, may_finish, ..self.conclusion(HangKind::Deadlocked, summary, &blamed) })
     }
 
-    fn stopped(&self, has_progress: bool) -> Option<Conclusion> {
+    fn stopped(&self, has_progress: bool) -> Option<Diagnosis> {
         let mut stopped = self.threads(|change| change.has_stayed_stopped());
         // A program may stop a child of its own, and get on with its work.
         if has_progress && !self.main_chain().iter().any(|id| stopped.contains(id)) {
@@ -242,11 +229,11 @@ impl Inquiry<'_> {
         });
         let mut notes = self.clauses(&stopped);
         let summary = format!("{}, {cause}", notes.remove(0));
-        Some(Conclusion { notes, ..self.conclusion(Verdict::Stopped, summary, &stopped) })
+        Some(Diagnosis { notes, ..self.conclusion(HangKind::Stopped, summary, &stopped) })
     }
 
     /// `None` if no thread is hot, or if the hot ones may be busy-waiting for others that get somewhere.
-    fn spinning_or_computing(&self, has_progress: bool, watch: &Watch) -> Option<Conclusion> {
+    fn spinning_or_computing(&self, has_progress: bool, watched: &BTreeMap<u32, BusyThread>) -> Option<Diagnosis> {
         let is_same_tree = self.before.census.members.len() == self.after.census.members.len();
         let gets_on = |(id, change): (NodeId, &Change)| match self.hot.contains(&id) {
             true => change.has_traffic(),
@@ -255,15 +242,15 @@ impl Inquiry<'_> {
         if self.hot.is_empty() || !is_same_tree || self.changes.iter().enumerate().any(gets_on) {
             return None;
         }
-        let ids = |id: NodeId| (self.changes[id].member.pid, self.changes[id].thread.tid);
-        let hot_tids: Vec<_> = self.hot.iter().map(|&id| ids(id).1).collect();
-        let mut sampled = self.hot.iter().copied().take(NAMED);
-        if let Some(id) = sampled.find(|&id| (watch.is_computing)(ids(id).0, ids(id).1, &hot_tids)) {
-            return Some(self.working(&format!(
-                "{} computes{}, and its state keeps changing",
-                self.graph.who(id),
-                self.graph.at(id)
-            )));
+        let tid = |id: NodeId| self.changes[id].thread.tid;
+        let may_compute = |&id: &NodeId| watched.get(&tid(id)).is_none_or(|thread| thread.progress.is_some());
+        if let Some(id) = self.hot.iter().copied().take(NAMED).find(may_compute) {
+            let hot = self.hot.iter().map(|&id| tid(id)).collect();
+            let request = WatchRequest { pid: self.changes[id].member.pid, tid: tid(id), hot };
+            let sign = watched.get(&tid(id)).and_then(|thread| thread.progress).unwrap_or(Sign::NotWatched);
+            let working =
+                self.working(&format!("{} computes{}, and {}", self.graph.who(id), self.graph.at(id), sign.words()));
+            return Some(Diagnosis { wants_a_watch: (!watched.contains_key(&tid(id))).then_some(request), ..working });
         }
         let mut lines: Vec<_> = self.hot.iter().take(NAMED).map(|&id| self.spin_clause(id)).collect();
         let mut summary = lines.remove(0);
@@ -272,13 +259,13 @@ impl Inquiry<'_> {
         }
         lines.extend(self.undelivered_signals().skip(1).take(NAMED));
         let party = |&id: &NodeId| {
-            let depth = (watch.stable_depth)(ids(id).0, ids(id).1).unwrap_or(0);
-            self.party(id, format!("spins{}", self.graph.stable_function(id, depth)))
+            let depth = watched.get(&tid(id)).map_or(0, |thread| thread.stable_depth);
+            self.party(id, WaitSite { action: Action::Spin, place: self.graph.stable_place(id, depth), taken_in: None })
         };
         let parties = self.hot.iter().take(NAMED).map(party).collect();
         let holds_up_main = self.main_chain().iter().skip(1).any(|id| self.hot.contains(id));
         let may_finish = has_progress && !holds_up_main;
-        Some(Conclusion { notes: lines, parties, may_finish, ..self.conclusion(Verdict::Spinning, summary, &[]) })
+        Some(Diagnosis { notes: lines, parties, may_finish, ..self.conclusion(HangKind::Spinning, summary, &[]) })
     }
 
     fn spin_clause(&self, id: NodeId) -> String {
@@ -304,7 +291,7 @@ impl Inquiry<'_> {
         })
     }
 
-    fn waiting(&self) -> Conclusion {
+    fn waiting(&self) -> Diagnosis {
         let telling = self.graph.telling_waits();
         let sees_waits = self.after.census.members.iter().any(|member| !member.details.waits.is_empty());
         let doubt = match sees_waits {
@@ -314,6 +301,6 @@ impl Inquiry<'_> {
         let summary = format!("{}; {doubt}", self.clauses(&telling).join("; "));
         let mut others = self.threads(|change| !self.after.frames(change.member.pid, change.thread.tid).is_empty());
         others.retain(|id| !telling.contains(id));
-        Conclusion { notes: self.clauses(&others), ..self.conclusion(Verdict::Waiting, summary, &telling) }
+        Diagnosis { notes: self.clauses(&others), ..self.conclusion(HangKind::Waiting, summary, &telling) }
     }
 }

@@ -1,7 +1,7 @@
 //! One entry of an expectations file: a known outcome, and the cases that it is known for.
 
 use crate::interpreter::{Build, Interpreter, Trait};
-use crate::model::{Outcome, Signature};
+use crate::model::{Fault, Outcome, Signature};
 use crate::results::CaseResult;
 use crate::stats::Rate;
 use crate::values::{Share, from_word, is_default};
@@ -26,9 +26,15 @@ pub struct Entry {
     #[serde(skip_serializing_if = "is_default")]
     pub build: Option<Kind>,
     pub outcome: Outcome,
-    /// The whole message of the signature. Without it, any will do.
+    /// The whole message of the failure. Without it or `fault`, any will do.
     #[serde(skip_serializing_if = "is_default")]
     pub message: Option<String>,
+    /// The very fault, with its place. It is passed over if `message` has been changed to another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fault: Option<Fault>,
+    /// What the two come to, once the file is loaded.
+    #[serde(skip)]
+    pub known: Option<Fault>,
     /// The failure comes and goes, up to this rate.
     #[serde(skip_serializing_if = "is_default")]
     pub rate: Option<Share>,
@@ -89,6 +95,8 @@ impl Entry {
             build: Some(Kind::of(&case.interpreter)),
             outcome: Outcome::Pass,
             message: None,
+            fault: None,
+            known: None,
             rate: None,
             link: None,
         }
@@ -112,9 +120,31 @@ impl Entry {
             == (&other.scenario, &other.subject, &other.versions, &other.python, &other.build)
     }
 
+    /// Works out which fault it stands for.
+    pub fn load(&mut self, is_of_the_first_release: bool) {
+        let is_unedited = |fault: &&Fault| self.message.as_ref().is_none_or(|message| *message == fault.message());
+        let migrated = self.message.as_ref().map(|message| Fault::from_words(self.outcome, message, None));
+        let migrated =
+            migrated.map(|fault| if is_of_the_first_release { fault.as_of_the_first_release() } else { fault });
+        self.known = self.fault.as_ref().filter(is_unedited).cloned().or(migrated);
+    }
+
+    /// The same entry, for this very failure. If a user could have written it with a message alone, it has no more.
+    pub fn about(self, signature: &Signature) -> Self {
+        let mut entry = Self { outcome: signature.outcome, message: Some(signature.message()), fault: None, ..self };
+        entry.load(false);
+        entry.fault = Some(signature.fault.clone()).filter(|fault| entry.known.as_ref() != Some(fault));
+        Self { known: Some(signature.fault.clone()), ..entry }
+    }
+
     pub fn describes(&self, signature: &Signature) -> bool {
-        self.outcome == signature.outcome
-            && self.message.as_ref().is_none_or(|message| signature.wordings().any(|said| said == message))
+        self.known.as_ref().map_or(self.outcome == signature.outcome, |fault| signature.is(self.outcome, fault))
+    }
+
+    /// The launches that had its failure.
+    pub fn launches_failed(&self, case: &CaseResult) -> Rate {
+        let described = case.failures.iter().filter(|finding| self.describes(&finding.failure.signature));
+        Rate { count: case.failed.count.min(described.map(|finding| finding.count).sum()), of: case.launches }
     }
 
     /// In a racy scenario the rate is of the answers. Elsewhere it is of the launches.
@@ -122,10 +152,7 @@ impl Entry {
         match self.outcome {
             Outcome::Wrong if case.racy && case.rates.wrong.count > 0 => case.rates.wrong,
             Outcome::Error if case.racy && case.rates.error.count > 0 => case.rates.error,
-            _ => {
-                let described = case.failures.iter().filter(|finding| self.describes(&finding.failure.signature));
-                Rate { count: described.map(|finding| finding.count).sum(), of: case.launches }
-            }
+            _ => self.launches_failed(case),
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::files::{lock_for_update, write_atomically};
 use crate::model::Outcome;
 use crate::results::{CaseResult, Finding};
 use crate::trial::Case;
-use crate::values::Share;
+use crate::values::{RevisedFormat, Share};
 use crate::yaml::Segment::{Item, Key};
 use crate::yaml::{self, Document, Editor};
 use serde::Serialize;
@@ -38,7 +38,7 @@ struct Revision {
 pub fn update(path: &Path, attempts: &[Attempt]) -> Result<(Expectations, Vec<String>)> {
     let _lock = lock_for_update(path)?;
     let (mut text, encoding) = path.exists().then(|| yaml::read_as_saved(path)).transpose()?.unwrap_or_default();
-    let parse = |text: &str| Document::new(path.display().to_string(), text).parse::<Expectations>();
+    let parse = |text: &str| Expectations::load(&Document::new(path.display().to_string(), text), false);
     if Document::new(String::new(), &text).is_empty() {
         text = with_header(text);
     }
@@ -48,8 +48,11 @@ pub fn update(path: &Path, attempts: &[Attempt]) -> Result<(Expectations, Vec<St
     let revision = Revision::of(&old, &tried);
     let mut new = revision.applied_to(&old);
     let waived = new.record_extents(attempts);
+    if new.version.is_some() && new.entries.iter().any(|entry| entry.fault.is_some()) {
+        new.version = Some(RevisedFormat::CURRENT);
+    }
 
-    let edited = edit(text, &old, &revision, &new.ran).filter(|edited| parse(edited).is_ok_and(|read| read == new));
+    let edited = edit(text, &old, &revision, &new).filter(|edited| parse(edited).is_ok_and(|read| read == new));
     let edited = edited.ok_or_else(|| {
         let message = format!("{} is left as it was: the update cannot keep its layout", path.display());
         Error::unable(message)
@@ -72,7 +75,8 @@ fn with_header(mut text: String) -> String {
 
 impl Revision {
     fn of(old: &Expectations, tried: &[Attempt]) -> Self {
-        let in_place = old.entries.iter().map(|entry| (!old.is_stale(entry, tried)).then(|| entry.clone())).collect();
+        let in_place =
+            old.entries.iter().map(|entry| (!old.is_stale(entry, tried)).then(|| with_place(entry, tried))).collect();
         let mut revision = Self { in_place, added: Vec::new() };
         let mut new = revision.applied_to(old);
         for scope in [Scope::Series, Scope::Exact] {
@@ -119,21 +123,31 @@ impl Revision {
     }
 }
 
+/// An entry that an update wrote with a message alone gains the place of the one fault that it stands for.
+fn with_place(entry: &Entry, tried: &[Attempt]) -> Entry {
+    let results = tried.iter().map(|attempt| attempt.result).filter(|result| entry.was_written_for(result));
+    let signatures = results.flat_map(|result| &result.failures).map(|finding| &finding.failure.signature);
+    let described: Vec<_> = signatures.filter(|signature| entry.describes(signature)).collect();
+    let lacks_place = entry.known.as_ref().is_some_and(|known| known.place().is_none());
+    match described.first() {
+        Some(first)
+            if lacks_place && first.fault.place().is_some() && described.iter().all(|one| one.is_same(first)) =>
+        {
+            entry.clone().about(first)
+        }
+        _ => entry.clone(),
+    }
+}
+
 /// The entries that describe a result, in the scope of `passing`.
 fn entries_for(result: &CaseResult, passing: Entry, earlier: &[Entry]) -> Vec<Entry> {
     if result.failures.is_empty() {
         return vec![passing];
     }
     let link = earlier.iter().filter(|entry| entry.covers(result)).find_map(|entry| entry.link.clone());
-    let comes_and_goes = result.racy || result.failed.count < result.launches || result.failures.len() > 1;
     let entry = |finding: &Finding| {
-        let signature = &finding.failure.signature;
-        let entry = Entry {
-            outcome: signature.outcome,
-            message: Some(signature.message.clone()),
-            link: link.clone(),
-            ..passing.clone()
-        };
+        let comes_and_goes = result.racy || finding.count < result.launches;
+        let entry = Entry { link: link.clone(), ..passing.clone() }.about(&finding.failure.signature);
         // Room above what was measured, since a rate also varies with the machine's load.
         let ceiling = Share(((entry.measured(result).interval().1 * 150.0).ceil() / 100.0).min(1.0));
         Entry { rate: comes_and_goes.then_some(ceiling), ..entry }
@@ -183,9 +197,13 @@ impl Expectations {
 }
 
 /// The text with the changes made in it. `None` if that cannot be done without losing a comment.
-fn edit(text: String, old: &Expectations, revision: &Revision, ran: &[Coverage]) -> Option<String> {
+fn edit(text: String, old: &Expectations, revision: &Revision, new: &Expectations) -> Option<String> {
+    let ran = &new.ran;
     let mut editor = Editor::new(text)?;
     let comments = sorted_comments(&editor);
+    if new.version != old.version {
+        editor.set(&[], "version", &serde_json::json!(new.version))?;
+    }
     // From the end, so that a removal does not renumber what is still to be edited.
     for (index, (before, after)) in old.entries.iter().zip(&revision.in_place).enumerate().rev() {
         match after {

@@ -2,7 +2,7 @@
 
 use super::entry::Entry;
 use super::file::Expectations;
-use crate::model::{Outcome, Signature};
+use crate::model::{ExitCause, Fault, Outcome, Signature};
 use crate::results::{CaseResult, Finding};
 use crate::scenario::Expect;
 
@@ -43,9 +43,8 @@ impl Expectations {
         case.link = known.iter().find_map(|entry| entry.link.clone());
         let unexpected = case.failures.iter().find(|finding| !finding.expected);
         if let Some(finding) = unexpected.or(case.failures.first()) {
-            let Signature { outcome, message, .. } = &finding.failure.signature;
-            case.outcome = *outcome;
-            case.message = Some(message.clone());
+            case.outcome = finding.failure.outcome();
+            case.message = Some(finding.failure.signature.message());
             case.bundle = finding.bundle.clone();
         }
     }
@@ -54,17 +53,23 @@ impl Expectations {
 /// How a case departs from its known failures, or else from what its scenario expects.
 fn surprise(case: &CaseResult, known: &[&Entry], own: Option<&Expect>) -> Option<String> {
     if case.failures.iter().any(|finding| !finding.expected) {
-        let from_file = known.first().map(|entry| (entry.outcome, entry.message.as_deref().unwrap_or_default()));
-        return Some(match from_file.or(own.map(|own| (own.outcome, own.message.as_str()))) {
+        let of_entry = |entry: &&Entry| {
+            let place = entry.known.as_ref().and_then(Fault::place).map(|place| format!(" [{place}]"));
+            (entry.outcome, entry.message.clone().unwrap_or_default() + &place.unwrap_or_default())
+        };
+        return Some(match known.first().map(of_entry).or(own.map(|own| (own.outcome, own.message.clone()))) {
             None => "a new failure".into(),
-            Some((outcome, "")) => format!("the signature changed; expected {outcome}"),
+            Some((outcome, message)) if message.is_empty() => format!("the signature changed; expected {outcome}"),
             Some((outcome, message)) => format!("the signature changed; expected {outcome}: {message}"),
         });
     }
-    let always = known.iter().find(|entry| entry.rate.is_none()).map(|entry| entry.outcome);
-    if let Some(outcome) = always.or(own.map(|own| own.outcome))
-        && case.failed.count < case.launches
-    {
+    // One launch may fail several tests, so each of those must come every time. Other entries are alternatives.
+    let is_missed = |entry: &&&Entry| match entry.known {
+        Some(Fault::Exit { cause: Some(ExitCause::Test(_)), .. }) => entry.launches_failed(case).count < case.launches,
+        _ => case.failed.count < case.launches,
+    };
+    let missed = known.iter().filter(|entry| entry.rate.is_none()).find(is_missed).map(|entry| entry.outcome);
+    if let Some(outcome) = missed.or(own.filter(|_| case.failed.count < case.launches).map(|own| own.outcome)) {
         return Some(format!("an unexpected pass; expected {outcome}"));
     }
     known.iter().find_map(|entry| {

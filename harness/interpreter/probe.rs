@@ -1,10 +1,10 @@
 //! Asks an interpreter what it is. Names and folders are not believed.
 
 use super::{Interpreter, Origin, Trait};
+use crate::complaint::complaint;
 use crate::embedded;
 use crate::error::{Error, Result};
 use crate::os::Launcher;
-use crate::text::complaint;
 use crate::tmpdir;
 use crate::values::word;
 use crate::version::Version;

@@ -2,9 +2,9 @@
 
 use super::install::{conda_pin, micromamba_command};
 use super::{Origin, Supplier};
+use crate::complaint::complaint;
 use crate::error::{Context, Error, Result};
 use crate::os::Launcher;
-use crate::text::complaint;
 use crate::version::Version;
 use serde::Deserialize;
 use std::collections::BTreeSet;

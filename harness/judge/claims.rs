@@ -1,8 +1,8 @@
 //! What the checks of a subject's claims beyond stacks have in common.
 
 use super::pairing::Pairing;
-use super::verdict::{Fault, Verdict};
-use crate::model::{Claim, ThreadDetails, ThreadKind, TrueThread};
+use super::verdict::{Objection, Verdict};
+use crate::model::{Claim, Defect, ThreadDetails, ThreadKind, TrueThread};
 use crate::os::State;
 use crate::recording::{Attach, Terms, Window};
 
@@ -29,21 +29,21 @@ pub fn check<'a>(
     Some(judge(&pairing, &threads))
 }
 
-/// Something that a thread is or is not, with the message for each way of getting it wrong.
+/// Something that a thread is or is not, with the defect for each way of getting it wrong.
 pub struct Flag {
     pub is_set: fn(&ThreadDetails) -> bool,
-    pub invented: &'static str,
-    pub missed: &'static str,
+    pub invented: Defect,
+    pub missed: Defect,
 }
 
 impl Flag {
     pub fn judge(&self, threads: &[Described]) -> Verdict {
         let is_set = self.is_set;
         let mistaken = threads.iter().find(|(thread, said)| is_set(&thread.details) != is_set(said));
-        let fault = mistaken.map(|(thread, said)| {
-            Fault::wrong(if is_set(said) { self.invented } else { self.missed }).detail(thread.to_string())
+        let objection = mistaken.map(|(thread, said)| {
+            Objection::wrong(if is_set(said) { self.invented } else { self.missed }).detail(thread.to_string())
         });
-        fault.into()
+        objection.into()
     }
 }
 

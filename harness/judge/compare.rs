@@ -2,7 +2,7 @@
 //!
 //! It is fair: a name may be qualified, a path may be cut at a folder, and a field that the format lacks is not compared.
 
-use crate::model::{Fields, Frame, Possible, Stack, TrueThread, Truth};
+use crate::model::{Defect, Fields, Frame, Possible, Stack, TrueThread, Truth};
 use regex::Regex;
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -45,14 +45,14 @@ impl Comparer {
         !self.0.file || folder.is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
     }
 
-    /// What is wrong with a frame, in the words of a signature.
-    pub fn difference(self, true_frame: &Frame, frame: &Frame) -> Option<&'static str> {
+    /// What is wrong with a frame.
+    pub fn difference(self, true_frame: &Frame, frame: &Frame) -> Option<Defect> {
         if !is_same_function(true_frame, frame) {
-            Some("a frame has the wrong function")
+            Some(Defect::WrongFunction)
         } else if !self.is_same_file(true_frame, frame) {
-            Some("a frame has the wrong file")
+            Some(Defect::WrongFile)
         } else if self.0.line && line_of(frame) != line_of(true_frame) {
-            Some("a frame has the wrong line")
+            Some(Defect::WrongLine)
         } else {
             None
         }

@@ -4,13 +4,13 @@
 //! answered falsely.
 
 use super::pairing::Pairing;
-use super::verdict::Fault;
+use super::verdict::Objection;
 use crate::model::{Limits, Outcome, ThreadLimit};
 use crate::recording::{Attach, Terms};
 
 /// The limit that explains the fault that this check found, in words.
-pub fn explaining(terms: &Terms, attach: &Attach, check: &str, fault: &Fault) -> Option<String> {
-    match (check, fault.outcome) {
+pub fn explaining(terms: &Terms, attach: &Attach, check: &str, objection: &Objection) -> Option<String> {
+    match (check, objection.outcome) {
         ("exit", Outcome::Error) | ("health", _) if terms.declares_pausing && terms.forbids_pausing => {
             Some("it stops the target in order to read it".into())
         }

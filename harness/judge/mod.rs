@@ -2,11 +2,11 @@
 //!
 //! Each check is a file under `checks/`, and says pass, fail or not judged. This module only adds up what they say.
 
+mod blame;
 mod checks;
 mod claims;
 mod compare;
 mod excuses;
-mod failing_exit;
 mod limits;
 mod pairing;
 mod profile;
@@ -15,37 +15,12 @@ mod target;
 mod tests;
 mod verdict;
 
-pub use failing_exit::{FailingExit, is_library};
+pub use blame::{ControlKind, next_control, standing_failures};
 
-use crate::model::{
-    CheckResult, CheckResults, CheckStatus, Failure, Outcome, Phase, ProfileFigures, Rates, generalize,
-};
+use crate::model::{CheckResult, CheckStatus, Failure, Fault, Findings, Outcome, Phase, generalize};
 use crate::recording::{Attach, Doubt, Entry, Event, Manner, Recording, Terms};
-use checks::{CHECKS, Check, Concern};
-use std::collections::BTreeSet;
-use std::time::Duration;
-use verdict::{Fault, Verdict};
-
-/// What the judge has found in the entries so far. A trial feeds it as it goes, so that it can stop at the first
-/// failure while the target is still there to examine.
-#[derive(Clone, Debug, Default)]
-pub struct Findings {
-    pub checks: CheckResults,
-    /// The gravest first.
-    pub failures: Vec<Failure>,
-    /// Only for a racy scenario or a sampler.
-    pub rates: Rates,
-    /// Only for a scenario that measures its profile.
-    pub profile: Option<ProfileFigures>,
-    /// The fields that the subject's formats have no place for.
-    pub lacks: BTreeSet<String>,
-    /// The longest that the subject took to finish, if that was more than its timeout. It was slow, and did not hang.
-    pub slow: Option<Duration>,
-    /// Why a trial without a failure is no pass, once it is over.
-    pub not_judged: Option<String>,
-    /// One of the failures that a rate counts.
-    example: Option<Failure>,
-}
+use checks::{CHECKS, Check, Concern, EXIT_CHECK};
+use verdict::{Objection, Verdict};
 
 /// What an entry meant for the findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,19 +32,30 @@ pub enum Impact {
 }
 
 /// The findings of a whole recording.
-#[cfg_attr(not(test), expect(dead_code, reason = "a trial judges its entries one by one"))]
 pub fn judge(recording: &Recording) -> Findings {
-    let mut findings = Findings::default();
+    let mut findings = recording.earlier.clone();
     for entry in &recording.entries {
         findings.add(&recording.terms, entry);
     }
     findings
 }
 
+/// The faults of an entry that quote a program's own text, each with its check. The trial asks before it redacts.
+pub fn faults_with_text(terms: &Terms, entry: &Entry) -> Vec<(&'static str, Fault)> {
+    let (check, objections) = match &entry.event {
+        Event::TargetFailure(observed) => (target::CHECK, target::objections(terms, observed)),
+        Event::Attach(attach) => {
+            (EXIT_CHECK, Vec::from_iter(checks::exit(terms, attach).and_then(Verdict::into_objection)))
+        }
+        Event::Completed => return Vec::new(),
+    };
+    objections.into_iter().map(|objection| (check, generalized(objection, &entry.ids).fault)).collect()
+}
+
 /// The first doubt about an attach that the trial has yet to follow up.
 pub fn doubt(terms: &Terms, attach: &Attach) -> Option<Doubt> {
-    let faults = verdicts(terms, attach).filter_map(|(_, verdict)| verdict.into_fault());
-    faults.filter_map(|fault| fault.doubt).find(|doubt| !attach.followed_up.contains(doubt))
+    let objections = verdicts(terms, attach).filter_map(|(_, verdict)| verdict.into_objection());
+    objections.filter_map(|objection| objection.doubt).find(|doubt| !attach.followed_up.contains(doubt))
 }
 
 fn verdicts<'a>(terms: &'a Terms, attach: &'a Attach) -> impl Iterator<Item = (&'static Check, Verdict)> + 'a {
@@ -81,10 +67,12 @@ impl Findings {
         match &entry.event {
             Event::Attach(attach) => self.add_attach(terms, entry, attach),
             Event::TargetFailure(observed) => {
-                let failure = failure(target::CHECK, target::fault(observed), observed.phase, entry);
-                // It explains whatever else went wrong at the same time, so it comes first.
-                self.note_failure(&failure);
-                self.failures.insert(0, failure);
+                let objections = target::objections(terms, observed).into_iter();
+                let failures: Vec<_> =
+                    objections.map(|one| failure(target::CHECK, one, observed.phase, entry)).collect();
+                failures.iter().for_each(|failure| self.note_failure(failure));
+                // They explain whatever else went wrong at the same time, so they come first.
+                self.failures.splice(..0, failures);
                 Impact::Failure
             }
             Event::Completed => self.complete(terms, entry),
@@ -99,15 +87,18 @@ impl Findings {
         self.profile = profile::figures(terms, attach).or(self.profile);
         let finished_late = attach.run.iter().filter(|run| run.ending.is_some() && run.effort.total() > run.timeout);
         self.slow = finished_late.map(|run| run.effort.total()).chain(self.slow).max();
+        self.met_an_ending_target |= attach.target_was_ending;
         let mut failures = Vec::new();
         let mut is_answer_judged = false;
         for (check, verdict) in verdicts(terms, attach) {
             self.rates.add(verdict.rates());
             if let Verdict::NotJudged(reason) = verdict {
+                log::debug!("the check `{}` is not judged: {reason}", check.name);
                 self.note(check.name, CheckStatus::NotJudged, Some(reason));
-            } else if let Some(fault) = verdict.into_fault() {
-                let limit = limits::explaining(terms, attach, check.name, &fault);
-                failures.push(Failure { limit, ..failure(check.name, fault, attach.phase(), entry) });
+            } else if let Some(objection) = verdict.into_objection() {
+                let limit = limits::explaining(terms, attach, check.name, &objection);
+                log::debug!("the check `{}` fails; the limit that excuses it: {limit:?}", check.name);
+                failures.push(Failure { limit, ..failure(check.name, objection, attach.phase(), entry) });
             } else {
                 self.note(check.name, CheckStatus::Pass, None);
                 is_answer_judged |= check.concern == Concern::Answer;
@@ -167,11 +158,11 @@ impl Findings {
 
     fn exceeded_ceiling(&self, terms: &Terms, entry: &Entry) -> Option<Failure> {
         let (ceilings, example) = (terms.ceilings?, self.example.as_ref()?);
-        let mut fault = verdict::too_many_false(self.rates.wrong, ceilings.wrong)
+        let mut objection = verdict::too_many_false(self.rates.wrong, ceilings.wrong)
             .or_else(|| verdict::too_many_errors(self.rates.error, ceilings.error))?
-            .for_example(&example.signature.message, &example.detail);
-        fault.mismatch = example.mismatch.clone();
-        Some(failure(example.check.as_deref().unwrap_or_default(), fault, example.signature.phase, entry))
+            .for_example(&example.signature.message(), &example.detail);
+        objection.mismatch = example.mismatch.clone();
+        Some(failure(example.check.as_deref().unwrap_or_default(), objection, example.signature.phase, entry))
     }
 
     /// A subject passes only if an answer of it was found true, and it was killed in the act if it was to be.
@@ -195,10 +186,9 @@ impl Findings {
         if results(Concern::Answer).any(|result| result.status == CheckStatus::Pass) {
             return None;
         }
-        let excuse =
-            self.checks.0.iter().filter_map(|result| result.reason.as_ref()).find(|reason| *reason == excuses::ENDING);
-        let reason = excuse.or_else(|| results(Concern::Answer).find_map(|result| result.reason.as_ref()));
+        let reason = results(Concern::Answer).find_map(|result| result.reason.as_ref());
         Some(match reason {
+            _ if self.met_an_ending_target => excuses::ENDING.into(),
             Some(reason) => reason.clone(),
             None if self.example.is_some() => "the subject gave no answer that was true".into(),
             None => "nothing was attached to: no Python that the subject claims ran for long enough".into(),
@@ -216,13 +206,26 @@ impl Findings {
 
     fn note_failure(&mut self, failure: &Failure) {
         let status = if failure.outcome() == Outcome::Skip { CheckStatus::NotJudged } else { CheckStatus::Fail };
-        self.note(failure.check.as_deref().unwrap_or_default(), status, Some(failure.signature.message.clone()));
+        self.note(failure.check.as_deref().unwrap_or_default(), status, Some(failure.signature.message()));
     }
 }
 
-fn failure(check: &str, fault: Fault, phase: Phase, entry: &Entry) -> Failure {
-    let message = if fault.is_verbatim { fault.message } else { generalize(&fault.message, &entry.ids) };
-    let mut failure = Failure::new(fault.outcome, phase, message).detail(fault.detail);
-    failure.signature.place = fault.place;
-    Failure { step: entry.step, check: Some(check.into()), mismatch: fault.mismatch, ..failure }
+fn failure(check: &str, objection: Objection, phase: Phase, entry: &Entry) -> Failure {
+    let Objection { outcome, fault, detail, mismatch, .. } = generalized(objection, &entry.ids);
+    Failure { step: entry.step, check: Some(check.into()), mismatch, detail, ..Failure::new(outcome, phase, fault) }
+}
+
+/// Takes ids, addresses, times and folders out of the text that a fault quotes. A skip's reason is no failure's identity.
+fn generalized(mut objection: Objection, ids: &[u32]) -> Objection {
+    let text = match &mut objection.fault {
+        _ if objection.outcome == Outcome::Skip => None,
+        Fault::ToolError { line, .. } | Fault::Reported(line) => Some(line),
+        Fault::Exit { exception, .. } | Fault::Crash { exception, .. } => exception.as_mut(),
+        Fault::ToolPanic(panic) | Fault::ToolKilled { panic, .. } => panic.as_mut().map(|panic| &mut panic.message),
+        _ => None,
+    };
+    if let Some(text) = text {
+        *text = generalize(text, ids);
+    }
+    objection
 }

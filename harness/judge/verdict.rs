@@ -1,6 +1,6 @@
 //! What one check says of one attach.
 
-use crate::model::{Mismatch, Outcome, Rates};
+use crate::model::{Defect, Fault, Mismatch, Outcome, Rates};
 use crate::recording::Doubt;
 use crate::stats::Rate;
 use crate::values::Share;
@@ -8,24 +8,21 @@ use crate::values::Share;
 #[derive(Clone, Debug)]
 pub enum Verdict {
     Pass,
-    Fail(Fault),
+    Fail(Objection),
     /// With the reason.
     NotJudged(String),
     /// A pass or a failure that rests on counts, which the reports show either way.
     Measured {
         rates: Rates,
-        fault: Option<Fault>,
+        objection: Option<Objection>,
     },
 }
 
+/// A check's finding of a fault, with its particulars.
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub struct Objection {
     pub outcome: Outcome,
-    /// For the signature, which takes the ids, addresses and folders out of it.
-    pub message: String,
-    /// Whether the message has no such particulars, and must stay exactly as it is.
-    pub is_verbatim: bool,
-    pub place: Option<String>,
+    pub fault: Fault,
     pub detail: String,
     pub mismatch: Option<Box<Mismatch>>,
     /// What the trial should rule out first.
@@ -44,41 +41,33 @@ impl Verdict {
         }
     }
 
-    pub fn into_fault(self) -> Option<Fault> {
+    pub fn into_objection(self) -> Option<Objection> {
         match self {
-            Self::Fail(fault) => Some(fault),
-            Self::Measured { fault, .. } => fault,
+            Self::Fail(objection) => Some(objection),
+            Self::Measured { objection, .. } => objection,
             Self::Pass | Self::NotJudged(_) => None,
         }
     }
 }
 
-/// No fault is a pass.
-impl From<Option<Fault>> for Verdict {
-    fn from(fault: Option<Fault>) -> Self {
-        fault.map_or(Self::Pass, Self::Fail)
+/// No objection is a pass.
+impl From<Option<Objection>> for Verdict {
+    fn from(objection: Option<Objection>) -> Self {
+        objection.map_or(Self::Pass, Self::Fail)
     }
 }
 
-impl Fault {
-    pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
-        Self {
-            outcome,
-            message: message.into(),
-            is_verbatim: false,
-            place: None,
-            detail: String::new(),
-            mismatch: None,
-            doubt: None,
-        }
+impl Objection {
+    pub fn new(outcome: Outcome, fault: impl Into<Fault>) -> Self {
+        Self { outcome, fault: fault.into(), detail: String::new(), mismatch: None, doubt: None }
     }
 
-    pub fn wrong(message: impl Into<String>) -> Self {
-        Self::new(Outcome::Wrong, message)
+    pub fn wrong(defect: Defect) -> Self {
+        Self::new(Outcome::Wrong, defect)
     }
 
-    pub fn harm(message: impl Into<String>) -> Self {
-        Self::new(Outcome::Harm, message)
+    pub fn harm(fault: impl Into<Fault>) -> Self {
+        Self::new(Outcome::Harm, fault)
     }
 
     #[must_use]
@@ -104,14 +93,14 @@ impl Fault {
     }
 }
 
-pub fn too_many_false(rate: Rate, ceiling: f64) -> Option<Fault> {
-    over_ceiling(Fault::wrong("too many stacks are false"), rate, ceiling)
+pub fn too_many_false(rate: Rate, ceiling: f64) -> Option<Objection> {
+    over_ceiling(Objection::wrong(Defect::TooManyFalseStacks), rate, ceiling)
 }
 
-pub fn too_many_errors(rate: Rate, ceiling: f64) -> Option<Fault> {
-    over_ceiling(Fault::new(Outcome::Error, "too many reads fail"), rate, ceiling)
+pub fn too_many_errors(rate: Rate, ceiling: f64) -> Option<Objection> {
+    over_ceiling(Objection::new(Outcome::Error, Defect::TooManyFailedReads), rate, ceiling)
 }
 
-fn over_ceiling(fault: Fault, rate: Rate, ceiling: f64) -> Option<Fault> {
-    rate.exceeds(ceiling).then(|| fault.detail(format!("{rate}, where {} is allowed", Share(ceiling))))
+fn over_ceiling(objection: Objection, rate: Rate, ceiling: f64) -> Option<Objection> {
+    rate.exceeds(ceiling).then(|| objection.detail(format!("{rate}, where {} is allowed", Share(ceiling))))
 }

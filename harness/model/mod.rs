@@ -3,17 +3,27 @@
 mod aspect;
 mod check;
 mod claim;
+mod defect;
+mod failure;
+mod fault;
+mod findings;
+mod migration;
 mod outcome;
 mod profile;
 mod program;
 mod stack;
 pub mod step;
 mod truth;
+mod wording;
 
 pub use aspect::Aspect;
 pub use check::{CheckResult, CheckResults, CheckStatus, Rates};
 pub use claim::{Access, Claim, Limits, ThreadLimit};
-pub use outcome::{Failure, Mismatch, Outcome, Phase, Signature, generalize};
+pub use defect::Defect;
+pub use failure::{Failure, Mismatch, Signature, generalize};
+pub use fault::{ExitCause, Fault, panic_kind};
+pub use findings::Findings;
+pub use outcome::{Outcome, Phase};
 pub use profile::{ProfileFigures, ProfileTerms, TimeShares, TrueProfile};
 pub use program::{CommandProgram, PYTHON, Program, Script, ScriptProgram};
 pub use stack::{

@@ -33,12 +33,13 @@ impl fmt::Display for Ending {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
             Self::Status(status) => write!(f, "exited with status {status}"),
-            Self::Signal(number) => match Signal::try_from(number) {
-                Ok(signal) => write!(f, "was killed by {signal}"),
-                Err(_) => write!(f, "was killed by signal {number}"),
-            },
+            Self::Signal(number) => write!(f, "was killed by {}", signal_name(number)),
         }
     }
+}
+
+pub fn signal_name(number: i32) -> String {
+    Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string())
 }
 
 /// What a process left behind.

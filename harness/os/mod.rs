@@ -19,10 +19,10 @@ mod thread;
 
 pub use capture::Tap;
 pub use census::{Blockage, Census, Channel, Death, Descriptor, Family, Futex, Member, Wait, is_in_tree, shows_waits};
-pub use child::{Child, Ending, Finished, Launcher, OnTerminated, signal};
+pub use child::{Child, Ending, Finished, Launcher, OnTerminated, signal, signal_name};
 pub use confinement::{Confinement, join_network_of};
 pub use crash::{
-    Caveat, Crash, Fault, Hold, Origin, disable_crash_watch, is_crash_watch_enabled, is_fault, sample_registers,
+    Caveat, Crash, FaultSignal, Hold, Origin, disable_crash_watch, is_crash_watch_enabled, is_fault, sample_registers,
 };
 pub use input::has_input;
 pub use state::{Change, Changes, Memory, MemoryChange, ProcessState, shares_pid_namespace};

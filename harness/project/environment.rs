@@ -1,11 +1,11 @@
 //! The installed packages of the interpreter that a program runs on.
 
+use crate::complaint::complaint;
 use crate::embedded;
 use crate::error::{Context, Error, Result};
 use crate::interpreter::Interpreter;
 use crate::os::Launcher;
 use crate::scenario::Scenario;
-use crate::text::complaint;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;

@@ -1,6 +1,7 @@
 //! One run of the subject against the target.
 
 use super::Window;
+use crate::complaint::{Panic, Raised};
 use crate::model::{Answer, Frame, Phase, Possible, Stacks, Truth};
 use crate::os::{Ending, Thread};
 use crate::stats::Rate;
@@ -115,6 +116,8 @@ pub struct SubjectRun {
     pub inability: Option<String>,
     /// The line of its output that most likely says what went wrong.
     pub complaint: Option<String>,
+    pub panic: Option<Panic>,
+    pub raised: Option<Raised>,
     /// Whether it printed more than we keep.
     pub overflowed: bool,
     pub answer: Answer,

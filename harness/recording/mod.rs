@@ -1,16 +1,16 @@
 //! A recording: all that a trial observed, as plain data. The trial writes it and the judge reads it.
 //!
-//! Nothing here is a verdict. Judging a stored recording gives the same findings as judging it live.
+//! Judging a stored recording gives the same faults as judging it live.
 
 mod attach;
 mod target;
 mod window;
 
 pub use attach::{Attach, Doubt, Effort, Knowledge, LostSamples, Manner, Sampling, SamplingPeriod, SubjectRun};
-pub use target::{CrashSummary, TargetEvent, TargetFailure};
+pub use target::{TargetEvent, TargetFailure};
 pub use window::{Holds, Motion, Reply, Window};
 
-use crate::model::{Aspect, Claim, Limits, ProfileTerms};
+use crate::model::{Aspect, Claim, Findings, Limits, ProfileTerms, Signature};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, VecDeque};
 
@@ -24,6 +24,24 @@ pub struct Recording {
     pub entries: VecDeque<Entry>,
     /// How many earlier entries were judged and then dropped.
     pub left_out: u64,
+    /// What the judge had found in those, such as the counts behind a rate.
+    pub earlier: Findings,
+    /// Only if the target failed after an attach.
+    pub controls: Option<Controls>,
+}
+
+/// Further launches, which show whether the target's failure needs the subject.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Controls {
+    pub launches: Vec<ControlLaunch>,
+    /// Whether they took so long that few were made.
+    pub is_out_of_time: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct ControlLaunch {
+    pub is_attached: bool,
+    pub failures: Vec<Signature>,
 }
 
 /// What the scenario and the manifest hold the subject to.
@@ -32,6 +50,10 @@ pub struct Recording {
 pub struct Terms {
     /// The subject's name. `None` if nothing is to attach, as in a control.
     pub subject: Option<String>,
+    /// Whether it attaches while the program runs, so that the watch for crashes is mostly off.
+    pub attaches_in_passing: bool,
+    /// The step from which a sampler stays attached.
+    pub sampler_step: Option<usize>,
     pub required_names: RequiredNames,
     /// What the scenario checks beyond stacks.
     pub claims: Vec<Claim>,
@@ -81,14 +103,14 @@ pub struct Entry {
 #[serde(rename_all = "kebab-case")]
 pub enum Event {
     Attach(Box<Attach>),
-    TargetFailure(TargetFailure),
+    TargetFailure(Box<TargetFailure>),
     /// The target reached its last checkpoint, ended well, or was still running at the end of its time.
     Completed,
 }
 
 impl Recording {
     pub fn new(terms: Terms) -> Self {
-        Self { terms, entries: VecDeque::new(), left_out: 0 }
+        Self { terms, ..Self::default() }
     }
 
     pub fn target_failure(&self) -> Option<&TargetFailure> {
@@ -98,11 +120,12 @@ impl Recording {
         }
     }
 
-    pub fn push(&mut self, entry: Entry) {
-        if self.entries.len() == MAX_ENTRIES {
-            self.entries.pop_front();
-            self.left_out += 1;
-        }
+    /// Gives back the oldest entry if there is no more room for it. The caller adds its findings to `earlier`.
+    #[must_use]
+    pub fn push(&mut self, entry: Entry) -> Option<Entry> {
         self.entries.push_back(entry);
+        let dropped = (self.entries.len() > MAX_ENTRIES).then(|| self.entries.pop_front())?;
+        self.left_out += 1;
+        dropped
     }
 }

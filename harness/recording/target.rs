@@ -1,37 +1,31 @@
 //! What was seen of a target that did not get to its end.
 
+use crate::diagnosis::{Document, Examination, ObservedCrash};
 use crate::model::Phase;
-use crate::os::Ending;
+use crate::os::{Caveat, Death, Ending};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct TargetFailure {
     pub phase: Phase,
     pub event: TargetEvent,
-    /// The crash that led to it, if one was seen.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub crash: Option<CrashSummary>,
-    /// Why no crash was seen, or how watching for one may have changed the run.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub watch_notes: Vec<String>,
-    /// Whether the watch was seen to change something that a program can notice.
-    #[serde(default)]
-    pub watch_interfered: bool,
+    /// The crash that led to it, if the watch saw one.
+    pub crash: Option<Arc<ObservedCrash>>,
+    /// Why the watch may have missed a crash, or changed the run.
+    pub caveats: Vec<Caveat>,
+    /// Whether the watch had made way for the subject.
+    pub was_attached_to: bool,
 }
 
-/// A crash, in words.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct CrashSummary {
-    /// One sentence that says what crashed and where, and then a line for each further fact.
-    pub lines: Vec<String>,
-    /// For a signature.
-    pub place: Option<String>,
-    /// The program's own innermost Python function, where faulthandler could show it too.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub python_function: Option<String>,
-    /// Whether a signal handler of the process saw the fault first.
-    #[serde(default)]
-    pub was_handled: bool,
+impl TargetFailure {
+    /// `None` unless it hung, or the watch saw it crash.
+    pub fn diagnosis(&self) -> Option<Document> {
+        match &self.event {
+            TargetEvent::Hung(examination) => Some(examination.document()),
+            _ => self.crash.as_ref().map(|crash| crash.document()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -51,14 +45,12 @@ pub enum TargetEvent {
     WorkerVanished { pid: u32 },
     /// A process of a command was killed by a fault.
     WorkerCrashed {
-        pid: u32,
-        signal: i32,
-        command: String,
+        death: Death,
         /// How the command itself ended, if it had.
         command_ending: Option<Ending>,
     },
-    /// It used up its time. This is the diagnosis.
-    Hung { message: String, place: Option<String>, findings: Vec<String> },
+    /// It used up its time.
+    Hung(Arc<Examination>),
     /// A line that a command printed matches the scenario's `fail_on`.
     OutputMatched { pattern: String, line: String },
     /// What came over the channel is no message.

@@ -10,6 +10,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 
+pub use known::HIDDEN;
 pub use known::{placeholder, remember, supplied};
 pub use secrets::{Secrets, unset_variables, variables_in, with_secrets};
 pub use source::{fill_source, is_dotenv, is_source, learn_from_file};

@@ -181,6 +181,15 @@ impl Secrets {
         }
     }
 
+    /// For a command that is only shown. A secret may be known only by the word before it, so they are searched as one line.
+    pub fn hide_in_command_line(&self, command: &mut Vec<String>) {
+        let line = crate::text::shell_line(&*command);
+        let hidden = self.hide(&line);
+        if hidden != line {
+            *command = shlex::split(&hidden).unwrap_or(vec![hidden]);
+        }
+    }
+
     fn replace(&self, text: &mut String, secret: &str, replacement: &str, label: &str) {
         if text.contains(secret) {
             *text = text.replace(secret, replacement);

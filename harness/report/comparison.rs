@@ -1,7 +1,7 @@
 //! What changed between two runs.
 
 use super::wording::title;
-use crate::model::Outcome;
+use crate::model::{Outcome, Signature};
 use crate::results::{CaseResult, Results};
 use crate::stats::Rate;
 use crate::text::{count, one_line};
@@ -76,10 +76,23 @@ impl<'a> Index<'a> {
 }
 
 fn state(case: Option<&CaseResult>) -> String {
-    case.map_or("not tried".into(), |case| match &case.message {
+    let Some(case) = case else { return "not tried".into() };
+    let faults: Vec<_> = case.failures.iter().map(|finding| &finding.failure.signature).map(fault_in_words).collect();
+    match &case.message {
+        _ if !faults.is_empty() => faults.join("; "),
         Some(message) => format!("{}: {message}", case.outcome),
         None => case.outcome.to_string(),
-    })
+    }
+}
+
+fn fault_in_words(signature: &Signature) -> String {
+    let place = signature.fault.place().map(|place| format!(" [{place}]")).unwrap_or_default();
+    format!("{}: {}{place}", signature.outcome, signature.message())
+}
+
+fn has_new_fault(old: &CaseResult, new: &CaseResult) -> bool {
+    let known = || old.failures.iter().map(|finding| &finding.failure.signature);
+    new.failures.iter().any(|finding| !finding.failure.signature.is_among(known()))
 }
 
 fn change(case: &CaseResult, before: String, after: String) -> Change {
@@ -117,7 +130,7 @@ impl Comparison {
             (None, true) if !new.expected => self.new_failures.push(changed()),
             (None, _) => {}
             (Some(old), true) if !old.outcome.is_failure() => self.new_failures.push(changed()),
-            (Some(_), true) if state(old) != state(Some(new)) => self.changed_signatures.push(changed()),
+            (Some(old), true) if has_new_fault(old, new) => self.changed_signatures.push(changed()),
             (Some(old), _) if old.attaches > 0 && new.attaches == 0 => {
                 self.doing_less.push(change(new, count(old.attaches, "attach"), "no attach".into()));
             }

@@ -1,6 +1,6 @@
 //! The phrases that every kind of report uses for a case.
 
-use crate::model::{Outcome, Signature};
+use crate::model::{ExitCause, Fault, Outcome, Signature};
 use crate::results::{CaseResult, Results};
 use crate::text::{count, excerpt, one_line, shell_line};
 
@@ -28,18 +28,16 @@ pub fn command(case: &CaseResult) -> String {
 
 /// The outcome `target-crash` also stands for ends that nobody would call a crash, so those are put into words.
 fn what_happened(signature: &Signature) -> Option<&'static str> {
-    let message = &signature.message;
-    if signature.outcome != Outcome::TargetCrash {
-        None
-    } else if message.starts_with("the output matches") {
-        Some("The program printed a line that counts as a failure. It did not crash.")
-    } else if !message.starts_with("the target exited") {
-        None
-    } else if message.contains("AssertionError") {
-        Some("An assertion failed, and the program exited. It did not crash.")
-    } else {
-        Some("The program exited by itself. No signal killed it.")
-    }
+    Some(match &signature.fault {
+        _ if signature.outcome != Outcome::TargetCrash => return None,
+        Fault::OutputMatched(_) => "The program printed a line that counts as a failure. It did not crash.",
+        Fault::Exit { cause: Some(ExitCause::Test(_)), .. } => "A test failed. The program did not crash.",
+        Fault::Exit { cause: Some(ExitCause::Raised(raised)), .. } if raised.kind == "AssertionError" => {
+            "An assertion failed, and the program exited. It did not crash."
+        }
+        Fault::Exit { .. } => "The program exited by itself. No signal killed it.",
+        _ => return None,
+    })
 }
 
 /// What there is to say of a case that is no bug, and no plain pass either.

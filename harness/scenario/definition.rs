@@ -1,6 +1,7 @@
 //! A scenario, as the rest of the harness sees it. `file.rs` has the form that it takes in YAML.
 
 use crate::dap::Debugger;
+use crate::diagnosis::HangKind;
 use crate::interpreter::{Build, Requirement, Trait};
 use crate::model::step::Launch;
 use crate::model::{Claim, Outcome, Signature};
@@ -206,8 +207,14 @@ pub struct Expect {
 
 impl Expect {
     pub fn is_met_by(&self, signature: &Signature) -> bool {
-        let parts = self.message.to_lowercase();
-        let has_a_part = |said: &str| parts.split('|').any(|part| said.to_lowercase().contains(part));
-        self.outcome == signature.outcome && signature.wordings().any(has_a_part)
+        self.outcome == signature.outcome && self.is_part_of(&signature.message())
+    }
+
+    pub fn asks_for_a_deadlock(&self) -> bool {
+        HangKind::ALL.iter().all(|&kind| self.is_part_of(kind.words()) == (kind == HangKind::Deadlocked))
+    }
+
+    fn is_part_of(&self, message: &str) -> bool {
+        self.message.to_lowercase().split('|').any(|part| message.to_lowercase().contains(part))
     }
 }

@@ -44,7 +44,7 @@ fn lines_in(output: &Finished) -> HashSet<String> {
     let mut lines: HashSet<_> = lines.map(|line| generalize(line.as_str(), &[])).collect();
     // An exception of the user's own may have any name.
     if output.stderr.contains("Traceback (most recent call last):") && lines.is_empty() {
-        lines.extend(crate::text::complaint(&output.stderr).map(|line| generalize(&line, &[])));
+        lines.extend(crate::complaint::complaint(&output.stderr).map(|line| generalize(&line, &[])));
     }
     lines
 }

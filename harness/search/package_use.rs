@@ -1,11 +1,11 @@
 //! Whether a launch used the release that was installed for it. `python -I`, or a copy in the project, passes it by.
 
+use crate::complaint::complaint;
 use crate::error::{Error, Result};
 use crate::interpreter::Requirement;
 use crate::os::Launcher;
 use crate::os::file_watch::{FileEvent, FileWatch};
 use crate::project::{BYTECODE_FOLDER, source_of};
-use crate::text::complaint;
 use crate::trial::Plan;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -2,7 +2,7 @@
 
 use super::exceptions::KnownExceptions;
 use super::package_use::PackageWatch;
-use crate::model::{Outcome, Phase, Signature};
+use crate::model::{Fault, Outcome, Phase, Signature};
 use crate::trial::Trial;
 
 /// The failure that a search is after.
@@ -81,7 +81,7 @@ impl<'a> Question<'a> {
 impl Sought<'_> {
     pub fn is(self, signature: &Signature) -> bool {
         match self {
-            Self::Recorded(recorded) => is_same_fault(signature, recorded),
+            Self::Recorded(recorded) => signature.is_same(recorded),
             Self::Class(recorded) => is_same_class(signature, recorded),
             // Such a trial never came to what it was to try, so only a search for that very failure can count it.
             _ if never_got_going(signature) => false,
@@ -89,10 +89,6 @@ impl Sought<'_> {
             Self::AnyFailure => true,
         }
     }
-}
-
-pub fn is_same_fault(seen: &Signature, recorded: &Signature) -> bool {
-    seen.matches(recorded)
 }
 
 pub fn is_same_class(one: &Signature, other: &Signature) -> bool {
@@ -105,7 +101,7 @@ pub fn may_be_same_fault(seen: &Signature, found: &Signature, is_judged_otherwis
     let is_met_otherwise = seen.phase != found.phase || is_judged_otherwise;
     let is_no_graver = seen.outcome <= found.outcome.max(Outcome::Error);
     let are_of_subject = caused_by_subject(seen.outcome) && caused_by_subject(found.outcome);
-    is_same_fault(seen, found) || (are_of_subject && is_met_otherwise && is_no_graver)
+    seen.is_same(found) || (are_of_subject && is_met_otherwise && is_no_graver)
 }
 
 /// If not, the scenario could not run, or its target failed with nothing attached.
@@ -116,14 +112,14 @@ pub fn caused_by_subject(outcome: Outcome) -> bool {
 /// Why a trial says nothing about the subject, if so.
 pub fn why_not_judged(trial: &Trial) -> Option<String> {
     match &trial.failure {
-        Some(failure) => (!caused_by_subject(failure.outcome())).then(|| failure.signature.message.clone()),
+        Some(failure) => (!caused_by_subject(failure.outcome())).then(|| failure.signature.message()),
         None => trial.findings.not_judged.clone(),
     }
 }
 
 /// Whether it is what cutting a program up does to it, and so no finding.
 pub fn is_breakage(signature: &Signature) -> bool {
-    let has_exited = signature.outcome == Outcome::TargetCrash && signature.message.contains("exited with status");
+    let has_exited = signature.outcome == Outcome::TargetCrash && matches!(signature.fault, Fault::Exit { .. });
     never_got_going(signature) || signature.outcome == Outcome::TargetHang || has_exited
 }
 
@@ -138,7 +134,7 @@ mod tests {
     use rstest::rstest;
 
     fn failed(outcome: Outcome, phase: Phase, message: &str) -> Trial {
-        Trial { failure: Some(Failure::new(outcome, phase, message)), ..Trial::default() }
+        Trial { failure: Some(Failure::new(outcome, phase, Fault::Reported(message.into()))), ..Trial::default() }
     }
 
     fn not_judged() -> Trial {
@@ -154,7 +150,7 @@ mod tests {
     #[case(not_judged(), [None; 3])]
     #[case(Trial::default(), [Some(false); 3])]
     fn only_a_judged_pass_is_a_no(#[case] trial: Trial, #[case] answers: [Option<bool>; 3]) {
-        let recorded = Failure::new(Outcome::Error, Phase::Attach, "Bug A").signature;
+        let recorded = Failure::new(Outcome::Error, Phase::Attach, Fault::Reported("Bug A".into())).signature;
         let questions = [Sought::Recorded(&recorded), Sought::Matching("bug a"), Sought::AnyFailure];
         assert_eq!(questions.map(|sought| Question::new(sought).shows_in(&trial).ok()), answers);
     }

@@ -1,8 +1,8 @@
 //! A core file of a live target, for a subject that reads one. gdb writes it, since the kernel would end the target.
 
+use crate::complaint::complaint;
 use crate::error::{Context, Error, Result};
 use crate::os::Launcher;
-use crate::text::complaint;
 use latchrig_reader::target::{Process, Target};
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;

@@ -4,12 +4,13 @@ use super::manifest::uses;
 use super::patience::Patience;
 use super::tool::Placeholders;
 use super::{Decoder, Manifest, Shape, Tool, core_file};
+use crate::complaint::{Panic, Raised, complaint, telling_line};
 use crate::error::{Context, Error, Result};
 use crate::model::{Answer, Claim};
 use crate::os::{self, Child, Ending, Finished, Launcher, State, signal};
 use crate::recording::{LostSamples, SubjectRun};
 use crate::stats::Rate;
-use crate::text::{complaint, without_colours};
+use crate::text::{ends, without_colours};
 use crate::values::Pattern;
 use crate::version::Version;
 use latchrig_reader::target::Process;
@@ -259,6 +260,8 @@ impl RunningSubject<'_> {
             admitted_failure,
             inability,
             complaint: None,
+            panic: None,
+            raised: None,
             overflowed: finished.overflowed,
             answer,
             lost_samples: self
@@ -267,7 +270,10 @@ impl RunningSubject<'_> {
                 .map_or(LostSamples::NotDeclared, |pattern| lost_samples(pattern, &finished)),
         };
         if !run.claims_success() {
-            run.complaint = complaint(&finished.stderr).or_else(|| complaint(&finished.stdout));
+            let outputs = [&finished.stderr, &finished.stdout].map(|text| ends(text));
+            run.complaint = outputs.iter().find_map(|text| telling_line(text));
+            run.panic = outputs.iter().find_map(|text| Panic::find(text));
+            run.raised = outputs.iter().find_map(|text| Raised::find(text));
         }
         (run, finished)
     }

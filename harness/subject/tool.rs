@@ -2,12 +2,12 @@
 
 use super::manifest::Install;
 use super::{Manifest, Pin, Subject};
+use crate::complaint::complaint;
 use crate::embedded;
 use crate::error::{Cause, Context, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
 use crate::os::Launcher;
 use crate::redaction::{unset_variables, with_secrets};
-use crate::text::complaint;
 use crate::version::Version;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -148,11 +148,10 @@ impl<'a> OpenAttach<'a> {
     }
 
     /// Ends what is left of the subject, and takes in its answer.
-    pub fn finish_subject(&mut self, launch: &Launch) {
+    pub fn finish_subject(&mut self) {
         let Some(subject) = self.subject.take() else { return };
         let command = subject.words.clone();
-        let (mut run, finished) = subject.finish();
-        run.complaint = run.complaint.and_then(|_| launch.complaint_in(&finished));
+        let (run, finished) = subject.finish();
         let window = self.attach.windows.iter().rfind(|window| window.is_read);
         self.exchange = Some(Exchange {
             pid: self.attach.windows.first().map_or(0, |window| window.pid),

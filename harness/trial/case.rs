@@ -1,18 +1,18 @@
 //! A case, and all that must be at hand before it can be tried.
 
-use super::controls::ControlResults;
+use super::learned::Learned;
 use crate::error::{Cause, Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Packages, Supplier, Trait};
 use crate::model::{Claim, Effect, Need, Outcome, PYTHON, Step};
 use crate::os::{Confinement, Launcher, OS, Os};
 use crate::redaction::Secrets;
-use crate::scenario::Scenario;
+use crate::scenario::{Expect, Scenario};
 use crate::subject::{Shape, Subject, Tool};
 use crate::text::shell_line;
 use crate::values::is_default;
 use crate::{cache, dap};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -35,7 +35,13 @@ pub struct Plan {
     /// Where each launch makes its folder, if not in the temporary folder.
     pub scratch: Option<PathBuf>,
     pub(super) other_libpython: Option<PathBuf>,
-    pub(super) controls: Arc<ControlResults>,
+    pub(super) learned: Arc<Mutex<Learned>>,
+}
+
+impl Plan {
+    pub(super) fn learned(&self) -> MutexGuard<'_, Learned> {
+        self.learned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Case {
@@ -93,7 +99,7 @@ impl Case {
             return Err(Error::unable(format!("needs {os}")));
         }
         // Without that, a deadlock can be diagnosed only as a wait.
-        let expects_deadlock = scenario.expect.as_ref().is_some_and(|expect| expect.message == "deadlocked");
+        let expects_deadlock = scenario.expect.as_ref().is_some_and(Expect::asks_for_a_deadlock);
         if expects_deadlock && !crate::os::shows_waits() {
             return Err(Error::unable("needs a kernel that shows what a thread waits for"));
         }
@@ -140,7 +146,7 @@ impl Case {
             confinement,
             scratch: None,
             other_libpython,
-            controls: Arc::default(),
+            learned: Arc::default(),
         })
     }
 

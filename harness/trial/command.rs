@@ -8,7 +8,6 @@ use crate::error::Context;
 use crate::model::Phase;
 use crate::os::{self, Death, Ending, Family, Origin, interrupt};
 use crate::recording::{Knowledge, TargetEvent};
-use crate::text::{excerpt, shell_line};
 use latchrig_reader::target::Process;
 use latchrig_reader::{Error as ReadError, Reader};
 use std::collections::HashMap;
@@ -76,13 +75,13 @@ impl<'a> CommandFollower<'a> {
             log::debug!("no parent waited for process {}, so its crash would have gone unseen", unseen.pid);
             return Err(child_crashed(launch, unseen, Some(ending)));
         }
-        crashed.into_iter().for_each(|death| self.plan.controls.learned().remark(Remark::ExpectedCrash(death)));
+        crashed.into_iter().for_each(|death| self.plan.learned().remark(Remark::ExpectedCrash(death)));
         Ok(())
     }
 
     /// The crash of a child that a failed or hung command is put down to: the latest that no passing launch has had.
     fn likely_cause<'d>(&self, launch: &Launch, crashed: &'d [Death]) -> Option<&'d Death> {
-        let learned = self.plan.controls.learned();
+        let learned = self.plan.learned();
         let is_expected = |death: &Death| {
             learned.remarks.iter().any(|remark| matches!(remark, Remark::ExpectedCrash(known) if known.is_like(death)))
         };
@@ -97,7 +96,6 @@ impl<'a> CommandFollower<'a> {
         let (Some(line), Some(pattern)) = (launch.printed.matched(), fail_on) else {
             return Ok(());
         };
-        let line = excerpt(&launch.secrets.hide(&line), 1);
         Err(launch.stop_for(TargetEvent::OutputMatched { pattern: pattern.to_string(), line }))
     }
 
@@ -107,16 +105,16 @@ impl<'a> CommandFollower<'a> {
             self.hang_detector.note_output();
         }
         self.hang_detector.note_deaths(&launch.deaths);
-        let Some(diagnosis) = launch.check_for_hang(&mut self.hang_detector) else { return Ok(()) };
-        // The diagnosis itself took time.
+        let Some(examination) = launch.check_for_hang(&mut self.hang_detector) else { return Ok(()) };
+        // The examination itself took time.
         let has_printed = launch.printed.bytes() != self.printed;
-        if launch.child.has_ended()? || (has_printed && !diagnosis.stands_despite_output) {
+        if launch.child.has_ended()? || (has_printed && !examination.stands_despite_output()) {
             launch.child.resume_watch();
             return Ok(());
         }
         Err(match self.likely_cause(launch, &crashed_children(launch)) {
             Some(cause) => child_crashed(launch, cause, None),
-            None => launch.diagnosed(diagnosis),
+            None => launch.diagnosed(examination),
         })
     }
 }
@@ -169,8 +167,7 @@ fn unseen_crash(launch: &Launch) -> Option<Death> {
 }
 
 fn child_crashed(launch: &Launch, death: &Death, command_ending: Option<Ending>) -> Stop {
-    let command = excerpt(&launch.secrets.hide(&shell_line(&death.command)), 1);
-    launch.stop_for(TargetEvent::WorkerCrashed { pid: death.pid, signal: death.signal, command, command_ending })
+    launch.stop_for(TargetEvent::WorkerCrashed { death: death.clone(), command_ending })
 }
 
 impl AttachQueue {

@@ -80,7 +80,8 @@ impl Evidence {
         if !transcript.is_empty() {
             self.failure_snapshot.files.push((dap::TRANSCRIPT.into(), launch.secrets.hide(&transcript)));
         }
-        self.target = launch.settle_output();
+        let output = launch.settle_output();
+        self.target = launch.without_secrets(output);
         self.usage = launch.file_watch.as_ref().map(Watch::usage).unwrap_or_default();
         self.handlers = launch.handlers.clone();
         self.redacted = launch.secrets.redacted();

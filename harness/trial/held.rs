@@ -21,7 +21,7 @@ impl Held {
     pub fn pids(&self) -> Vec<u32> {
         let mut pids = os::living(self.launch.child.keeper());
         // The one that crashed comes first.
-        pids.sort_by_key(|&pid| self.launch.crash.as_ref().is_none_or(|(crash, _)| crash.pid != pid));
+        pids.sort_by_key(|&pid| self.launch.crash.as_ref().is_none_or(|seen| seen.crash.pid != pid));
         pids
     }
 

@@ -7,7 +7,7 @@ use super::{Plan, Remark, Settings, Trial};
 use crate::chaos::{Chaos, Choices};
 use crate::error::Result;
 use crate::model::{Outcome, Signature};
-use crate::os::is_crash_watch_enabled;
+use crate::os::{Caveat, is_crash_watch_enabled};
 use crate::recording::TargetEvent;
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -62,10 +62,13 @@ impl<'a> VettedTrials<'a> {
     /// A child that is held at its crash never reaches the parent that expects it.
     fn rule_out_the_hold(&self, trial: Trial, settings: Settings) -> Result<Trial> {
         let event = trial.recording.target_failure().map(|failure| &failure.event);
-        let (true, Some(TargetEvent::WorkerCrashed { signal, .. })) = (settings.hold, event) else { return Ok(trial) };
+        let (true, Some(TargetEvent::WorkerCrashed { death: held, .. })) = (settings.hold, event) else {
+            return Ok(trial);
+        };
         let control = self.plan.trial(Settings { hold: false, ..settings })?;
-        let is_expected = |remark: &Remark| matches!(remark, Remark::ExpectedCrash(death) if death.signal == *signal);
-        let is_ours = control.failure.is_none() && self.plan.controls.learned().remarks.iter().any(is_expected);
+        let is_expected =
+            |remark: &Remark| matches!(remark, Remark::ExpectedCrash(death) if death.signal == held.signal);
+        let is_ours = control.failure.is_none() && self.plan.learned().remarks.iter().any(is_expected);
         Ok(if is_ours { control } else { trial })
     }
 
@@ -76,11 +79,11 @@ impl<'a> VettedTrials<'a> {
         let (Some(choices), Some(signature)) = (choices.filter(Choices::has_pauses), signature) else {
             return Ok(trial);
         };
-        if self.state().not_from_pauses.contains(signature) {
+        if signature.is_among(&self.state().not_from_pauses) {
             return Ok(trial);
         }
         let patient = Settings { chaos: Chaos::Fixed(Choices { patient: true, ..choices }), ..settings };
-        if self.state().missed_timeouts.contains(signature) {
+        if signature.is_among(&self.state().missed_timeouts) {
             return self.plan.trial(patient);
         }
         let mut excused = None;
@@ -98,7 +101,7 @@ impl<'a> VettedTrials<'a> {
             return Ok(trial);
         };
         self.state().missed_timeouts.push(signature.clone());
-        self.plan.controls.learned().remark(Remark::MissedTimeout);
+        self.plan.learned().remark(Remark::MissedTimeout);
         Ok(control)
     }
 
@@ -115,7 +118,7 @@ impl<'a> VettedTrials<'a> {
         let mut standing = Some(trial);
         if is_ours {
             state.is_watch_given_up = true;
-            self.plan.controls.learned().remark(Remark::WatchGivenUp);
+            self.plan.learned().remark(Remark::WatchGivenUp);
             controls.retain(|control| !control.was_watched);
             standing = None;
         } else {
@@ -136,10 +139,10 @@ impl<'a> VettedTrials<'a> {
         let observed = trial.recording.target_failure()?;
         let state = self.state();
         let scenario = &self.plan.case.scenario;
-        if state.not_from_the_watch.contains(signature) || (!scenario.is_command() && scenario.origin.file.is_none()) {
+        if signature.is_among(&state.not_from_the_watch) || (!scenario.is_command() && scenario.origin.file.is_none()) {
             return None;
         }
-        if observed.watch_interfered {
+        if observed.caveats.iter().any(Caveat::is_interference) {
             return Some(MAX_PASSES_AFTER_INTERFERENCE);
         }
         // What the watch changes unseen, such as `TracerPid`, it changes in every launch.
@@ -156,7 +159,7 @@ impl<'a> VettedTrials<'a> {
         // The order has no period, since a program that keeps state may fail at every second launch.
         for was_watched in (0_u32..).map(|turn| turn.count_ones() % 2 == 1) {
             let trial = self.plan.trial(Settings { unwatched: !was_watched, ..settings })?;
-            let fails_alike = own_failure(&trial).is_some_and(|other| is_alike(signature, other));
+            let fails_alike = signature.is_among(trial.failures().map(|failure| &failure.signature));
             controls.push(Control { trial, was_watched });
             failures += u32::from(was_watched && fails_alike);
             passes += u32::from(was_watched && !fails_alike);
@@ -180,11 +183,6 @@ struct Control {
 fn own_failure(trial: &Trial) -> Option<&Signature> {
     let signature = &trial.failure.as_ref()?.signature;
     matches!(signature.outcome, Outcome::TargetCrash | Outcome::TargetHang).then_some(signature)
-}
-
-/// Without the watch, a crash has no place.
-fn is_alike(one: &Signature, other: &Signature) -> bool {
-    one.message == other.message && (one.place.is_none() || other.place.is_none() || one.place == other.place)
 }
 
 fn is_near_a_timeout(trial: &Trial) -> bool {

@@ -4,13 +4,13 @@ use super::channel::{Message, Order, Peer};
 use super::printed::Printed;
 use super::{Flow, Plan, Remark, Settings};
 use crate::chaos::ActiveChaos;
-use crate::diagnosis::{Diagnosis, FailureSnapshot, Handlers, MAX_TIMEOUTS};
+use crate::diagnosis::{Examination, FailureSnapshot, Handlers, MAX_TIMEOUTS, ObservedCrash};
 use crate::error::{Context, Result};
 use crate::evidence::View;
 use crate::model::{Frame, Phase};
-use crate::os::{self, Child, Crash, Death, Hold, Launcher, OnTerminated, first_readable};
+use crate::os::{self, Child, Death, Hold, Launcher, OnTerminated, first_readable};
 use crate::project::{Environment, Watch};
-use crate::recording::{CrashSummary, Motion, TargetEvent};
+use crate::recording::{Motion, TargetEvent};
 use crate::redaction::Secrets;
 use crate::scratch::{PREFIX, Scratch};
 use crate::tmpdir;
@@ -18,10 +18,10 @@ use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// A launch that takes this many times as long as any that passed will not pass.
 const MAX_SLOWDOWN: u32 = 10;
 
@@ -48,12 +48,10 @@ pub struct Launch {
     pub is_command: bool,
     /// Whether the watch for crashes has made way for the subject, or for the checks of an attach.
     pub is_attached_to: bool,
-    /// Whether the watch is on whenever the program runs. It is not if the subject attaches in passing.
-    pub is_watched_throughout: bool,
     /// The crash that explains its failure.
-    pub crash: Option<(Arc<Crash>, CrashSummary)>,
-    /// Of a hang, until it becomes part of the snapshot.
-    pub diagnosis: Option<Diagnosis>,
+    pub crash: Option<Arc<ObservedCrash>>,
+    /// Of a hang.
+    pub examination: Option<Arc<Examination>>,
     pub failure_snapshot: Option<FailureSnapshot>,
     pub chaos: Option<ActiveChaos>,
     /// Notes which files it uses, if it may become a bundle.
@@ -84,18 +82,18 @@ impl Launch {
             (true, false) => Hold::Root,
             (true, true) => Hold::Any,
         });
-        let learned = plan.controls.clone();
+        let learned = plan.learned.clone();
         // A script that is still running at the end of its `duration` is meant to be.
         let is_command = scenario.is_command();
         let on_terminated: OnTerminated = Arc::new(move |process| {
             if is_command {
-                learned.learned().remark(Remark::Terminated(process));
+                learned.lock().unwrap_or_else(PoisonError::into_inner).remark(Remark::Terminated(process));
             }
         });
         // What a confined program would clean up is discarded anyway.
         let may_clean_up = (is_command || scenario.is_script()) && confinement.is_none();
         let timeout = settings.timeout.or(scenario.timeout.map(|period| period.0)).unwrap_or(DEFAULT_TIMEOUT);
-        let longest_pass = plan.controls.learned().longest_pass.filter(|_| !scenario.confined);
+        let longest_pass = plan.learned().longest_pass.filter(|_| !scenario.confined);
         let learned_deadline = longest_pass.map(|time| (time * MAX_SLOWDOWN).max(timeout * MAX_TIMEOUTS));
         let launcher = Launcher {
             folder: Some(folder.path()),
@@ -131,9 +129,8 @@ impl Launch {
             deaths: Vec::new(),
             is_command,
             is_attached_to: false,
-            is_watched_throughout: true,
             crash: None,
-            diagnosis: None,
+            examination: None,
             failure_snapshot: None,
             chaos,
             file_watch,

@@ -8,7 +8,6 @@ mod blame;
 mod case;
 mod channel;
 mod command;
-mod controls;
 mod crash;
 mod evidence;
 mod failure;
@@ -18,6 +17,7 @@ mod interference;
 mod invocation;
 mod job_control;
 mod launch;
+mod learned;
 mod printed;
 mod recorder;
 mod remark;
@@ -30,14 +30,14 @@ pub use case::{Case, Plan, confinement_of};
 pub use evidence::{Evidence, Exchange, Survey};
 pub use held::Held;
 pub use interference::VettedTrials;
+pub use launch::DEFAULT_TIMEOUT;
 use remark::Remark;
 
 use crate::chaos::{self, Chaos};
 use crate::error::{Error, Result};
 use crate::evidence::View;
-use crate::judge::Findings;
-use crate::model::Failure;
-use crate::recording::{Recording, TargetFailure};
+use crate::model::{Failure, Findings, Signature};
+use crate::recording::{Recording, TargetEvent};
 use crate::values::{Period, is_default};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -70,6 +70,8 @@ pub struct Trial {
     /// The failure that stands, once controls have shown whose it is. Without one, the trial is a pass unless
     /// `findings.not_judged` says why it is none.
     pub failure: Option<Failure>,
+    /// The other tests that failed in the same launch.
+    pub further_failures: Vec<Failure>,
     pub findings: Findings,
     pub recording: Recording,
     pub attaches: u64,
@@ -81,6 +83,27 @@ pub struct Trial {
     pub held: Option<Held>,
     pub chaos: Option<chaos::Applied>,
     pub conditions: Conditions,
+}
+
+impl Trial {
+    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
+        self.failure.iter().chain(&self.further_failures)
+    }
+
+    /// Makes the first failure that is wanted the one that the trial is reported with, and its bundle is about.
+    pub fn focus_on(&mut self, is_wanted: impl Fn(&Signature) -> bool) {
+        let first = self.failure.as_mut().filter(|first| !is_wanted(&first.signature));
+        let wanted = self.further_failures.iter_mut().find(|failure| is_wanted(&failure.signature));
+        if let Some((first, wanted)) = first.zip(wanted) {
+            std::mem::swap(first, wanted);
+        }
+    }
+
+    fn take_verdict(&mut self) {
+        let mut standing = crate::judge::standing_failures(&self.recording, &self.findings).into_iter();
+        self.failure = standing.next();
+        self.further_failures = standing.collect();
+    }
 }
 
 /// What a launch found out about how it ran, and a replay must repeat.
@@ -101,7 +124,7 @@ pub struct Conditions {
 /// Why a trial ends early.
 enum Stop {
     /// The target failed, and that is yet to be recorded.
-    Target(Box<TargetFailure>),
+    Target(Box<TargetEvent>),
     /// The judge has found a failure in what was recorded.
     Judged,
     Error(Error),
@@ -119,7 +142,7 @@ impl Plan {
     pub fn trial(&self, settings: Settings) -> Result<Trial> {
         let trial = blame::trial_with_controls(self, settings)?;
         if trial.failure.is_none() {
-            let mut learned = self.controls.learned();
+            let mut learned = self.learned();
             learned.longest_pass = learned.longest_pass.max(Some(trial.duration));
         }
         Ok(trial)
@@ -127,7 +150,7 @@ impl Plan {
 
     /// What the user should know about the launches so far, a sentence each.
     pub fn remarks(&self) -> Vec<String> {
-        let remarks = self.controls.learned().remarks.clone();
+        let remarks = self.learned().remarks.clone();
         remarks.iter().map(|remark| remark.sentence(&self.case.secrets())).collect()
     }
 

@@ -10,8 +10,8 @@ use super::window::{Observer, await_parked_threads};
 use super::{Conditions, Flow, Plan, Settings, Stop, Survey, Trial, secrets};
 use crate::chaos::ActiveChaos;
 use crate::error::{Cause, Result};
-use crate::judge::Impact;
-use crate::model::{Aspect, Claim, Phase, Program};
+use crate::judge::{self, Impact};
+use crate::model::{Aspect, Claim, Effect, Findings, Phase, Program};
 use crate::os::{interrupt, is_in_tree};
 use crate::recording::{
     Ceilings, Doubt, Entry, Event, Knowledge, Manner, Recording, Reply, RequiredNames, Sampling, TargetEvent, Terms,
@@ -20,7 +20,7 @@ use crate::recording::{
 use crate::subject::{self, Assignment, Shape};
 use crate::values::Period;
 use nix::sys::signal::Signal;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 const DEFAULT_ATTACHES: u32 = 3;
@@ -52,6 +52,7 @@ pub fn record(plan: &Plan, settings: Settings, role: Role, own_changes: BTreeSet
         plan,
         role,
         trial: Trial { recording: Recording::new(terms(plan, role, own_changes)), ..Trial::default() },
+        findings_after_each: VecDeque::new(),
         timing: Timing::default(),
         random: fastrand::Rng::with_seed(settings.seed),
     };
@@ -63,6 +64,15 @@ fn terms(plan: &Plan, role: Role, own_changes: BTreeSet<Aspect>) -> Terms {
     let is_attached = matches!(role, Role::Attached) && !plan.case.subject.is_nobody();
     Terms {
         subject: is_attached.then(|| manifest.name.to_string()),
+        // An injected script runs at a time of the target's choosing, so only a checkpoint can tell whether it did.
+        attaches_in_passing: is_attached
+            && manifest.output.shape() == Shape::Stacks
+            && (scenario.is_command() || scenario.is_script()),
+        sampler_step: scenario
+            .steps()
+            .iter()
+            .position(|step| step.has_effect(Effect::StartsSampler))
+            .map(|index| index + 1),
         required_names: if scenario.checks.contains(&Claim::ThreadNames) {
             RequiredNames::All
         } else if manifest.has_claim(Claim::ThreadNames) {
@@ -94,6 +104,8 @@ struct Recorder<'a> {
     plan: &'a Plan,
     role: Role<'a>,
     trial: Trial,
+    /// One for each entry that the recording still has.
+    findings_after_each: VecDeque<Findings>,
     timing: Timing,
     random: fastrand::Rng,
 }
@@ -102,7 +114,7 @@ impl<'a> Recorder<'a> {
     fn run(mut self) -> Result<(Trial, Timing)> {
         let ending = match self.follow() {
             Ok(()) => Some(Event::Completed),
-            Err(Stop::Target(failure)) => Some(Event::TargetFailure(self.launch.explain(*failure))),
+            Err(Stop::Target(event)) => Some(Event::TargetFailure(Box::new(self.launch.observed_failure(*event)))),
             Err(Stop::Judged) => None,
             Err(Stop::Error(error)) => return Err(error),
         };
@@ -110,7 +122,7 @@ impl<'a> Recorder<'a> {
             if let Some(subject) = &mut sampler.subject {
                 subject.has_ended()?;
             }
-            sampler.finish_subject(&self.launch);
+            sampler.finish_subject();
             self.enter_attach(sampler, true);
         }
         if let Some(event) = ending {
@@ -124,7 +136,7 @@ impl<'a> Recorder<'a> {
             // It may quote frames, which were judged as they came.
             failure.detail = launch.secrets.hide(&failure.detail);
         }
-        trial.failure = trial.findings.failures.first().cloned();
+        trial.take_verdict();
         match (&trial.failure, role) {
             (Some(failure), Role::Attached) if failure.outcome().is_failure() => {
                 let is_past = |deadline: &Duration| trial.duration >= *deadline;
@@ -142,9 +154,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn follow(&mut self) -> Flow<()> {
-        // An injected script runs at a time of the target's choosing, so only a checkpoint can tell whether it did.
-        let attaches_in_passing =
-            self.trial.recording.terms.subject.is_some() && self.plan.tool.manifest().output.shape() == Shape::Stacks;
+        let attaches_in_passing = self.trial.recording.terms.attaches_in_passing;
         let script_time = match self.role {
             Role::Attached => None,
             Role::Control(timing) => Some(lengthened(timing.in_all)),
@@ -156,7 +166,6 @@ impl<'a> Recorder<'a> {
             }
         };
         let scenario = &self.plan.case.scenario;
-        self.launch.is_watched_throughout = !(attaches_in_passing && (scenario.is_command() || scenario.is_script()));
         while let Some(opportunity) = follower.next(&mut self.launch)? {
             self.launch.begin_attaching();
             // In a script, one attach follows another at once.
@@ -182,8 +191,7 @@ impl<'a> Recorder<'a> {
     fn timed_checkpoint(&mut self, follower: &mut dyn Follower, mode: Mode, is_final: bool) -> Flow<()> {
         let start = Instant::now();
         let result = self.checkpoint(follower, mode, is_final);
-        let has_hung =
-            matches!(&result, Err(Stop::Target(failure)) if matches!(failure.event, TargetEvent::Hung { .. }));
+        let has_hung = matches!(&result, Err(Stop::Target(event)) if matches!(**event, TargetEvent::Hung(_)));
         let waited_in_vain = if has_hung { self.launch.timeout } else { Duration::ZERO };
         self.timing.at_checkpoints.push(start.elapsed().saturating_sub(waited_in_vain));
         result
@@ -297,7 +305,7 @@ impl<'a> Recorder<'a> {
             Some(index) => self.launch.poll(index, Instant::now()).map(drop),
             None => Ok(()),
         };
-        open.finish_subject(&self.launch);
+        open.finish_subject();
         closed?;
         open.follow_up_doubts(&mut self.launch, follower, terms)
     }
@@ -327,7 +335,7 @@ impl<'a> Recorder<'a> {
             let pid = if follows_subprocesses { self.launch.child.pid() } else { self.launch.peers[0].pid };
             self.start_subject(&mut open, subject::Mode::Sampler { rate, follows_subprocesses }, pid)?;
             if !open.await_sampler()? {
-                open.finish_subject(&self.launch);
+                open.finish_subject();
                 return self.conclude(open, Ok(()));
             }
         }
@@ -339,7 +347,7 @@ impl<'a> Recorder<'a> {
         let stops = if mode == Mode::StopAndContinue { rounds * STOPS_PER_ROUND } else { 0 };
         let goes_on = self.stop_and_continue(&mut open, interval, stops);
         if !matches!(goes_on, Ok(true)) {
-            open.finish_subject(&self.launch);
+            open.finish_subject();
             return self.conclude(open, goes_on.map(drop));
         }
         if !is_final {
@@ -418,15 +426,26 @@ impl<'a> Recorder<'a> {
         impact
     }
 
-    fn enter(&mut self, mut event: Event) -> Impact {
-        secrets::redact(&mut event, &self.launch.secrets);
+    fn enter(&mut self, event: Event) -> Impact {
         let mut ids = self.launch.ids();
         if let Event::Attach(attach) = &event {
             ids.extend(attach.windows.iter().map(|window| window.pid));
         }
-        let entry = Entry { step: self.launch.step, ids, event };
-        let impact = self.trial.findings.add(&self.trial.recording.terms, &entry);
-        self.trial.recording.push(entry);
+        let mut entry = Entry { step: self.launch.step, ids, event };
+        let Trial { recording, findings, .. } = &mut self.trial;
+        // Redaction changes what is shown and stored, and never which faults are the same.
+        let unredacted = judge::faults_with_text(&recording.terms, &entry);
+        secrets::redact(&mut entry.event, &self.launch.secrets);
+        let impact = findings.add(&recording.terms, &entry);
+        let mut failures = findings.failures.iter_mut().filter(|failure| failure.signature.unredacted.is_none());
+        for (check, fault) in unredacted {
+            let found = failures.find(|failure| failure.check.as_deref() == Some(check));
+            found.into_iter().for_each(|failure| failure.signature.unredacted = Some(fault.clone().into()));
+        }
+        self.findings_after_each.push_back(findings.clone());
+        if recording.push(entry).is_some() {
+            recording.earlier = self.findings_after_each.pop_front().unwrap_or_default();
+        }
         impact
     }
 }

@@ -2,8 +2,9 @@
 
 use super::{Case, Plan};
 use crate::model::{Answer, Program, Step};
+use crate::os::Caveat;
 use crate::project::learn_secrets_of_launches;
-use crate::recording::Event;
+use crate::recording::{Event, TargetEvent};
 use crate::redaction::{Secrets, learn_from_file};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -61,15 +62,29 @@ impl Plan {
     }
 }
 
-/// Hides secrets in an event before it is judged, so that no signature is made of one.
+/// Hides secrets in an event before it is stored, or any sentence is made of it.
 pub(super) fn redact(event: &mut Event, secrets: &Secrets) {
     match event {
-        Event::TargetFailure(failure) => secrets.hide_in(failure),
+        Event::TargetFailure(failure) => {
+            match &mut failure.event {
+                TargetEvent::Hung(examination) => *examination = Arc::new(examination.without_secrets(secrets)),
+                TargetEvent::WorkerCrashed { death, .. } => secrets.hide_in_command_line(&mut death.command),
+                _ => {}
+            }
+            for caveat in &mut failure.caveats {
+                if let Caveat::GaveWay(command) = caveat {
+                    secrets.hide_in_command_line(command);
+                }
+            }
+            secrets.hide_in(failure);
+        }
         Event::Attach(attach) => {
             let Some(run) = &mut attach.run else { return };
             for line in [&mut run.complaint, &mut run.admitted_failure, &mut run.inability] {
                 secrets.hide_in(line);
             }
+            secrets.hide_in(&mut run.panic);
+            secrets.hide_in(&mut run.raised);
             match &mut run.answer {
                 Answer::Unreadable(problem) => secrets.hide_in(problem),
                 // Frames are judged as they came. What a bundle keeps of them is redacted as it is written.

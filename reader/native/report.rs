@@ -2,12 +2,12 @@
 
 use crate::dump::is_false;
 use crate::{Dump, Frame, Runtime};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
 
 /// The native and Python stacks of every thread of a process.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MergedDump {
     /// The process, as the reader's side numbers it.
@@ -19,7 +19,7 @@ pub struct MergedDump {
     /// Python's threads, oldest first, and then those that Python does not know.
     pub threads: Vec<MergedThread>,
     /// Whether the garbage collector is at work in some interpreter.
-    #[serde(skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "is_false")]
     pub collecting: bool,
     /// What is missing from this dump, and why.
     pub warnings: Vec<String>,
@@ -34,7 +34,7 @@ impl MergedDump {
 }
 
 /// One thread of the operating system, with its frames in every interpreter.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MergedThread {
     /// The operating system's id. `None` for a Python stack whose thread has ended or is not known.
@@ -46,7 +46,7 @@ pub struct MergedThread {
     /// Whether it holds a GIL.
     pub gil: bool,
     /// Whether it was on a core, or waiting for one, just before the pause.
-    #[serde(skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "is_false")]
     pub running: bool,
     /// Leaf first.
     pub frames: Vec<MergedFrame>,
@@ -73,7 +73,7 @@ impl MergedThread {
 }
 
 /// One call, in either kind of code.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum MergedFrame {
     /// A call of a Python function.
@@ -83,7 +83,7 @@ pub enum MergedFrame {
 }
 
 /// One call in machine code.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NativeFrame {
     /// Always true. It tells the two kinds of frame apart in JSON.
@@ -117,7 +117,7 @@ impl NativeFrame {
 }
 
 /// Where and why the unwinding of a native stack ended early.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct UnwindStop {
     /// How many of the thread's frames come before the gap.

@@ -8,14 +8,14 @@ use super::python;
 use super::situation::Situation;
 use super::steps::{self, End};
 use super::target::{Checkpoints, Target};
-use crate::bundle::title;
-use crate::judge::{FailingExit, is_library};
-use crate::model::{Outcome, Program, Step};
+use crate::complaint::{Raised, exception_line};
+use crate::diagnosis::HangKind;
+use crate::model::{ExitCause, Fault, Outcome, Program, Step};
 use crate::os::{Ending, Finished};
 use crate::recording::TargetEvent;
-use crate::text::complaint;
 use askama::Template;
-use serde_json::Value;
+use latchrig_reader::Provenance;
+use latchrig_reader::strands::Kind;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -73,7 +73,7 @@ pub fn launch(situation: Situation<'_>) -> Launch<'_> {
 fn condition(situation: Situation, target: &mut Target, hung_in: &[String]) -> Result<String, &'static str> {
     let gives_its_reason = |step: &Step| matches!(step, Step::Exec { code } if code.contains("rig.require(") || code.contains("rig.unmet("));
     let is_code = matches!(situation.failing_step(), Some(Step::Exec { .. }));
-    let has_raised = FailingExit::find("", &situation.trial.evidence.target.stderr).is_some();
+    let has_raised = Raised::find(&situation.trial.evidence.target.stderr).is_some();
     Ok(match situation.target_failure().map(|failure| &failure.event) {
         Some(TargetEvent::Ended { ending: Ending::Status(0), .. }) => {
             return Err("The target ends too early, which without checkpoints looks like success.");
@@ -94,7 +94,7 @@ fn condition(situation: Situation, target: &mut Target, hung_in: &[String]) -> R
         Some(TargetEvent::OutputMatched { pattern, .. }) => {
             format!("re.search({}, output, re.M)", python::pattern(pattern))
         }
-        Some(TargetEvent::WorkerCrashed { command, .. }) if command.contains("python") => {
+        Some(TargetEvent::WorkerCrashed { death, .. }) if death.command.concat().contains("python") => {
             target.enable_faulthandler();
             format!("{FATAL} in output{}", in_same_function(situation, target))
         }
@@ -108,11 +108,11 @@ fn in_same_function(situation: Situation, target: &mut Target) -> String {
     // The functions of a scenario's steps have other names in the script.
     let crash = crash.filter(|_| !matches!(situation.scenario().program, Program::Steps(_)));
     // faulthandler writes other characters as escapes.
-    let Some(function) = crash.and_then(|crash| crash.python_function.as_ref()).filter(|name| name.is_ascii()) else {
+    let Some(function) = crash.and_then(|crash| crash.python_function()).filter(|name| name.is_ascii()) else {
         return String::new();
     };
     // Where handlers are involved, one more may be just what hides the crash.
-    if crash.is_some_and(|crash| !crash.was_handled) {
+    if crash.is_some_and(|crash| !crash.was_handled()) {
         target.enable_faulthandler();
     }
     format!(" and ({} in output or {FATAL} not in output)", python::string(&format!(" in {function}\n")))
@@ -123,19 +123,16 @@ fn same_exit(situation: Situation, status: i32) -> String {
     /// What Python prints when it cannot even run a program, with the status that most programs use for a failure.
     const OTHER_CAUSES: [&str; 3] = ["Traceback", "No module named", "SyntaxError"];
     let Finished { stdout, stderr, .. } = &situation.trial.evidence.target;
-    let is_exception = stderr.contains("Traceback (most recent call last):") || stderr.contains("\nSyntaxError:");
-    let mut said = stable_parts(&complaint(stderr).filter(|_| is_exception).unwrap_or_default(), []);
-    match FailingExit::find(stdout, stderr) {
-        Some(FailingExit::Test(name)) => {
+    let mut said = stable_parts(&exception_line(stderr).unwrap_or_default(), []);
+    match &situation.index.failure.signature.fault {
+        Fault::Exit { cause: Some(ExitCause::Test(name)), .. } => {
             // A runner may also list the tests that pass, so the name must be on a line that reports a failure.
             let name = name.rsplit([':', '.']).find(|part| *part != "py").unwrap_or_default();
             let pattern = format!(r"(?m)^(FAIL|ERROR|SUBFAIL|_+ ).*\b{}\b", regex::escape(name));
             return format!("status == {status} and re.search({}, output)", python::pattern(&pattern));
         }
-        // The target's proofs have functions that the script lacks.
-        Some(FailingExit::Exception { .. }) if situation.outcome() == Outcome::Unmet => {}
-        Some(FailingExit::Exception { function, .. }) => said.push(format!("in {function}")),
-        None => {}
+        Fault::Exit { cause: Some(ExitCause::Raised(raised)), .. } => said.push(format!("in {}", raised.function)),
+        _ => {}
     }
     let condition = and_says(format!("status == {status}"), "output", &said);
     let unseen: Vec<_> =
@@ -149,15 +146,15 @@ fn same_exit(situation: Situation, status: i32) -> String {
 /// How faulthandler shows the innermost Python frames of the threads that a hang was blamed on.
 fn blamed_functions(situation: Situation) -> Vec<String> {
     // A thread that spins is somewhere else each time, and a stopped one prints nothing.
-    let is_at_rest = |document: &Value| document["state"] == "deadlocked" || document["state"] == "waiting";
-    let document = title::diagnosis(situation.trial).filter(is_at_rest).unwrap_or_default();
-    let parties = ["blamed", "waiting"].into_iter().filter_map(|key| document[key].as_array()).flatten();
-    let is_own =
-        |frame: &&Value| frame["native"] != true && frame["file"].as_str().is_some_and(|file| !is_library(file));
-    let functions = parties.filter(|party| party["kind"] == "thread").filter_map(|thread| {
-        let frame = thread["frames"].as_array()?.iter().find(is_own)?;
-        // faulthandler writes other characters as escapes.
-        frame["function"].as_str().filter(|name| name.is_ascii()).map(|name| format!("in {name}"))
-    });
+    let Some(TargetEvent::Hung(examination)) = situation.target_failure().map(|failure| &failure.event) else {
+        return Vec::new();
+    };
+    let diagnosis = examination.diagnose();
+    let is_at_rest = matches!(diagnosis.kind, HangKind::Deadlocked | HangKind::Waiting);
+    let threads = diagnosis.parties.iter().filter(|party| is_at_rest && party.kind == Kind::Thread);
+    let frames =
+        threads.filter_map(|thread| thread.frames.iter().find(|frame| Provenance::of(&frame.file) == Provenance::Own));
+    // faulthandler writes other characters as escapes.
+    let functions = frames.filter(|frame| frame.function.is_ascii()).map(|frame| format!("in {}", frame.function));
     Vec::from_iter(functions.collect::<BTreeSet<_>>())
 }

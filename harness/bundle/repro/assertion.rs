@@ -4,10 +4,11 @@ use super::frames::{self, Compared, Field};
 use super::phrases::stable_parts;
 use super::python;
 use super::situation::Situation;
-use crate::model::{Answer, Aspect, Frame, Mismatch, Outcome, Phase, ThreadKind, TrueProfile, Truth};
+use crate::complaint::complaint;
+use crate::model::{Answer, Aspect, Fault, Frame, Mismatch, Outcome, Phase, ThreadKind, TrueProfile, Truth};
 use crate::os::{Ending, OS, Os, State};
 use crate::recording::{Attach, Knowledge, Reply, SubjectRun, TargetEvent, Window};
-use crate::text::{complaint, excerpt, one_line};
+use crate::text::{excerpt, one_line};
 
 const ONLY_A_RATE: Assertion = Assertion::None("It is a rate over many answers, each of which must be judged.");
 const TOO_INVOLVED: Assertion = Assertion::None("What was compared takes more than one assertion to check.");
@@ -191,11 +192,11 @@ impl Assertion {
         let has_busy_thread = attach.truths().any(|truth| truth.of_kind(ThreadKind::Busy).next().is_some());
         let any_window = |holds: fn(&Window) -> bool| attach.windows.iter().any(holds);
         let state = |lacks, pattern| Self::ThreadState { lacks, pattern };
-        match (mismatch(situation), health_complaint(attach)) {
+        match (changed_aspect(situation), health_complaint(attach)) {
             (None, Some(line)) if !has_busy_thread => Self::Complaint { phrases: phrases_of(Some(line), attach) },
             _ if OS != Os::Linux => Self::None("A short script can see this harm only in Linux's /proc."),
-            (Some(Mismatch::Changed { aspect }), _) if !is_sampled => {
-                command_that_shows(*aspect).map_or(TOO_INVOLVED, |command| Self::Changed { command })
+            (Some(aspect), _) if !is_sampled => {
+                command_that_shows(aspect).map_or(TOO_INVOLVED, |command| Self::Changed { command })
             }
             (None, _) if any_window(|window| window.was_resumed) && !is_sampled => state(true, r"State:\t[Tt]"),
             (None, _) if any_window(was_left_stopped) => state(false, r"State:\t[Tt]"),
@@ -249,6 +250,13 @@ fn command_that_shows(aspect: Aspect) -> Option<&'static str> {
     })
 }
 
+fn changed_aspect(situation: Situation) -> Option<Aspect> {
+    match situation.index.failure.signature.fault {
+        Fault::Changed(aspect) => Some(aspect),
+        _ => None,
+    }
+}
+
 /// The literal that the script prints when the failure shows.
 pub fn announcement(situation: Situation) -> String {
     let event = situation.target_failure().map(|failure| &failure.event);
@@ -256,7 +264,7 @@ pub fn announcement(situation: Situation) -> String {
     let quotes_a_program = matches!(situation.outcome(), Outcome::Error | Outcome::Unmet)
         || matches!(event, Some(TargetEvent::Ended { ending: Ending::Status(_), .. }))
         || situation.last_attach().and_then(health_complaint).is_some();
-    let message = &situation.index.failure.signature.message;
+    let message = &situation.index.failure.signature.message();
     python::string(&format!(
         "FAILURE: {}\n",
         one_line(if quotes_a_program { "the recorded error shows" } else { message })
@@ -280,8 +288,8 @@ pub fn expectation(situation: Situation, quote: fn(&str) -> String) -> String {
         Some(Mismatch::ThreadId { .. }) => Some("gives each thread the id that the kernel has for it".into()),
         Some(Mismatch::MissingTask { name }) => Some(format!("lists the task {}", quote(name))),
         Some(Mismatch::MissingWord { word }) => Some(format!("shows {}", quote(word))),
-        Some(Mismatch::Changed { aspect }) => Some(format!("leaves the target's {aspect} unchanged")),
-        Some(Mismatch::UnmatchedText { .. }) | None => None,
+        Some(Mismatch::UnmatchedText { .. }) => None,
+        None => changed_aspect(situation).map(|aspect| format!("leaves the target's {aspect} unchanged")),
     };
     match (specific, situation.outcome()) {
         (Some(does), _) => format!("The tool {does}."),
@@ -312,7 +320,7 @@ pub fn account(situation: Situation) -> String {
         }
     }
     let failure = &situation.index.failure;
-    lines.push(format!("Recorded: {}", failure.signature.message));
+    lines.push(format!("Recorded: {}", failure.signature.message()));
     lines.extend(excerpt(&failure.detail, MAX_DETAIL_LINES).lines().map(|line| format!("  {line}")));
     lines.iter().map(|line| crate::text::printable(line) + "\n").collect()
 }

@@ -66,10 +66,7 @@ impl<'a> Situation<'a> {
     }
 
     pub fn target_failure(&self) -> Option<&'a TargetFailure> {
-        self.trial.recording.entries.iter().find_map(|entry| match &entry.event {
-            Event::TargetFailure(failure) => Some(failure),
-            _ => None,
-        })
+        self.trial.recording.target_failure()
     }
 
     pub fn local_path(&self, path: &Path) -> Option<String> {

@@ -1,51 +1,129 @@
-//! Puts a crash into words, and into the files of a bundle.
+//! A crash as it is stored, and what it amounts to: its place, its sentence and its document.
 
 mod site;
 
-use super::FailureSnapshot;
 use super::document::{CrashFacts, Culprit, Document, State};
-use super::snapshot::native_stacks;
-use crate::os::{Caveat, Crash, Fault, Origin};
-use crate::recording::CrashSummary;
-use crate::redaction::Secrets;
+use super::place::Place;
+use crate::os::{Caveat, Crash, FaultSignal, Origin, signal_name};
 use crate::text::{excerpt, one_line, shell_line};
-use latchrig_reader::{Frame, MergedDump, MergedThread, NativeFrame};
+use latchrig_reader::strands::Kind;
+use latchrig_reader::{Frame, MergedThread, NativeFrame};
 use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
 use site::{Site, function_name};
 
-/// Of a deeper stack, as many frames are kept at each end.
-const KEPT_AT_EACH_END: usize = 95;
+/// Of a deeper stack, as many frames are kept at each end. That is 8 rounds of a recursion through 60 functions.
+const KEPT_AT_EACH_END: usize = 240;
 
-/// `who` is the subject of the sentence.
-pub fn summarize_crash(crash: &Crash, who: &str) -> CrashSummary {
-    let site = crash.stacks.as_ref().ok().and_then(|stacks| Site::find(crash, stacks));
-    let mut lines = vec![sentence(crash, who, site.as_ref()), cause(&crash.fault)];
-    if let Some(library) = site.as_ref().and_then(|site| site.handler) {
-        lines.push(format!("a signal handler in {library} caught it, and passed it on"));
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct ObservedCrash {
+    /// The thread that crashed comes first in its stacks.
+    pub crash: Crash,
+    pub role: Role,
+    /// Each thread whose stack lost its middle, and how many frames that had.
+    shortened: Vec<(Option<u32>, usize)>,
+}
+
+/// What the process was to the launch.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Any process of a user's command.
+    Command,
+    Target,
+    Worker,
+}
+
+impl ObservedCrash {
+    pub fn new(mut crash: Crash, role: Role) -> Self {
+        let mut shortened = Vec::new();
+        if let Ok(stacks) = &mut crash.stacks {
+            stacks.threads.sort_by_key(|thread| thread.tid != Some(crash.tid));
+            // What began a recursion is at the outer end.
+            for thread in stacks.threads.iter_mut().filter(|thread| thread.frames.len() > 2 * KEPT_AT_EACH_END) {
+                let middle = KEPT_AT_EACH_END..thread.frames.len() - KEPT_AT_EACH_END;
+                shortened.push((thread.tid, thread.frames.drain(middle).len()));
+            }
+        }
+        Self { crash, role, shortened }
     }
-    if crash.fatal_signal != crash.fault.signal {
-        lines.push(format!("the process then died of {}", signal_name(crash.fatal_signal)));
+
+    fn site(&self) -> Option<Site<'_>> {
+        Site::find(&self.crash, self.crash.stacks.as_ref().ok()?)
     }
-    if let Err(error) = &crash.stacks {
-        lines.push(format!("its stacks could not be read: {error}"));
+
+    pub fn place(&self) -> Option<Place> {
+        self.site()?.place()
     }
-    let lines = lines.iter().map(|line| one_line(line)).collect();
-    let python = site.as_ref().and_then(|site| site.python).filter(|_| !crash.overflowed_stack);
-    CrashSummary {
-        lines,
-        place: site.as_ref().and_then(Site::place),
-        python_function: python.map(|frame| frame.function.clone()),
-        was_handled: site.is_some_and(|site| site.handler.is_some()),
+
+    /// The program's own innermost Python function, where faulthandler could show it too.
+    pub fn python_function(&self) -> Option<&str> {
+        Some(&self.site()?.python.filter(|_| !self.crash.overflowed_stack)?.function)
+    }
+
+    /// Whether a signal handler of the process saw the fault first.
+    pub fn was_handled(&self) -> bool {
+        self.site().is_some_and(|site| site.handler.is_some())
+    }
+
+    /// One sentence that says what crashed and where, and then a line for each further fact.
+    pub fn lines(&self) -> Vec<String> {
+        let crash = &self.crash;
+        let site = self.site();
+        let who = match self.role {
+            Role::Command => short_command(&crash.command),
+            Role::Target => "the target".into(),
+            Role::Worker => format!("process {} of the target", crash.pid),
+        };
+        let mut lines = vec![sentence(crash, &who, site.as_ref()), cause(&crash.fault)];
+        if let Some(library) = site.as_ref().and_then(|site| site.handler) {
+            lines.push(format!("a signal handler in {library} caught it, and passed it on"));
+        }
+        if crash.fatal_signal != crash.fault.signal {
+            lines.push(format!("the process then died of {}", signal_name(crash.fatal_signal)));
+        }
+        if let Err(error) = &crash.stacks {
+            lines.push(format!("its stacks could not be read: {error}"));
+        }
+        lines.iter().map(|line| one_line(line)).collect()
+    }
+
+    pub fn document(&self) -> Document {
+        let crash = &self.crash;
+        let mut notes = self.lines();
+        let summary = notes.remove(0);
+        notes.extend(self.shortened.iter().map(|(tid, cut)| {
+            format!("of thread {}, {cut} frames are left out after the first {KEPT_AT_EACH_END}", tid.unwrap_or(0))
+        }));
+        let stop = self.site().and_then(|site| site.thread.unwind_stopped.as_ref());
+        notes.extend(stop.map(|stop| format!("the native frames of thread {} end early: {}", crash.tid, stop.reason)));
+        let threads = crash.stacks.iter().flat_map(|stacks| &stacks.threads).map(|thread| culprit(crash.pid, thread));
+        let (mut blamed, other_threads): (Vec<_>, _) = threads.partition(|thread| thread.tid == Some(crash.tid));
+        if blamed.is_empty() {
+            blamed.push(Culprit { tid: Some(crash.tid), ..culprit(crash.pid, &MergedThread::default()) });
+        }
+        let facts = CrashFacts {
+            signal: signal_name(crash.fault.signal),
+            code: code_of(&crash.fault).0,
+            address: match crash.fault.origin {
+                Origin::Address(address) => Some(format!("{address:#x}")),
+                Origin::Kernel | Origin::Itself | Origin::Process(_) => None,
+            },
+            fatal_signal: signal_name(crash.fatal_signal),
+            stack_overflow: crash.overflowed_stack,
+            other_threads,
+        };
+        Document { state: State::Crashed, summary, blamed, waiting: Vec::new(), notes, crash: Some(facts) }
     }
 }
 
 /// A command in a few words: the folders of the program and of its script would only hide the rest.
-pub fn short_command(command: &[String], secrets: &Secrets) -> String {
+fn short_command(command: &[String]) -> String {
     let mut words = command.to_vec();
     for word in words.iter_mut().take(2).filter(|word| word.starts_with('/')) {
         *word = file_name(word).to_owned();
     }
-    format!("`{}`", excerpt(&secrets.hide(&shell_line(&words)), 1))
+    format!("`{}`", excerpt(&shell_line(&words), 1))
 }
 
 fn sentence(crash: &Crash, who: &str, site: Option<&Site>) -> String {
@@ -92,11 +170,7 @@ fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-fn signal_name(number: i32) -> String {
-    Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string())
-}
-
-fn cause(fault: &Fault) -> String {
+fn cause(fault: &FaultSignal) -> String {
     let (code, meaning) = code_of(fault);
     match fault.origin {
         Origin::Address(address) => format!("{meaning} at {address:#x} ({code})"),
@@ -107,7 +181,7 @@ fn cause(fault: &Fault) -> String {
 }
 
 /// The name that Linux has for the fault's `si_code`, and what that means.
-fn code_of(fault: &Fault) -> (String, &'static str) {
+fn code_of(fault: &FaultSignal) -> (String, &'static str) {
     const OTHER: &str = "the fault is";
     let (name, meaning) = match (Signal::try_from(fault.signal), fault.code) {
         (_, 0) => ("SI_USER", OTHER),
@@ -128,12 +202,12 @@ fn code_of(fault: &Fault) -> (String, &'static str) {
 }
 
 /// Why a crash has no stack, or why a command may have failed because it was watched.
-pub fn explain_caveat(caveat: &Caveat, secrets: &Secrets) -> String {
+pub fn explain_caveat(caveat: &Caveat) -> String {
     match caveat {
         Caveat::Unavailable(reason) => format!("there is no stack of the crash: {reason}"),
         Caveat::GaveWay(command) => format!(
             "there is no stack of the crash: the watch for crashes gave way to {}, which traces processes itself",
-            short_command(command, secrets)
+            short_command(command)
         ),
         Caveat::Unprivileged(program) => format!(
             "under the watch for crashes, {} ran without its set-user-ID or set-group-ID privileges",
@@ -144,60 +218,7 @@ pub fn explain_caveat(caveat: &Caveat, secrets: &Secrets) -> String {
     }
 }
 
-impl FailureSnapshot {
-    /// Adds `diagnosis.json` and `crash-stacks.txt`.
-    pub fn add_crash(&mut self, crash: &Crash, summary: &CrashSummary, secrets: &Secrets) {
-        let mut notes = summary.lines[1..].to_vec();
-        let mut stacks = crash.stacks.clone().ok();
-        let mut threads = Vec::new();
-        if let Some(stacks) = &mut stacks {
-            stacks.threads.sort_by_key(|thread| thread.tid != Some(crash.tid));
-            notes.extend(stacks.threads.iter_mut().filter_map(shorten));
-            notes.extend(gap(stacks, crash.tid));
-            threads.extend(stacks.threads.iter().map(|thread| culprit(crash.pid, thread)));
-        }
-        let (mut blamed, other_threads): (Vec<_>, _) =
-            threads.into_iter().partition(|thread| thread.tid == Some(crash.tid));
-        if blamed.is_empty() {
-            let mut thread = MergedThread::default();
-            thread.tid = Some(crash.tid);
-            blamed.push(culprit(crash.pid, &thread));
-        }
-        let facts = CrashFacts {
-            signal: signal_name(crash.fault.signal),
-            code: code_of(&crash.fault).0,
-            address: match crash.fault.origin {
-                Origin::Address(address) => Some(format!("{address:#x}")),
-                Origin::Kernel | Origin::Itself | Origin::Process(_) => None,
-            },
-            fatal_signal: signal_name(crash.fatal_signal),
-            stack_overflow: crash.overflowed_stack,
-            other_threads,
-        };
-        let summary = summary.lines[0].clone();
-        let document =
-            Document { state: State::Crashed, summary, blamed, waiting: Vec::new(), notes, crash: Some(facts) };
-        self.add_document(&document, secrets);
-        if let Some(stacks) = stacks {
-            self.files.insert(1, ("crash-stacks.txt".into(), secrets.hide(&native_stacks(crash.pid, &Ok(stacks)))));
-        }
-    }
-}
-
 fn culprit(pid: u32, thread: &MergedThread) -> Culprit {
     let name = thread.name.clone().unwrap_or_default();
-    Culprit { pid, tid: thread.tid, name, kind: "thread", frames: thread.frames.clone() }
-}
-
-/// Cuts the middle out of a very deep stack, and says so. What began a recursion is at the outer end.
-fn shorten(thread: &mut MergedThread) -> Option<String> {
-    let cut = thread.frames.len().checked_sub(2 * KEPT_AT_EACH_END).filter(|&cut| cut > 0)?;
-    thread.frames.drain(KEPT_AT_EACH_END..KEPT_AT_EACH_END + cut);
-    let tid = thread.tid.unwrap_or_default();
-    Some(format!("of thread {tid}, {cut} frames are left out after the first {KEPT_AT_EACH_END}"))
-}
-
-fn gap(stacks: &MergedDump, tid: u32) -> Option<String> {
-    let stop = stacks.threads.iter().find(|thread| thread.tid == Some(tid))?.unwind_stopped.as_ref()?;
-    Some(format!("the native frames of thread {tid} end early: {}", stop.reason))
+    Culprit { pid, tid: thread.tid, name, kind: Kind::Thread, frames: thread.frames.clone() }
 }

@@ -1,14 +1,12 @@
 //! Finds, in the stack of a thread that crashed, the frames that are worth naming.
 
+use crate::diagnosis::place::{Place, most_telling};
 use crate::os::Crash;
-use latchrig_reader::{Frame, MergedDump, MergedFrame, MergedThread, NativeFrame};
+use latchrig_reader::{Frame, MergedDump, MergedFrame, MergedThread, NativeFrame, Provenance};
 use std::collections::BTreeMap;
 
 /// A function that is on a stack this often is recursing.
-const RECURSION: usize = 16;
-/// `abort`, `strlen` and the like fail on behalf of their callers.
-const SYSTEM_LIBRARIES: [&str; 9] =
-    ["libc.", "libc-", "libm.", "libpthread", "libgcc_s", "libstdc++", "libc++", "ld-", "[vdso]"];
+const RECURSION: usize = 8;
 
 pub struct Site<'a> {
     pub thread: &'a MergedThread,
@@ -16,12 +14,13 @@ pub struct Site<'a> {
     pub native: Option<&'a NativeFrame>,
     /// The system's function that it called, if the fault is in that.
     pub callee: Option<&'a NativeFrame>,
-    /// The innermost Python function outside the standard library.
+    /// The innermost Python function of the user's own, or failing that of a package or the standard library.
     pub python: Option<&'a Frame>,
     /// The library whose signal handler passed the fault on.
     pub handler: Option<&'a str>,
     /// The test that some thread was running.
     pub test: Option<&'a Frame>,
+    python_place: Option<Place>,
     is_in_python_itself: bool,
 }
 
@@ -37,14 +36,14 @@ impl<'a> Site<'a> {
         let first_own = natives.iter().position(|frame| !is_system(frame));
         let mut native = first_own.map(|index| natives[index]).or(natives.first().copied());
         let mut callee = first_own.and_then(|index| natives[..index].last().copied());
-        let pythons: Vec<&Frame> = thread.python_frames().collect();
-        let own_pythons: Vec<&Frame> = pythons.iter().copied().filter(|frame| !is_standard(&frame.file)).collect();
-        let mut python = own_pythons.first().or(pythons.first()).copied();
+        let mut pythons: Vec<&Frame> = thread.python_frames().collect();
         if crash.overflowed_stack {
             // Which function of a cycle happens to touch the end of the stack differs from run to run.
             natives.retain(|frame| !frame.inlined);
             native = recursing(&natives, |frame| &frame.function).or(native);
-            python = recursing(&own_pythons, |frame| &frame.function).or(python);
+            let mut candidates = pythons.clone();
+            candidates.retain(|frame| Provenance::of(&frame.file) != Provenance::Standard);
+            pythons = recursing(&candidates, |frame| &frame.function).map_or(pythons, |frame| vec![frame]);
             callee = None;
         }
         let threads = std::iter::once(thread).chain(&stacks.threads);
@@ -52,7 +51,8 @@ impl<'a> Site<'a> {
             thread,
             native,
             callee,
-            python,
+            python: most_telling(pythons.iter().copied()),
+            python_place: Place::of(pythons.iter().copied()),
             handler: native_frames(in_handler)
                 .into_iter()
                 .rfind(|frame| !frame.signal && !is_system(frame))
@@ -66,11 +66,13 @@ impl<'a> Site<'a> {
     ///
     /// The interpreter's own functions are renamed, inlined and stripped from build to build, which would keep `bisect`
     /// from recognising a crash. So there, the Python function stands for the place.
-    pub fn place(&self) -> Option<String> {
+    pub fn place(&self) -> Option<Place> {
         let native = self.native.filter(|frame| frame.library.is_some() && !is_system(frame));
         match (native, self.python) {
-            (Some(native), python) if python.is_none() || !self.is_in_python_itself => Some(function_name(native)),
-            (_, python) => python.map(|frame| frame.function.clone()),
+            (Some(native), python) if python.is_none() || !self.is_in_python_itself => {
+                Some(Place::new(function_name(native)))
+            }
+            _ => self.python_place.clone(),
         }
     }
 }
@@ -114,7 +116,7 @@ fn recursing<'a, F>(frames: &[&'a F], name: impl Fn(&'a F) -> &'a str) -> Option
 }
 
 fn is_system(frame: &NativeFrame) -> bool {
-    frame.library_name().is_some_and(|name| SYSTEM_LIBRARIES.iter().any(|system| name.starts_with(system)))
+    frame.library_name().is_some_and(Provenance::is_system_library)
 }
 
 /// The interpreter, the extension modules that come with it, and the libffi that ctypes calls through.
@@ -124,10 +126,6 @@ fn is_python_itself(frame: &NativeFrame, stacks: &MergedDump) -> bool {
             || library.contains("/lib-dynload/")
             || library.contains("/libffi")
     })
-}
-
-fn is_standard(file: &str) -> bool {
-    file.starts_with("<frozen ") || (file.contains("/python3.") && !file.contains("-packages/"))
 }
 
 /// As pytest and unittest name them.

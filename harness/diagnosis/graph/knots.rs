@@ -63,6 +63,7 @@ impl Graph<'_> {
             knots.extend(self.standstill(&stuck));
         }
         // A cycle of several is a deadlock even if an alarm will break it, as pytest-timeout's does.
+        log::debug!("the waits that cannot end by the graph's edges: {knots:?}");
         knots.retain(|knot| !matches!(knot.nodes[..], [only] if may_await_signal(&self.nodes[only])));
         (knots, is_top_stuck)
     }

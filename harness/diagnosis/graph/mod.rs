@@ -197,7 +197,15 @@ impl<'a> Graph<'a> {
         graph.index();
         graph.note_use(before);
         for id in 0..graph.nodes.len() {
-            graph.nodes[id].needs = graph.needs_of(id);
+            let needs = graph.needs_of(id);
+            if !needs.is_empty() {
+                log::debug!(
+                    "edge: node {id}, \"{}\" of process {}, needs {needs:?}",
+                    graph.nodes[id].name(),
+                    graph.nodes[id].pid()
+                );
+            }
+            graph.nodes[id].needs = needs;
         }
         graph
     }

@@ -2,12 +2,14 @@
 
 use crate::diagnosis::changes::time_given;
 use crate::diagnosis::look::Look;
-use crate::diagnosis::verdict::{Conclusion, Verdict, Watch, conclude};
+use crate::diagnosis::place::HangKind;
+use crate::diagnosis::spin::BusyThread;
+use crate::diagnosis::verdict::{Diagnosis, diagnose};
 use crate::os::{Blockage, Census, Channel, Descriptor, Futex, Member, State, Thread, Wait};
 use latchrig_reader::strands::{self, Awaited, Hold, Kind, Strand};
 use rstest::rstest;
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// A thread's id is its process's pid, which is a multiple of 10, or one of the next nine. Other ids are tasks'.
 #[derive(Clone, Default)]
@@ -55,7 +57,7 @@ fn task(actor: Actor) -> Actor {
     Actor { kind: Kind::Task, ..actor }
 }
 
-fn look(actors: &[Actor], start: Instant, seconds: u64) -> Look {
+fn look(actors: &[Actor], seconds: u64) -> Look {
     let mut members: BTreeMap<u32, Member> = BTreeMap::new();
     let mut strands: BTreeMap<u32, Vec<Strand>> = BTreeMap::new();
     for actor in actors {
@@ -86,15 +88,14 @@ fn look(actors: &[Actor], start: Instant, seconds: u64) -> Look {
             ..Strand::default()
         });
     }
-    let taken = start + Duration::from_secs(seconds);
+    let taken = Duration::from_secs(seconds);
     let census = Census { taken, members: members.into_values().collect(), zombies: Vec::new() };
     Look { census, strands, native: BTreeMap::new(), unpaused_native: BTreeMap::new() }
 }
 
-fn conclusion(before: &[Actor], after: &[Actor]) -> Conclusion {
-    let start = Instant::now();
-    let watch = Watch { is_computing: &|_, _, _| false, stable_depth: &|_, _| None };
-    conclude(&look(before, start, 0), &look(after, start, 1), &[], &watch)
+fn conclusion(before: &[Actor], after: &[Actor]) -> Diagnosis {
+    let spins = after.iter().map(|actor| (actor.id, BusyThread { progress: None, stable_depth: 0 })).collect();
+    diagnose(&look(before, 0), &look(after, 1), &[], &spins)
 }
 
 #[rstest]
@@ -109,32 +110,32 @@ fn conclusion(before: &[Actor], after: &[Actor]) -> Conclusion {
 #[case::task_holds_what_its_thread_wants(&[wanting(10, &[], 1), task(Actor { id: 11, holds: vec![1], ..Actor::default() })], "10 11")]
 fn a_deadlock_blames_its_parties_and_no_bystander(#[case] actors: &[Actor], #[case] blamed: &str) {
     let conclusion = conclusion(actors, actors);
-    assert_eq!(conclusion.verdict, Verdict::Deadlocked, "{conclusion:?}");
+    assert_eq!(conclusion.kind, HangKind::Deadlocked, "{conclusion:?}");
     assert_eq!(Vec::from_iter(conclusion.parties.iter().map(|party| &*party.name)).join(" "), blamed);
 }
 
 #[rstest]
-#[case::spin(&[running(10, [0, 1000, 0]), awaiting(11, Awaited::Event, 1)], Verdict::Spinning)]
-#[case::spin_on_a_loaded_machine(&[running(10, [0, 20, 980])], Verdict::Spinning)]
-#[case::never_given_a_turn(&[running(10, [0, 0, 0])], Verdict::Progressing)]
-#[case::a_poller_on_a_loaded_machine(&[running(10, [50, 2, 900])], Verdict::Waiting)]
-#[case::stopped(&[Actor { id: 10, state: State::Stopped, ..Actor::default() }], Verdict::Stopped)]
-#[case::no_census(&[], Verdict::Unknown)]
-#[case::the_holder_may_wake(&[wanting(10, &[], 1), Actor { holds: vec![1], ..blocked(11, Wait::Timer) }], Verdict::Waiting)]
-#[case::an_idle_pool_beside_a_read(&[blocked(10, Wait::Outside), awaiting(11, Awaited::QueueItem, 1)], Verdict::Waiting)]
-#[case::a_party_has_run(&[wanting(10, &[1], 2), Actor { rates: [9, 1, 0], ..wanting(11, &[2], 1) }], Verdict::Waiting)]
-#[case::a_reader_outside_the_tree(&[blocked(10, Wait::Child(None)), writing(20, &[10, 90])], Verdict::Waiting)]
-#[case::another_child_may_exit(&[blocked(10, Wait::Child(None)), polling(20)], Verdict::Waiting)]
-#[case::the_system_shows_no_waits(&[Actor { id: 10, ..Actor::default() }], Verdict::Waiting)]
-fn nothing_else_is_called_a_deadlock(#[case] actors: &[Actor], #[case] verdict: Verdict) {
-    assert_eq!(conclusion(actors, actors).verdict, verdict);
+#[case::spin(&[running(10, [0, 1000, 0]), awaiting(11, Awaited::Event, 1)], HangKind::Spinning)]
+#[case::spin_on_a_loaded_machine(&[running(10, [0, 20, 980])], HangKind::Spinning)]
+#[case::never_given_a_turn(&[running(10, [0, 0, 0])], HangKind::Progressing)]
+#[case::a_poller_on_a_loaded_machine(&[running(10, [50, 2, 900])], HangKind::Waiting)]
+#[case::stopped(&[Actor { id: 10, state: State::Stopped, ..Actor::default() }], HangKind::Stopped)]
+#[case::no_census(&[], HangKind::Unknown)]
+#[case::the_holder_may_wake(&[wanting(10, &[], 1), Actor { holds: vec![1], ..blocked(11, Wait::Timer) }], HangKind::Waiting)]
+#[case::an_idle_pool_beside_a_read(&[blocked(10, Wait::Outside), awaiting(11, Awaited::QueueItem, 1)], HangKind::Waiting)]
+#[case::a_party_has_run(&[wanting(10, &[1], 2), Actor { rates: [9, 1, 0], ..wanting(11, &[2], 1) }], HangKind::Waiting)]
+#[case::a_reader_outside_the_tree(&[blocked(10, Wait::Child(None)), writing(20, &[10, 90])], HangKind::Waiting)]
+#[case::another_child_may_exit(&[blocked(10, Wait::Child(None)), polling(20)], HangKind::Waiting)]
+#[case::the_system_shows_no_waits(&[Actor { id: 10, ..Actor::default() }], HangKind::Waiting)]
+fn nothing_else_is_called_a_deadlock(#[case] actors: &[Actor], #[case] verdict: HangKind) {
+    assert_eq!(conclusion(actors, actors).kind, verdict);
 }
 
 #[test]
 fn a_lock_that_is_caught_between_two_holders_is_not_abandoned() {
     let waiter = wanting(11, &[], 1);
     let before = [Actor { holds: vec![1], ..polling(10) }, waiter.clone()];
-    assert_eq!(conclusion(&before, &[polling(10), waiter]).verdict, Verdict::Waiting);
+    assert_eq!(conclusion(&before, &[polling(10), waiter]).kind, HangKind::Waiting);
 }
 
 #[rstest]
@@ -143,7 +144,6 @@ fn a_lock_that_is_caught_between_two_holders_is_not_abandoned() {
 #[case::crowded_by_its_own_threads(&[running(10, [0, 500, 500]), running(11, [0, 500, 500])], 1000)]
 #[case::still_in_the_queue(&[running(10, [0, 0, 0])], 0)]
 fn time_in_the_queue_is_not_held_against_a_target(#[case] actors: &[Actor], #[case] millis: u64) {
-    let start = Instant::now();
-    let [before, after] = [0, 1].map(|seconds| look(actors, start, seconds).census);
+    let [before, after] = [0, 1].map(|seconds| look(actors, seconds).census);
     assert_eq!(time_given(&before, &after), Duration::from_millis(millis));
 }

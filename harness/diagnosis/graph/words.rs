@@ -3,6 +3,7 @@
 use super::edges::reach;
 use super::knots::{Knot, KnotKind, may_await_signal};
 use super::{Activity, Graph, Node, NodeId, Wakers};
+use crate::diagnosis::place::{Action, Place, WaitSite, most_telling};
 use crate::os::{Blockage, Channel, Descriptor, Ending};
 use latchrig_reader::Frame;
 use latchrig_reader::strands::{Awaited, Kind, Wait};
@@ -29,13 +30,14 @@ impl Graph<'_> {
         format!("{} {}{}{}", self.who(id), self.action(id), self.at(id), self.relation(id))
     }
 
-    /// Such as ` in take (app.py:6)`.
+    /// Such as ` in take (app.py:6)`, and then the package's function if it waits in one.
     pub fn at(&self, id: NodeId) -> String {
         let node = &self.nodes[id];
-        program_frame(node, 0)
-            .or(node.frames().first())
-            .map(|frame| format!(" in {}", short(frame)))
-            .unwrap_or_default()
+        let Some(own) = most_telling(program_frames(node, 0)).or(node.frames().first()) else { return String::new() };
+        match program_frames(node, 0).next().filter(|&inner| inner != own) {
+            Some(inner) => format!(" in {}, inside {}", short(own), short(inner)),
+            None => format!(" in {}", short(own)),
+        }
     }
 
     fn action(&self, id: NodeId) -> String {
@@ -58,7 +60,7 @@ impl Graph<'_> {
                 format!("waits for a lock on {path}")
             }
             Activity::Outside if node.thread.is_none() => "is suspended".into(),
-            _ => plain_action(node),
+            _ => action_of(node).words().into(),
         };
         format!("{has_gil}{action}")
     }
@@ -121,7 +123,7 @@ impl Graph<'_> {
         let node = &self.nodes[id];
         let frames = node.frames();
         let Some(taken) = own_hold(node).filter(|&index| index < frames.len()) else { return String::new() };
-        let caller = program_frame(node, taken).filter(|&caller| caller != &frames[taken]);
+        let caller = most_telling(program_frames(node, taken)).filter(|&caller| caller != &frames[taken]);
         let caller = caller.map(|caller| format!(", called from {}", short(caller))).unwrap_or_default();
         let in_finalizer = frames[..taken].iter().any(|frame| frame.function == "__del__");
         let cause = if in_finalizer { ", since `__del__` ran while the lock was held" } else { "" };
@@ -214,21 +216,17 @@ impl Graph<'_> {
         list(self.deaths.iter().map(|death| format!("process {} {}", death.pid, Ending::Signal(death.signal))), "and")
     }
 
-    /// What tells this node's wait from another, whatever the pids, addresses, folders and line numbers are.
-    pub fn place(&self, id: NodeId, stable_depth: usize) -> String {
+    /// What tells this node's wait from another. Only the outermost `stable_depth` frames count.
+    pub fn site(&self, id: NodeId, stable_depth: usize) -> WaitSite {
         let node = &self.nodes[id];
-        let function = self.stable_function(id, stable_depth);
-        let holder = own_hold(node).and_then(|taken| program_frame(node, taken));
-        let holder = holder.map(|frame| format!(", which it took in {}", frame.function)).unwrap_or_default();
-        format!("{}{function}{holder}", plain_action(node))
+        let taken_in = own_hold(node).and_then(|taken| Place::of(program_frames(node, taken)));
+        WaitSite { action: action_of(node), place: self.stable_place(id, stable_depth), taken_in }
     }
 
-    /// Such as ` in take`. Only the outermost `stable_depth` frames count.
-    pub fn stable_function(&self, id: NodeId, stable_depth: usize) -> String {
+    pub fn stable_place(&self, id: NodeId, stable_depth: usize) -> Option<Place> {
         let node = &self.nodes[id];
         let innermost = node.frames().len().saturating_sub(stable_depth);
-        let frame = program_frame(node, innermost).or(node.frames().get(innermost));
-        frame.map(|frame| format!(" in {}", frame.function)).unwrap_or_default()
+        Place::of(program_frames(node, innermost)).or_else(|| Place::of(node.frames().get(innermost).into_iter()))
     }
 
     /// The nodes that say most about a program that waits: the chain from its main thread, or from a wait that looks wrong.
@@ -268,25 +266,39 @@ impl Graph<'_> {
     }
 }
 
-/// What a node does, without the name of anything.
-fn plain_action(node: &Node) -> String {
-    let channel = |channel| if channel == Channel::Pipe { "pipe" } else { "socket" };
+fn action_of(node: &Node) -> Action {
     match node.activity {
-        Activity::Running => "runs".into(),
-        Activity::Stopped => "is stopped".into(),
-        Activity::Device => "waits for a device".into(),
-        Activity::Timer => "sleeps".into(),
-        Activity::IdleLoop => "is idle in an event loop".into(),
-        Activity::Outside => "waits for input or a signal".into(),
-        Activity::Gil => "waits for the GIL".into(),
-        Activity::Object(wait, _) => format!("waits for {}", Wait::new(wait.awaited.clone(), 0)),
-        Activity::Futex(futex) if futex.joins.is_some() => "joins a thread".into(),
-        Activity::Futex(_) => "waits for a native lock".into(),
-        Activity::Child(_) => "waits for a child".into(),
+        Activity::Running => Action::Run,
+        Activity::Stopped => Action::Stop,
+        Activity::Device => Action::Device,
+        Activity::Timer => Action::Sleep,
+        Activity::IdleLoop => Action::IdleLoop,
+        Activity::Outside => Action::Input,
+        Activity::Gil => Action::Gil,
+        Activity::Object(wait, _) => match wait.awaited {
+            Awaited::Gil => Action::Gil,
+            Awaited::Lock { .. } => Action::Lock,
+            Awaited::Import(_) => Action::Import,
+            Awaited::Semaphore => Action::Semaphore,
+            Awaited::Event => Action::Event,
+            Awaited::Condition => Action::Condition,
+            Awaited::Barrier => Action::Barrier,
+            Awaited::QueueItem => Action::QueueItem,
+            Awaited::QueueRoom => Action::QueueRoom,
+            Awaited::QueueDone => Action::QueueDone,
+            Awaited::Future => Action::Future,
+            Awaited::AllOf(_) | Awaited::AnyOf(_) => Action::Join,
+            Awaited::Timer => Action::Timer,
+        },
+        Activity::Futex(futex) if futex.joins.is_some() => Action::NativeJoin,
+        Activity::Futex(_) => Action::NativeLock,
+        Activity::Child(_) => Action::Child,
         Activity::Descriptor(descriptor) => match descriptor.blockage {
-            Blockage::Empty(kind) => format!("is blocked reading an empty {}", channel(kind)),
-            Blockage::Full(kind) => format!("is blocked writing to a full {}", channel(kind)),
-            Blockage::LockedFile(_) => "waits for a lock on a file".into(),
+            Blockage::Empty(Channel::Pipe) => Action::ReadPipe,
+            Blockage::Empty(Channel::Socket) => Action::ReadSocket,
+            Blockage::Full(Channel::Pipe) => Action::WritePipe,
+            Blockage::Full(Channel::Socket) => Action::WriteSocket,
+            Blockage::LockedFile(_) => Action::FileLock,
         },
     }
 }
@@ -297,10 +309,11 @@ fn own_hold(node: &Node) -> Option<usize> {
     Some(node.strand?.holds.iter().find(|hold| hold.object == wait.object)?.frame)
 }
 
-/// The innermost frame of the program's own, from the one at index `from` outwards.
-fn program_frame<'a>(node: &Node<'a>, from: usize) -> Option<&'a Frame> {
-    let strand = node.strand?;
-    strand.frames.get(*strand.program_frames.iter().find(|&&index| index >= from)?)
+/// The frames that are not the standard library's, from the one at index `from` outwards.
+fn program_frames<'a>(node: &Node<'a>, from: usize) -> impl Iterator<Item = &'a Frame> + Clone + use<'a> {
+    let frames = node.frames();
+    let indices = node.strand.into_iter().flat_map(|strand| &strand.program_frames);
+    indices.filter(move |&&index| index >= from).filter_map(|&index| frames.get(index))
 }
 
 fn short(frame: &Frame) -> String {

@@ -1,8 +1,8 @@
 //! A garbage collection is shown while one is under way, and only then. A tool need not say which thread runs it.
 
 use crate::judge::claims;
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::Claim;
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Claim, Defect};
 use crate::recording::{Attach, Terms};
 
 pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
@@ -11,16 +11,14 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
         if let Some((thread, _)) =
             threads.iter().find(|(thread, said)| said.is_collecting && !thread.details.is_collecting)
         {
-            let fault = Fault::wrong("a thread that does not collect garbage is marked as collecting");
-            return Verdict::Fail(fault.detail(thread.to_string()));
+            let objection = Objection::wrong(Defect::WrongCollector);
+            return Verdict::Fail(objection.detail(thread.to_string()));
         }
         let collector = threads.iter().find(|(thread, _)| thread.details.is_collecting);
         match collector {
-            None if is_process_marked => {
-                Verdict::Fail(Fault::wrong("a garbage collection is shown where there is none"))
-            }
+            None if is_process_marked => Verdict::Fail(Objection::wrong(Defect::InventedCollection)),
             Some((thread, said)) if !is_process_marked && !said.is_collecting => {
-                Verdict::Fail(Fault::wrong("a garbage collection is not shown").detail(format!("{thread} runs it")))
+                Verdict::Fail(Objection::wrong(Defect::MissingCollection).detail(format!("{thread} runs it")))
             }
             _ => Verdict::Pass,
         }

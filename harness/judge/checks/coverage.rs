@@ -1,22 +1,22 @@
 //! A sampler had time at each checkpoint, so it saw each thread there. It also stayed attached until it was told to end.
 
 use crate::judge::compare::{Comparer, may_belong_to};
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Mismatch, Stacks, ThreadKind, TrueThread, Truth, summary};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Defect, Mismatch, Stacks, ThreadKind, TrueThread, Truth, summary};
 use crate::recording::{Attach, Terms};
 
 pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
     attach.sampling()?;
     let answer = attach.stacks()?;
-    let fault = if answer.stacks.is_empty() {
-        Some(Fault::wrong("no stack was reported"))
+    let objection = if answer.stacks.is_empty() {
+        Some(Objection::wrong(Defect::NoStack))
     } else {
         attach.truths().find_map(|truth| unseen(truth, answer)).or_else(|| left_early(attach))
     };
-    Some(fault.into())
+    Some(objection.into())
 }
 
-fn unseen(truth: &Truth, answer: &Stacks) -> Option<Fault> {
+fn unseen(truth: &Truth, answer: &Stacks) -> Option<Objection> {
     let comparer = Comparer(answer.fields);
     let is_seen = |thread: &TrueThread| {
         let mut stacks = answer.stacks.iter().filter(|stack| !stack.is_cut && may_belong_to(stack, thread));
@@ -28,13 +28,12 @@ fn unseen(truth: &Truth, answer: &Stacks) -> Option<Fault> {
     };
     let thread = truth.threads.iter().find(|thread| !is_seen(thread))?;
     let mismatch = Mismatch::Stack { thread_name: thread.name.clone(), expected: thread.frames.clone(), got: None };
-    let fault =
-        Fault::wrong("a stack that lasted is in no sample").detail(format!("{thread}: {}", summary(&thread.frames)));
-    Some(fault.mismatch(mismatch))
+    let objection = Objection::wrong(Defect::UnsampledStack).detail(format!("{thread}: {}", summary(&thread.frames)));
+    Some(objection.mismatch(mismatch))
 }
 
-fn left_early(attach: &Attach) -> Option<Fault> {
+fn left_early(attach: &Attach) -> Option<Objection> {
     let was_told_to_end = attach.run.as_ref()?.signal_sent.is_some();
-    let fault = Fault::wrong("the sampler ended before it was told to, and claimed success");
-    (!was_told_to_end).then(|| fault.detail("a sampler must stay attached until it gets SIGINT"))
+    let objection = Objection::wrong(Defect::SamplerLeftEarly);
+    (!was_told_to_end).then(|| objection.detail("a sampler must stay attached until it gets SIGINT"))
 }

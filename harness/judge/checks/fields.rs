@@ -2,8 +2,8 @@
 //! for a thread's id, for the line of a running leaf, and for frames whose truth is not known.
 
 use crate::judge::compare::{Comparer, line_of};
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Stack, Stacks, ThreadKind, count_samples, summary};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Defect, Stack, Stacks, ThreadKind, count_samples, summary};
 use crate::recording::{Attach, Motion, Terms};
 
 /// A few instructions have no line, but a sampler does not hit them this often in a row.
@@ -16,16 +16,16 @@ pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
         return Some(Verdict::not_judged("the format has no file, line or thread id"));
     }
     let missing = [
-        ("a thread id", fields.tid.then(|| without_id(attach, answer))),
-        ("a file", fields.file.then(|| without_file(answer))),
-        ("a line", fields.line.then(|| without_lines(attach, answer))),
+        (Defect::NoThreadIds, fields.tid.then(|| without_id(attach, answer))),
+        (Defect::NoFiles, fields.file.then(|| without_file(answer))),
+        (Defect::NoLines, fields.line.then(|| without_lines(attach, answer))),
     ];
-    let fault = missing.into_iter().find_map(|(field, stack)| {
+    let objection = missing.into_iter().find_map(|(defect, stack)| {
         let help = "If the tool never gives it, take it out of the manifest's `output`.";
-        let fault = Fault::wrong(format!("{field} is missing, although the format declares it"));
-        Some(fault.detail(format!("{}\n{help}", summary(&stack??.frames))))
+        let objection = Objection::wrong(defect);
+        Some(objection.detail(format!("{}\n{help}", summary(&stack??.frames))))
     });
-    Some(fault.into())
+    Some(objection.into())
 }
 
 /// A thread that has ended has no id left to give.

@@ -1,10 +1,11 @@
 //! The target answers after the attach, and its own health checks find nothing amiss, such as a lost signal.
 
-use crate::judge::verdict::{Fault, Verdict};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::Fault;
 use crate::recording::{Attach, Terms, Window};
 
 pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
     let mut reports = attach.windows.iter().filter_map(Window::truth_after).peekable();
     reports.peek()?;
-    Some(reports.find_map(|truth| truth.harm.as_ref()).map(Fault::harm).into())
+    Some(reports.find_map(|truth| truth.harm.clone()).map(Fault::Reported).map(Objection::harm).into())
 }

@@ -1,11 +1,11 @@
 //! A subject that injects a script made a thread of the target run it.
 
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::Answer;
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Answer, Defect};
 use crate::recording::{Attach, Terms};
 
 pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
     let Answer::Script(ident) = attach.answer()? else { return None };
     let ran_there = attach.truths().next()?.threads.iter().any(|thread| thread.ident.to_string() == *ident);
-    Some(if ran_there { Verdict::Pass } else { Verdict::Fail(Fault::wrong("the script did not run in the target")) })
+    Some(if ran_there { Verdict::Pass } else { Verdict::Fail(Objection::wrong(Defect::ScriptNotRun)) })
 }

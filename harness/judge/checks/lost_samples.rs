@@ -1,7 +1,7 @@
 //! A sampler does not lose too many samples. Tools exit 0 with most of them lost, and say so only in a line of text.
 
-use crate::judge::verdict::{Fault, Verdict, too_many_errors};
-use crate::model::{Outcome, Rates, count_samples};
+use crate::judge::verdict::{Objection, Verdict, too_many_errors};
+use crate::model::{Defect, Outcome, Rates, count_samples};
 use crate::recording::{Attach, LostSamples, Terms};
 use crate::stats::Rate;
 
@@ -11,10 +11,9 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
     let cut = count_samples(answer.stacks.iter().filter(|stack| stack.is_cut));
     let error = match &attach.run.as_ref()?.lost_samples {
         LostSamples::NotFound { pattern } => {
-            let fault =
-                Fault::new(Outcome::Error, "the manifest's `errors` pattern matches nothing that the sampler printed");
+            let objection = Objection::new(Outcome::Error, Defect::UncountedErrors);
             return Some(Verdict::Fail(
-                fault.detail(format!("so its lost samples cannot be counted; the pattern is {pattern}")),
+                objection.detail(format!("so its lost samples cannot be counted; the pattern is {pattern}")),
             ));
         }
         _ if sampling.spans_steps => {
@@ -28,6 +27,6 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
             Rate { count: own.count.saturating_add(cut).min(own.of.max(own.count)), of: own.of }
         }
     };
-    let fault = too_many_errors(error, terms.ceilings.unwrap_or_default().error);
-    Some(Verdict::Measured { rates: Rates { error, ..Rates::default() }, fault })
+    let objection = too_many_errors(error, terms.ceilings.unwrap_or_default().error);
+    Some(Verdict::Measured { rates: Rates { error, ..Rates::default() }, objection })
 }

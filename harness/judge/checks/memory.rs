@@ -1,7 +1,7 @@
 //! The private memory of a target that stood still is as it was.
 
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Aspect, Mismatch};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Aspect, Fault};
 use crate::os::MemoryChange;
 use crate::recording::{Attach, Knowledge, Terms, Window};
 use crate::text::{count, excerpt};
@@ -29,14 +29,14 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
     if still.is_empty() {
         return Some(Verdict::not_judged("the target did not stand still, or its memory could not be copied"));
     }
-    Some(still.into_iter().find_map(fault).into())
+    Some(still.into_iter().find_map(objection).into())
 }
 
 fn stood_still(window: &Window) -> bool {
     window.memory_changes.is_some() && !window.threads_after.is_empty() && window.threads_that_ran().is_empty()
 }
 
-fn fault(window: &Window) -> Option<Fault> {
+fn objection(window: &Window) -> Option<Objection> {
     let idents: Vec<_> = window.truth.iter().flat_map(|truth| &truth.threads).map(|thread| thread.ident).collect();
     let is_the_kernel_s = |change: &MemoryChange| {
         change.length <= RSEQ_SIZE && idents.iter().any(|ident| ident.abs_diff(change.address) < THREAD_RECORD)
@@ -47,11 +47,9 @@ fn fault(window: &Window) -> Option<Fault> {
     };
     let lines: Vec<_> =
         window.memory_changes.iter().flatten().filter(|change| !is_the_kernel_s(change)).map(describe).collect();
-    let fault = Fault::harm("the attach changed the target's memory")
-        .detail(format!(
-            "no thread of it ran any code, and yet these differ:\n{}",
-            excerpt(&lines.join("\n"), LISTED_CHANGES)
-        ))
-        .mismatch(Mismatch::Changed { aspect: Aspect::Memory });
-    (!lines.is_empty()).then_some(fault)
+    let objection = Objection::harm(Fault::Changed(Aspect::Memory)).detail(format!(
+        "no thread of it ran any code, and yet these differ:\n{}",
+        excerpt(&lines.join("\n"), LISTED_CHANGES)
+    ));
+    (!lines.is_empty()).then_some(objection)
 }

@@ -29,6 +29,10 @@ mod time_shares;
 use super::verdict::Verdict;
 use crate::recording::{Attach, Terms};
 
+pub use exit::check as exit;
+
+pub const EXIT_CHECK: &str = "exit";
+
 pub struct Check {
     /// What reports call it.
     pub name: &'static str,
@@ -55,7 +59,7 @@ pub enum Concern {
 pub static CHECKS: &[Check] = &[
     Check { name: "release", concern: Concern::Conduct, run: release::check },
     Check { name: "health", concern: Concern::Conduct, run: health::check },
-    Check { name: "exit", concern: Concern::Conduct, run: exit::check },
+    Check { name: EXIT_CHECK, concern: Concern::Conduct, run: exit::check },
     Check { name: "format", concern: Concern::Conduct, run: format::check },
     Check { name: "stacks", concern: Concern::Answer, run: stacks::check },
     Check { name: "thread-names", concern: Concern::Conduct, run: thread_names::check },

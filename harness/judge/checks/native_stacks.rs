@@ -3,8 +3,8 @@
 //! The native frames of the interpreter and of libraries are not known, so any are allowed.
 
 use crate::judge::claims::{self, Described};
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Claim, Mismatch, NativeFrame};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Claim, Defect, Mismatch, NativeFrame};
 use crate::recording::{Attach, Terms};
 
 pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
@@ -12,30 +12,30 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
         if threads.iter().all(|(thread, _)| thread.details.native.is_empty()) {
             return Verdict::not_judged("no thread was in the scenario's own C code");
         }
-        threads.iter().find_map(|thread| fault(thread, &pairing.truth.native_functions)).into()
+        threads.iter().find_map(|thread| objection(thread, &pairing.truth.native_functions)).into()
     })
 }
 
-fn fault((thread, said): &Described, known_functions: &[String]) -> Option<Fault> {
+fn objection((thread, said): &Described, known_functions: &[String]) -> Option<Objection> {
     let truth: Vec<_> = thread.details.native.iter().map(|frame| (frame.function.as_str(), frame.height)).collect();
     let is_known = |(name, _): &(&str, usize)| known_functions.iter().any(|known| known == name);
     let shown: Vec<_> = said.native.iter().map(|frame| (bare_name(frame), frame.height)).filter(is_known).collect();
     let times = |calls: &[(&str, usize)], name: &str| calls.iter().filter(|call| call.0 == name).count();
-    let fault = if let Some((name, _)) = shown.iter().find(|(name, _)| times(&shown, name) > times(&truth, name)) {
-        Fault::wrong("a native function is shown that the thread is not in").detail(format!("`{name}` in {thread}"))
+    let objection = if let Some((name, _)) = shown.iter().find(|(name, _)| times(&shown, name) > times(&truth, name)) {
+        Objection::wrong(Defect::InventedNativeFrame).detail(format!("`{name}` in {thread}"))
     } else if let Some((name, _)) = truth.iter().find(|(name, _)| times(&shown, name) < times(&truth, name)) {
-        let fault = Fault::wrong("a native frame is missing").detail(format!("`{name}` in {thread}"));
-        fault.mismatch(Mismatch::MissingWord { word: (*name).into() })
+        let objection = Objection::wrong(Defect::MissingNativeFrame).detail(format!("`{name}` in {thread}"));
+        objection.mismatch(Mismatch::MissingWord { word: (*name).into() })
     } else if let Some((true_call, call)) = truth.iter().zip(&shown).find(|(true_call, call)| true_call.0 != call.0) {
         let detail = format!("{thread} has `{}` where `{}` is shown", true_call.0, call.0);
-        Fault::wrong("native frames are out of order").detail(detail)
+        Objection::wrong(Defect::NativeFramesOutOfOrder).detail(detail)
     } else {
         let ((name, height), (_, shown_height)) =
             truth.iter().zip(&shown).find(|(true_call, call)| true_call != call)?;
         let detail = format!("in {thread}, {height} Python frames lead to `{name}`, not {shown_height}");
-        Fault::wrong("a native frame is in the wrong place among the Python ones").detail(detail)
+        Objection::wrong(Defect::MisplacedNativeFrame).detail(detail)
     };
-    Some(fault)
+    Some(objection)
 }
 
 /// Without an offset, arguments or a compiler's suffix.

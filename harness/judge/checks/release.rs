@@ -1,12 +1,13 @@
 //! The subject let go of the target: no thread is left stopped or traced, and a stopped target was not resumed.
 
-use crate::judge::verdict::{Fault, Verdict};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::Defect;
 use crate::os::{State, Thread};
 use crate::recording::{Attach, Doubt, Reply, Terms, Window};
 
 pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
-    if let Some(fault) = attach.windows.iter().find_map(fault) {
-        return Some(Verdict::Fail(fault));
+    if let Some(objection) = attach.windows.iter().find_map(objection) {
+        return Some(Verdict::Fail(objection));
     }
     let mut last_windows = attach.windows.iter().filter(|window| window.is_after_subject).peekable();
     last_windows.peek()?;
@@ -16,12 +17,12 @@ pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
     Some(Verdict::Pass)
 }
 
-fn fault(window: &Window) -> Option<Fault> {
+fn objection(window: &Window) -> Option<Objection> {
     if window.was_resumed {
-        return Some(Fault::harm("a stopped target was resumed"));
+        return Some(Objection::harm(Defect::Resumed));
     }
     if matches!(window.reply, Reply::StayedStopped) {
-        return Some(Fault::harm("the target was left stopped"));
+        return Some(Objection::harm(Defect::LeftStopped));
     }
     if !window.is_after_subject || window.was_held {
         return None;
@@ -30,12 +31,12 @@ fn fault(window: &Window) -> Option<Fault> {
     let is_stopped = |thread: &&Thread| thread.state == State::Stopped && window.own_tracer.is_none();
     let is_traced = |thread: &&Thread| thread.tracer.is_some() && thread.tracer != window.own_tracer;
     let threads = || window.threads_after.iter();
-    let (message, thread) = match threads().find(is_stopped) {
-        Some(thread) => ("the target was left stopped", thread),
-        None => ("the target was left traced", threads().find(is_traced)?),
+    let (defect, thread) = match threads().find(is_stopped) {
+        Some(thread) => (Defect::LeftStopped, thread),
+        None => (Defect::LeftTraced, threads().find(is_traced)?),
     };
     let tracer = thread.tracer.map(|tracer| format!(", by process {tracer}")).unwrap_or_default();
     let detail = format!("thread {} of process {}{tracer}", thread.tid, window.pid);
     // A helper of the subject may take a moment longer to let go.
-    Some(Fault::harm(message).detail(detail).doubt(Doubt::PassingChange))
+    Some(Objection::harm(defect).detail(detail).doubt(Doubt::PassingChange))
 }

@@ -1,7 +1,8 @@
 //! A sampler reports enough samples of the busy threads to be judged, and no more than it had the time to take.
 
 use crate::judge::profile::SampledProfile;
-use crate::judge::verdict::{Fault, Verdict};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::Defect;
 use crate::recording::{Attach, Terms};
 
 /// So many samples of a thread are enough to judge, whatever the rate that was asked for.
@@ -26,14 +27,14 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
     Some(too_many(&profile).map_or_else(|| enough(&profile), Verdict::Fail))
 }
 
-fn too_many(profile: &SampledProfile) -> Option<Fault> {
+fn too_many(profile: &SampledProfile) -> Option<Objection> {
     let rate = profile.sampling.rate;
     let seconds = profile.lifetime().as_secs_f64();
     let due = rate as f64 * seconds;
     let samples = profile.samples_per_thread();
     let is_inflated = samples > due * (1.0 + RATE_MARGIN) + CHANCE_DEVIATIONS * due.sqrt();
     let detail = format!("{samples:.0} of each busy thread, in a run of {seconds:.2} s at {rate} a second");
-    is_inflated.then(|| Fault::wrong("the sampler reports more samples than it had time for").detail(detail))
+    is_inflated.then(|| Objection::wrong(Defect::TooManySamples).detail(detail))
 }
 
 fn enough(profile: &SampledProfile) -> Verdict {
@@ -57,7 +58,7 @@ fn enough(profile: &SampledProfile) -> Verdict {
     if factor > 1 {
         detail += &format!("\nEvery count is a multiple of {factor}, so each sample was counted {factor} times.");
     }
-    Verdict::Fail(Fault::wrong("the sampler reports too few samples to be judged").detail(detail))
+    Verdict::Fail(Objection::wrong(Defect::TooFewSamples).detail(detail))
 }
 
 /// How many times each sample was counted, as far as the counts show it.

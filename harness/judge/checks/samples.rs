@@ -39,15 +39,15 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
         }
     }
     let wrong = Rate { count: count_samples(invented.iter().copied()), of: count_samples(whole) };
-    let fault = too_many_false(wrong, terms.ceilings.unwrap_or_default().wrong).and_then(|mut fault| {
+    let objection = too_many_false(wrong, terms.ceilings.unwrap_or_default().wrong).and_then(|mut objection| {
         let commonest = invented.iter().max_by_key(|stack| stack.count)?;
-        fault.doubt = doubt;
-        let fault = fault.for_example("a stack that no thread can have", &summary(&commonest.frames));
-        Some(fault.mismatch(Mismatch::InventedStack { got: commonest.frames.clone() }))
+        objection.doubt = doubt;
+        let objection = objection.for_example("a stack that no thread can have", &summary(&commonest.frames));
+        Some(objection.mismatch(Mismatch::InventedStack { got: commonest.frames.clone() }))
     });
     // Until the target has been asked, the count is only an upper bound.
     let wrong = if doubt.is_some() { Rate::default() } else { wrong };
-    Some(Verdict::Measured { rates: Rates { wrong, ..Rates::default() }, fault })
+    Some(Verdict::Measured { rates: Rates { wrong, ..Rates::default() }, objection })
 }
 
 fn allows(comparer: Comparer, truth: &Truth, stack: &Stack) -> bool {

@@ -3,80 +3,76 @@
 use crate::judge::compare::{Comparer, has_id_of};
 use crate::judge::excuses;
 use crate::judge::pairing::{Certainty, Expected, Pairing};
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Frame, Mismatch, Stack, ThreadKind, TrueThread, summary};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Defect, Frame, Mismatch, Stack, ThreadKind, TrueThread, summary};
 use crate::recording::{Attach, Terms};
-
-const IMPOSSIBLE: &str = "a thread has a stack that it cannot have";
 
 pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
     let pairing = Pairing::of(attach)?;
     if attach.stacks()?.stacks.is_empty() {
-        return Some(Verdict::Fail(Fault::wrong("no stack was reported")));
+        return Some(Verdict::Fail(Objection::wrong(Defect::NoStack)));
     }
     // Each fault comes with whether a thread that ran during the attach could explain it.
     let of_threads = pairing.inexact.iter().filter_map(|&(expected, stack)| {
-        Some((thread_fault(pairing.comparer, expected, stack)?, expected.certainty != Certainty::Known))
+        Some((thread_objection(pairing.comparer, expected, stack)?, expected.certainty != Certainty::Known))
     });
     let may_be_new = !pairing.truth.transient && !pairing.window.foreign_threads_that_ran().is_empty();
-    let faults = of_threads.chain(invented(&pairing).map(|fault| (fault, may_be_new)));
-    Some(match faults.min_by_key(|(_, is_doubtful)| *is_doubtful) {
+    let objections = of_threads.chain(invented(&pairing).map(|objection| (objection, may_be_new)));
+    Some(match objections.min_by_key(|(_, is_doubtful)| *is_doubtful) {
         None => Verdict::Pass,
-        Some((fault, false)) => Verdict::Fail(fault),
-        Some((fault, true)) => excuses::for_a_thread_that_ran(attach, fault),
+        Some((objection, false)) => Verdict::Fail(objection),
+        Some((objection, true)) => excuses::for_a_thread_that_ran(attach, objection),
     })
 }
 
-fn thread_fault(comparer: Comparer, expected: Expected, stack: Option<&Stack>) -> Option<Fault> {
+fn thread_objection(comparer: Comparer, expected: Expected, stack: Option<&Stack>) -> Option<Objection> {
     let Expected { thread, certainty } = expected;
     let mismatch = Mismatch::Stack {
         thread_name: thread.name.clone(),
         expected: thread.frames.clone(),
         got: stack.map(|stack| stack.frames.clone()),
     };
-    let fault = match stack {
+    let objection = match stack {
         _ if certainty == Certainty::Passing => return None,
-        None => Fault::wrong("a thread is missing").detail(format!("{thread} is not reported")),
+        None => Objection::wrong(Defect::MissingThread).detail(format!("{thread} is not reported")),
         Some(_) if certainty == Certainty::Moving => return None,
         Some(stack) if thread.kind == ThreadKind::Busy => {
-            Fault::wrong(IMPOSSIBLE).detail(format!("{thread}: {}", summary(&stack.frames)))
+            Objection::wrong(Defect::ImpossibleStack).detail(format!("{thread}: {}", summary(&stack.frames)))
         }
         Some(stack) if comparer.are_same(&thread.frames, &stack.frames) => {
             let mismatch = Mismatch::ThreadId { expected: thread.tid().unwrap_or_default(), got: stack.tid };
             let detail = format!("{thread} is reported as {}", stack.tid.unwrap_or_default());
-            return Some(Fault::wrong("a thread has the wrong id").detail(detail).mismatch(mismatch));
+            return Some(Objection::wrong(Defect::WrongThreadId).detail(detail).mismatch(mismatch));
         }
-        Some(stack) => frame_fault(comparer, thread, &stack.frames),
+        Some(stack) => frame_objection(comparer, thread, &stack.frames),
     };
-    Some(fault.mismatch(mismatch))
+    Some(objection.mismatch(mismatch))
 }
 
-fn frame_fault(comparer: Comparer, thread: &TrueThread, frames: &[Frame]) -> Fault {
+fn frame_objection(comparer: Comparer, thread: &TrueThread, frames: &[Frame]) -> Objection {
     let true_frames = &thread.frames[..];
     let counts = format!("{thread} has {} frames, and {} are reported", true_frames.len(), frames.len());
     if frames.len() < true_frames.len() {
-        let message = if comparer.are_same(&true_frames[..frames.len()], frames) {
-            "a stack's outer frames are missing"
+        let defect = if comparer.are_same(&true_frames[..frames.len()], frames) {
+            Defect::OuterFramesMissing
         } else if comparer.are_same(&true_frames[true_frames.len() - frames.len()..], frames) {
-            "a stack's inner frames are missing"
+            Defect::InnerFramesMissing
         } else {
-            "a stack lacks frames"
+            Defect::FramesMissing
         };
-        return Fault::wrong(message).detail(counts);
+        return Objection::wrong(defect).detail(counts);
     }
     let first_difference = true_frames.iter().zip(frames).find_map(|(true_frame, frame)| {
         Some((comparer.difference(true_frame, frame)?, format!("{thread} is in {true_frame}, not in {frame}")))
     });
     match first_difference {
-        Some((message, detail)) if true_frames.len() == frames.len() => Fault::wrong(message).detail(detail),
-        other => {
-            Fault::wrong("a stack has frames that are not there").detail(other.map_or(counts, |(_, detail)| detail))
-        }
+        Some((defect, detail)) if true_frames.len() == frames.len() => Objection::wrong(defect).detail(detail),
+        other => Objection::wrong(Defect::InventedFrames).detail(other.map_or(counts, |(_, detail)| detail)),
     }
 }
 
 /// A surplus stack needs a thread of its own to explain it, and each such thread explains one.
-fn invented(pairing: &Pairing) -> Option<Fault> {
+fn invented(pairing: &Pairing) -> Option<Objection> {
     let Pairing { truth, window, comparer, .. } = pairing;
     // Its state lingers in the interpreter, and what that points to went with the thread.
     let mut gone: Vec<_> = truth.of_kind(ThreadKind::Gone).collect();
@@ -100,9 +96,9 @@ fn invented(pairing: &Pairing) -> Option<Fault> {
         is_newcomer
     };
     let stack = pairing.surplus.iter().find(|stack| !is_explained(stack))?;
-    let message = if truth.transient { IMPOSSIBLE } else { "a thread that does not exist is reported" };
+    let defect = if truth.transient { Defect::ImpossibleStack } else { Defect::InventedThread };
     Some(
-        Fault::wrong(message)
+        Objection::wrong(defect)
             .detail(summary(&stack.frames))
             .mismatch(Mismatch::InventedStack { got: stack.frames.clone() }),
     )

@@ -3,7 +3,8 @@
 //! To stop the target while reading it is the price of a pausing tool, and a loaded machine makes that take longer.
 //! To keep it stopped while doing nothing is never needed, whatever the load.
 
-use crate::judge::verdict::{Fault, Verdict};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::Defect;
 use crate::recording::{Attach, Holds, Manner, Terms};
 use crate::stats::Rate;
 use std::time::Duration;
@@ -44,5 +45,5 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
         holds.looks,
         holds.stopped_idly,
     );
-    Some(is_excessive.then(|| Fault::harm("the subject kept the target from running").detail(detail)).into())
+    Some(is_excessive.then(|| Objection::harm(Defect::Stalled).detail(detail)).into())
 }

@@ -1,7 +1,7 @@
 //! All that the kernel shows of the target, and that it says of its interpreter, is as it was, but for what the manifest declares.
 
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Aspect, Mismatch};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Aspect, Fault};
 use crate::os::Change;
 use crate::recording::{Attach, Doubt, Terms, Window};
 use crate::text::excerpt;
@@ -16,10 +16,9 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
     if let Some(first) = unexplained.first() {
         let lines: Vec<_> = unexplained.iter().map(ToString::to_string).collect();
         let help = "If the tool is meant to leave this changed, its manifest declares that under `leaves`.";
-        let fault = Fault::harm(format!("the attach changed the target's {}", first.aspect))
-            .detail(format!("{}\n{help}", excerpt(&lines.join("\n"), LISTED_CHANGES)))
-            .mismatch(Mismatch::Changed { aspect: first.aspect });
-        return Some(Verdict::Fail(fault.doubt(Doubt::PassingChange)));
+        let objection = Objection::harm(Fault::Changed(first.aspect))
+            .detail(format!("{}\n{help}", excerpt(&lines.join("\n"), LISTED_CHANGES)));
+        return Some(Verdict::Fail(objection.doubt(Doubt::PassingChange)));
     }
     if compared.contains(&Aspect::SignalDispositions) {
         Some(Verdict::Pass)

@@ -1,8 +1,8 @@
 //! Each asyncio task is listed with its coroutines, and with exactly the tasks that await it.
 
 use crate::judge::compare::Comparer;
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Answer, Claim, Fields, Task, summary};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Answer, Claim, Defect, Fields, Task, summary};
 use crate::recording::{Attach, Terms};
 use std::collections::{BTreeSet, HashMap};
 
@@ -16,21 +16,22 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
         return Some(Verdict::not_judged("the target described no task"));
     };
     let mut by_name: HashMap<_, _> = listed.iter().map(|task| (&task.name, task)).collect();
-    if let Some(fault) = tasks.iter().find_map(|task| fault(Comparer(fields), task, by_name.remove(&task.name))) {
-        return Some(Verdict::Fail(fault));
+    if let Some(objection) = tasks.iter().find_map(|task| objection(Comparer(fields), task, by_name.remove(&task.name)))
+    {
+        return Some(Verdict::Fail(objection));
     }
     let invented = by_name.into_keys().min();
-    Some(invented.map(|name| Fault::wrong("a task that does not exist is listed").detail(name)).into())
+    Some(invented.map(|name| Objection::wrong(Defect::InventedTask).detail(name)).into())
 }
 
-fn fault(comparer: Comparer, task: &Task, listed: Option<&Task>) -> Option<Fault> {
+fn objection(comparer: Comparer, task: &Task, listed: Option<&Task>) -> Option<Objection> {
     let name = &task.name;
     let Some(listed) = listed else { return Some(super::tasks::missing(name)) };
     if !comparer.are_same(&task.frames, &listed.frames) {
         let detail = format!("{name} is in {}\nand is shown in {}", summary(&task.frames), summary(&listed.frames));
-        return Some(Fault::wrong("a task has the wrong stack").detail(detail));
+        return Some(Objection::wrong(Defect::WrongTaskStack).detail(detail));
     }
     let [awaiters, shown] = [task, listed].map(|one| BTreeSet::from_iter(&one.awaited_by));
     let detail = format!("{name} is awaited by {awaiters:?}, not by {shown:?}");
-    (awaiters != shown).then(|| Fault::wrong("a task is shown as awaited by the wrong tasks").detail(detail))
+    (awaiters != shown).then(|| Objection::wrong(Defect::WrongAwaiters).detail(detail))
 }

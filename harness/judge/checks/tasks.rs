@@ -1,7 +1,7 @@
 //! A subject that lists asyncio tasks lists each one that the scenario made.
 
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Answer, Mismatch};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Answer, Defect, Mismatch};
 use crate::recording::{Attach, Terms};
 use std::collections::HashSet;
 
@@ -16,7 +16,7 @@ pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
     Some(tasks.into_iter().find(|task| !listed.contains(task)).map(|task| missing(task)).into())
 }
 
-pub fn missing(name: &str) -> Fault {
-    let fault = Fault::wrong("a task is missing").detail(format!("{name} is not listed"));
-    fault.mismatch(Mismatch::MissingTask { name: name.into() })
+pub fn missing(name: &str) -> Objection {
+    let objection = Objection::wrong(Defect::MissingTask).detail(format!("{name} is not listed"));
+    objection.mismatch(Mismatch::MissingTask { name: name.into() })
 }

@@ -2,8 +2,8 @@
 
 use crate::judge::excuses;
 use crate::judge::pairing::{Certainty, Pairing};
-use crate::judge::verdict::{Fault, Verdict};
-use crate::model::{Mismatch, Stack, TrueThread};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::{Defect, Mismatch, Stack, TrueThread};
 use crate::recording::{Attach, RequiredNames, Terms};
 
 pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
@@ -12,26 +12,26 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
     if terms.required_names == RequiredNames::None && named().all(|(_, stack)| stack.name.is_none()) {
         return Some(Verdict::not_judged("the subject does not claim thread names, and gave none"));
     }
-    let faults = named().filter_map(|(expected, stack)| {
-        Some((fault(expected.thread, stack, terms.required_names)?, expected.certainty))
+    let objections = named().filter_map(|(expected, stack)| {
+        Some((objection(expected.thread, stack, terms.required_names)?, expected.certainty))
     });
-    Some(match faults.min_by_key(|(_, certainty)| *certainty) {
+    Some(match objections.min_by_key(|(_, certainty)| *certainty) {
         None => Verdict::Pass,
-        Some((fault, Certainty::Known)) => Verdict::Fail(fault),
-        Some((fault, _)) => excuses::for_a_thread_that_ran(attach, fault),
+        Some((objection, Certainty::Known)) => Verdict::Fail(objection),
+        Some((objection, _)) => excuses::for_a_thread_that_ran(attach, objection),
     })
 }
 
-fn fault(thread: &TrueThread, stack: &Stack, required: RequiredNames) -> Option<Fault> {
+fn objection(thread: &TrueThread, stack: &Stack, required: RequiredNames) -> Option<Objection> {
     let true_name = thread.name.as_ref()?;
     let is_required =
         required == RequiredNames::All || (required == RequiredNames::AllButMain && true_name != "MainThread");
-    let fault = match stack.name.as_ref().filter(|name| !name.is_empty() || true_name.is_empty()) {
+    let objection = match stack.name.as_ref().filter(|name| !name.is_empty() || true_name.is_empty()) {
         Some(name) if name != true_name => {
-            Fault::wrong("a thread has the wrong name").detail(format!("{thread} is called \"{name}\""))
+            Objection::wrong(Defect::WrongThreadName).detail(format!("{thread} is called \"{name}\""))
         }
-        None if is_required => Fault::wrong("a thread's name is missing").detail(format!("{thread} has no name")),
+        None if is_required => Objection::wrong(Defect::MissingThreadName).detail(format!("{thread} has no name")),
         _ => return None,
     };
-    Some(fault.mismatch(Mismatch::ThreadName { expected: true_name.clone(), got: stack.name.clone() }))
+    Some(objection.mismatch(Mismatch::ThreadName { expected: true_name.clone(), got: stack.name.clone() }))
 }

@@ -3,7 +3,8 @@
 //! Cutting stacks short, or dropping samples that are hard to read, leaves no false stack behind. It shows here.
 
 use crate::judge::profile::{Distance, Functions, SampledProfile};
-use crate::judge::verdict::{Fault, Verdict};
+use crate::judge::verdict::{Objection, Verdict};
+use crate::model::Defect;
 use crate::recording::{Attach, Terms};
 
 /// A failure must be this many standard deviations beyond the tolerance.
@@ -47,7 +48,7 @@ fn judge(profile: &SampledProfile, tolerance: f64) -> Verdict {
     }
 }
 
-fn misplaced(profile: &SampledProfile, distance: Distance, tolerance: f64) -> Fault {
+fn misplaced(profile: &SampledProfile, distance: Distance, tolerance: f64) -> Objection {
     let mut detail = format!(
         "{:.0}% of the time is misplaced, besides {:.0}% that chance explains, where {:.0}% is allowed",
         distance.over_noise() * 100.0,
@@ -61,7 +62,7 @@ fn misplaced(profile: &SampledProfile, distance: Distance, tolerance: f64) -> Fa
         let stack = describe(functions);
         detail += &format!("\n{:3.0}% of the samples, {:3.0}% of the time: {stack}", sampled * 100.0, timed * 100.0);
     }
-    Fault::wrong("the profile's shares of time are false").detail(detail)
+    Objection::wrong(Defect::FalseShares).detail(detail)
 }
 
 fn describe(functions: &Functions) -> String {

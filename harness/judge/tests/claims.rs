@@ -55,7 +55,7 @@ fn a_collection_may_be_said_of_the_whole_process() {
     let mut recording = detailed();
     details(&mut recording, 0).is_collecting = false;
     recording.answer().is_collecting = true;
-    assert_eq!(judged(&recording).failures, []);
+    assert!(judged(&recording).failures.is_empty());
 }
 
 #[test]

@@ -189,8 +189,8 @@ fn each_liar_is_caught_by_its_check_alone() {
         let others: Vec<_> =
             findings.failures.iter().filter(|failure| failure.check.as_deref() != Some(check)).collect();
         assert!(others.is_empty(), "liar {index} of `{check}` is also caught by {others:?}");
-        let said = findings.failures.first().map(|failure| &failure.signature.message).or(findings.not_judged.as_ref());
-        assert!(said.is_some_and(|said| said.contains(says)), "liar {index} of `{check}` got {said:?}");
+        let said = findings.failures.first().map(|failure| failure.signature.message()).or(findings.not_judged.clone());
+        assert!(said.as_ref().is_some_and(|said| said.contains(says)), "liar {index} of `{check}` got {said:?}");
     }
 }
 

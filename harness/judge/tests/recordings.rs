@@ -104,6 +104,8 @@ pub fn attach(manner: Manner, knowledge: Knowledge, window: Window, answer: Answ
         admitted_failure: None,
         inability: None,
         complaint: None,
+        panic: None,
+        raised: None,
         overflowed: false,
         answer,
         lost_samples: LostSamples::NotDeclared,
@@ -115,7 +117,7 @@ pub fn recording(attaches: impl IntoIterator<Item = Attach>) -> Recording {
     let mut recording = Recording::new(Terms { subject: Some("tool".into()), ..Terms::default() });
     let events = attaches.into_iter().map(|attach| Event::Attach(Box::new(attach)));
     for event in events.chain([Event::Completed]) {
-        recording.push(Entry { step: None, ids: Vec::new(), event });
+        recording.entries.push_back(Entry { step: None, ids: Vec::new(), event });
     }
     recording
 }

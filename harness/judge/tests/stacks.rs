@@ -44,7 +44,7 @@ fn what_a_format_lacks_is_not_compared_but_is_listed() {
     let mut recording = dump_of(two_parked(), "? f:none m:none | ? g:none h:none r:none");
     recording.answer().fields = Fields { tid: false, file: true, line: false };
     let findings = super::judged(&recording);
-    assert_eq!((findings.failures, Vec::from_iter(findings.lacks)), (vec![], vec!["line".into(), "thread id".into()]));
+    assert_eq!((findings.failures.len(), Vec::from_iter(findings.lacks)), (0, vec!["line".into(), "thread id".into()]));
 }
 
 #[test]
@@ -83,5 +83,5 @@ fn a_sample_s_thread_id_is_judged_too(#[case] reported: &str, #[case] expected: 
     recording.run().answer = answer(reported);
     let failures = super::judged(&recording).failures;
     let mut of_ids = failures.iter().filter(|failure| matches!(failure.check.as_deref(), Some("coverage" | "samples")));
-    assert_eq!(of_ids.next().map(|failure| &*failure.signature.message), expected);
+    assert_eq!(of_ids.next().map(|failure| failure.signature.message()).as_deref(), expected);
 }

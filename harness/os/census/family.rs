@@ -7,6 +7,7 @@ use super::native::{EndWatch, newest_pid, parent_of, zombie_status};
 use crate::os::system::command_of;
 use latchrig_reader::target::Process;
 use nix::sys::resource::{Resource, getrlimit};
+use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -21,7 +22,7 @@ const MAX_HANDLES: usize = 256;
 /// For each signal, so that a thousand workers ended by SIGTERM do not hide one that crashes.
 const MAX_DEATHS: usize = 8;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Death {
     pub pid: u32,
     pub command: Vec<String>,

@@ -15,18 +15,24 @@ pub use wait::{Blockage, Channel, Descriptor, Futex, Wait};
 use super::system::{command_of, threads};
 use super::thread::Thread;
 use latchrig_reader::target::Process;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
+static FIRST_CENSUS: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Census {
-    pub taken: Instant,
+    /// Since the first census that this process took.
+    pub taken: Duration,
     /// Parents before their children.
     pub members: Vec<Member>,
     /// The processes that a signal has killed, and that their parents have not yet reaped.
     pub zombies: Vec<Death>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Member {
     pub pid: u32,
     pub parent: u32,
@@ -39,7 +45,7 @@ pub struct Member {
     pub details: Details,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Details {
     /// Whether it was forked, and has not called exec since.
     pub is_fork: bool,
@@ -86,7 +92,7 @@ impl Census {
             let signal = Some(native::zombie_status(pid)? & 0x7f).filter(|&signal| signal != 0)?;
             Some(Death { pid, command: Vec::new(), signal })
         };
-        Self { zombies: ended.filter_map(killed).collect(), members, taken: Instant::now() }
+        Self { zombies: ended.filter_map(killed).collect(), members, taken: FIRST_CENSUS.elapsed() }
     }
 
     pub fn member(&self, pid: u32) -> Option<&Member> {

@@ -1,7 +1,9 @@
 //! What a sleeping thread waits for, as far as the kernel shows it.
 #![cfg_attr(target_os = "macos", allow(dead_code, reason = "macOS shows none of this"))]
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Wait {
     Futex(Futex),
     /// It will wake by itself.
@@ -16,7 +18,7 @@ pub enum Wait {
 }
 
 /// The kernel's part of a lock, a condition or a join.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Futex {
     pub address: u64,
     pub is_timed: bool,
@@ -28,7 +30,7 @@ pub struct Futex {
     pub sharers: Vec<(u32, u64)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Descriptor {
     pub blockage: Blockage,
     /// The processes that could end the wait, each with its descriptor: the other end, or the one that has the lock.
@@ -36,7 +38,7 @@ pub struct Descriptor {
     pub peers: Vec<(u32, i32)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Blockage {
     Empty(Channel),
     Full(Channel),
@@ -44,7 +46,7 @@ pub enum Blockage {
     LockedFile(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Channel {
     Pipe,
     /// A Unix socket.

@@ -14,6 +14,7 @@ pub use native::{CrashWatch, sample_registers};
 use super::census::Death;
 use latchrig_reader::MergedDump;
 use nix::sys::signal::Signal::{self, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -46,14 +47,14 @@ pub enum Hold {
 }
 
 /// A process at the moment that a signal was about to kill it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Crash {
     pub pid: u32,
     pub tid: u32,
     pub command: Vec<String>,
     /// The signal that kills it. A handler may have raised this one in answer to the fault.
     pub fatal_signal: i32,
-    pub fault: Fault,
+    pub fault: FaultSignal,
     pub overflowed_stack: bool,
     /// As they were when a handler began to pass the fault on, or else at the fatal signal. The error says why there are none.
     pub stacks: Result<MergedDump, String>,
@@ -69,8 +70,8 @@ impl Crash {
 }
 
 /// The signal that began a crash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fault {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct FaultSignal {
     pub signal: i32,
     /// `si_code`.
     pub code: i32,
@@ -80,7 +81,7 @@ pub struct Fault {
     pub stack_pointer: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(target_os = "macos", allow(dead_code, reason = "no crash is seen there"))]
 pub enum Origin {
     /// The processor refused an access to this address, or the instruction at it.
@@ -93,7 +94,7 @@ pub enum Origin {
 }
 
 /// Why a tree was not watched all the time, or did not run as it would have without the watch.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(target_os = "macos", allow(dead_code, reason = "the watch is never available there"))]
 pub enum Caveat {
     /// With the reason.

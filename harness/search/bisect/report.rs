@@ -4,7 +4,6 @@ use super::history::{Build, Vary};
 use super::journal::Record;
 use super::strategy::{Boundary, Change, Side};
 use super::trials::BuildTrials;
-use crate::search::question::is_same_fault;
 use crate::subject::NOBODY;
 use crate::text::{count, one_line, table};
 use crate::values::Format;
@@ -73,9 +72,7 @@ impl Conclusion {
             () if !is_settled => Self::Unsettled,
             () if !boundaries.is_empty() => Self::Changed,
             () if builds.iter().all(|build| build.record.failed.count == 0) => Self::NeverFailed,
-            () if scan || first.iter().any(|one| last.iter().any(|other| is_same_fault(one, other))) => {
-                Self::NeverFixed
-            }
+            () if scan || first.iter().any(|one| last.iter().any(|other| one.is_same(other))) => Self::NeverFixed,
             () => Self::EndsFailDifferently,
         }
     }

@@ -13,7 +13,7 @@ use crate::model::Signature;
 use crate::scenario::Scenario;
 use crate::search::package_use::PackageWatch;
 use crate::search::progress::ProgressNotes;
-use crate::search::question::{Doubt, Sought, caused_by_subject, is_same_fault};
+use crate::search::question::{Doubt, Sought, caused_by_subject};
 use crate::search::repeat::{Goal, Launched, Runner, Series};
 use crate::subject::Subject;
 use crate::text::count;
@@ -41,7 +41,7 @@ pub struct BuildTrials<'a> {
 
 fn add_new<'a>(known: &mut Vec<Signature>, launches: impl IntoIterator<Item = &'a Launched>) {
     for fault in launches.into_iter().filter_map(Launched::signature) {
-        if known.len() < MAX_SIGNATURES && !known.iter().any(|known| is_same_fault(fault, known)) {
+        if known.len() < MAX_SIGNATURES && !known.iter().any(|known| fault.is_same(known)) {
             known.push(fault.clone());
         }
     }

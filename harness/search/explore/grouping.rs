@@ -7,7 +7,7 @@ use super::vocabulary::Id;
 use crate::campaign::in_parallel;
 use crate::error::Result;
 use crate::model::Outcome;
-use crate::search::question::{is_same_fault, may_be_same_fault};
+use crate::search::question::may_be_same_fault;
 use crate::search::repeat::OUT_OF_TIME;
 use crate::stats::Rate;
 
@@ -24,7 +24,7 @@ impl Explorer<'_> {
         self.journal.suspects.sort_by_key(|suspect| suspect.ids.len());
         let mut batch: Vec<Suspect> = Vec::new();
         for suspect in std::mem::take(&mut self.journal.suspects) {
-            let is_new = batch.iter().all(|other| !is_same_fault(&suspect.signature, &other.signature));
+            let is_new = batch.iter().all(|other| !suspect.signature.is_same(&other.signature));
             if is_new { batch.push(suspect) } else { self.journal.suspects.push(suspect) }
         }
         let jobs = self.request.jobs;
@@ -84,7 +84,7 @@ impl Explorer<'_> {
     }
 
     fn earlier_unconfirmed(&self, suspect: &Suspect) -> Option<usize> {
-        self.journal.unconfirmed.iter().position(|one| is_same_fault(&suspect.signature, &one.suspect.signature))
+        self.journal.unconfirmed.iter().position(|one| suspect.signature.is_same(&one.suspect.signature))
     }
 
     fn sort(&self, suspect: &Suspect, jobs: usize) -> Result<Triaged> {

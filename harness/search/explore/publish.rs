@@ -42,7 +42,7 @@ impl Explorer<'_> {
         let digest = cache::digest([serde_json::json!(scenario).to_string()]);
         scenario.name = Name(format!("{stem}-{}", &digest[..6]));
         let (subject, python) = (&self.case.subject.label, &self.case.python.label);
-        scenario.description = one_line(&format!("{subject} fails this on {python}: {}", reduced.signature.message));
+        scenario.description = one_line(&format!("{subject} fails this on {python}: {}", reduced.signature.message()));
         scenario
     }
 

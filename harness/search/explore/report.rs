@@ -74,7 +74,7 @@ impl Report {
 /// What every entry for a failure begins with. `more` has the other keys of its document.
 fn failure(explorer: &Explorer, label: &str, suspect: &Suspect, more: Value) -> Entry {
     let (subject, python) = (&explorer.case.subject.label, &explorer.case.python.label);
-    let (outcome, message) = (suspect.signature.outcome, &suspect.signature.message);
+    let (outcome, message) = (suspect.signature.outcome, suspect.signature.message());
     let conditions = explorer.vocabulary.names(&suspect.ids);
     let mut document =
         json!({"subject": subject, "python": python, "outcome": outcome, "message": message, "conditions": conditions});
@@ -174,7 +174,7 @@ fn search(explorer: &Explorer) -> Entry {
     }
     lines.extend(journal.not_judged.iter().take(MAX_SHOWN).map(|(reason, times)| format!("    {reason} ({times})")));
     for Finding { reduced, .. } in obstacles.into_iter().take(MAX_SHOWN) {
-        lines.push(format!("    avoided: {}: {}", vocabulary.listed(&reduced.ids), reduced.signature.message));
+        lines.push(format!("    avoided: {}: {}", vocabulary.listed(&reduced.ids), reduced.signature.message()));
     }
     Entry { document, lines }
 }

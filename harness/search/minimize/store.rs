@@ -8,7 +8,6 @@ use crate::model::Signature;
 use crate::project;
 use crate::scenario::Scenario;
 use crate::scratch::{FolderGuard, Scratch};
-use crate::search::question::is_same_fault;
 use crate::search::repeat::Launched;
 use crate::trial::Settings;
 use serde::Serialize;
@@ -98,7 +97,7 @@ impl Store {
 
     /// Whether the failure was new, and so saved.
     pub fn add_other(&mut self, candidate: &Candidate, witness: &Launched) -> Result<bool> {
-        let is_new = |seen: &Signature| !self.others.iter().any(|known| is_same_fault(seen, &known.signature));
+        let is_new = |seen: &Signature| !self.others.iter().any(|known| seen.is_same(&known.signature));
         let Some(signature) =
             witness.signature().cloned().filter(|seen| self.others.len() < MAX_OTHERS && is_new(seen))
         else {

@@ -3,9 +3,9 @@
 use super::policy::{Goal, Tally};
 use crate::campaign::in_parallel;
 use crate::error::{Cause, Error, Result};
-use crate::model::{Failure, Outcome, Phase, Signature};
+use crate::model::{Failure, Fault, Outcome, Phase, Signature};
 use crate::os::interrupt;
-use crate::search::question::{Answer, Doubt, Question, Sought, is_same_fault, why_not_judged};
+use crate::search::question::{Answer, Doubt, Question, Sought, why_not_judged};
 use crate::trial::{Plan, Settings, Trial};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -50,7 +50,7 @@ impl Runner {
         let plan = match prepared {
             Ok(plan) => plan,
             Err(lack) => {
-                let failure = Some(Failure::new(Outcome::Skip, Phase::Start, &lack.message));
+                let failure = Some(Failure::new(Outcome::Skip, Phase::Start, Fault::Reported(lack.message.clone())));
                 let trial = Trial { failure, ..Trial::default() };
                 return Ok(Launched { plan: None, settings, trial, took: Duration::ZERO });
             }
@@ -138,7 +138,8 @@ impl<'a> Series<'a> {
         if has_passed(self.deadline) { Err(out_of_time()) } else { Ok(()) }
     }
 
-    fn answer(&mut self, launched: Launched) -> Answer {
+    fn answer(&mut self, mut launched: Launched) -> Answer {
+        launched.trial.focus_on(|signature| self.question.sought.is(signature));
         match self.question.shows_in(&launched.trial) {
             Ok(false) => Answer::No,
             Ok(true) => {
@@ -148,7 +149,7 @@ impl<'a> Series<'a> {
             Err(doubt) => {
                 log::debug!("the launch with seed {} gave no answer: {doubt}", launched.settings.seed);
                 if let Doubt::OtherFault(fault) = &doubt {
-                    self.others.retain(|other| !other.signature().is_some_and(|seen| is_same_fault(fault, seen)));
+                    self.others.retain(|other| !other.signature().is_some_and(|seen| fault.is_same(seen)));
                     self.others.push(launched);
                 }
                 self.doubt = Some(doubt);

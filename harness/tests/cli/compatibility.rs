@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 tests! {
     a_released_scenario_manifest_and_expectations_file_still_gate [],
     a_released_bundle_still_replays [],
+    a_released_hang_is_the_same_fault_today [Need::Linux],
     released_results_still_make_every_report [],
     released_snapshots_still_give_their_stacks [],
     every_released_flag_is_still_there [],
@@ -59,6 +60,25 @@ fn a_released_scenario_manifest_and_expectations_file_still_gate() {
 fn a_released_bundle_still_replays() {
     let replayed = with_released_files().run_on_python(&["replay", "bundle"]).exits(1).json();
     assert_eq!(replayed["reproduced"], true, "{replayed}");
+}
+
+fn a_released_hang_is_the_same_fault_today() {
+    let sandbox = with_released_files();
+    let stored = sandbox.run(&["diagnose", "--json", "second/bundle"]).exits(1).says("no evidence to diagnose again");
+    assert_eq!(stored.json()["failure"]["fault"]["hang"]["sites"][0]["taken_in"]["function"], "save");
+    assert_eq!(sandbox.run_on_python(&["replay", "second/bundle"]).exits(1).json()["reproduced"], true);
+
+    let listed = sandbox.run(&["list", "--pythons", "--python", python()]).exits(0).stdout;
+    let kind = listed.split_whitespace().nth(1).unwrap();
+    let known = sandbox.read("second/expectations.yaml").replace("\"3.11\"", "\"3\"").replace("static+non-pie", kind);
+    sandbox.write("known.yaml", known);
+    let gate = ["run", "second/stuck.yaml", "--subject", "none", "--expectations", "known.yaml"];
+    let mut today = sandbox.run_on_python(&gate).exits(0).json();
+
+    let mut released: Value = serde_json::from_str(&sandbox.read("second/results.json")).unwrap();
+    released["cases"][0]["failures"] = today["cases"][0]["failures"].take();
+    sandbox.write("today.json", released.to_string());
+    sandbox.run(&["report", "today.json", "--baseline", "second/results.json"]).exits(0).says("Nothing has changed");
 }
 
 fn released_results_still_make_every_report() {

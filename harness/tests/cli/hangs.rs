@@ -204,7 +204,10 @@ fn a_deadlock_matches_what_the_first_release_called_waiting() {
     assert_eq!(case["message"], "the target stopped making progress: it is deadlocked");
     let path = format!("{}/bundle.json", bundle(&case));
     let mut index: Value = serde_json::from_str(&sandbox.read(&path)).unwrap();
-    index["failure"].as_object_mut().unwrap().remove("place").unwrap();
+    for key in ["place", "fault"] {
+        index["failure"].as_object_mut().unwrap().remove(key).unwrap();
+    }
+    index["version"] = 1.into();
     index["failure"]["message"] = "the target stopped making progress: it is waiting".into();
     sandbox.write(&path, index.to_string());
     assert_eq!(sandbox.run(&["replay", "--json", bundle(&case)]).exits(1).json()["reproduced"], true);

@@ -12,6 +12,7 @@ mod debuggers;
 mod diagnose;
 mod expectations;
 mod explore;
+mod faults;
 mod gate;
 mod hangs;
 mod healthy;
@@ -48,6 +49,7 @@ fn main() -> std::process::ExitCode {
         diagnose::TESTS,
         expectations::TESTS,
         explore::TESTS,
+        faults::TESTS,
         gate::TESTS,
         hangs::TESTS,
         healthy::TESTS,

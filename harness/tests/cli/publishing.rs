@@ -135,13 +135,14 @@ fn another_process_s_reads_are_not_taken() {
         let sandbox = Sandbox::new();
         sandbox.write("notes/diary.txt", "SEKRET").write("notes/own.txt", "own").write("part7.txt", "7");
         shell(&sandbox, "mkfifo ready go");
+        // Under the watch for crashes it would be launched again, and find nobody at its pipes.
         // It reads without a pause, so the time of a read tells nothing.
         let job = "import threading, subprocess\n\
                    def read():\n    while True: open('notes/own.txt').read()\n\
                    threading.Thread(target=read, daemon=True).start()\n\
                    subprocess.run(['cat', f'part{3 + 4}.txt'])\n\
                    open('ready', 'w').close()\nopen('go').read()\nraise KeyError\n";
-        let mut command = stress_job(sandbox.write("job.py", job), latchrig, &[]);
+        let mut command = stress_job(sandbox.write("job.py", job), latchrig, &["--no-crash-watch"]);
         let running = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         shell(&sandbox, "cat ready notes/diary.txt; : > go");
         let ran = Ran::from(running.wait_with_output().unwrap()).exits(1);

@@ -108,9 +108,13 @@ impl Heap {
 
     /// Whether a file belongs to the standard library, or to gevent, which stands in for parts of it.
     pub(super) fn is_library(&self, file: &str) -> bool {
-        let inside = self.library.as_ref().and_then(|library| file.strip_prefix(library.as_str()));
-        let is_standard = inside.is_some_and(|path| !path.starts_with("site-packages/"));
-        is_standard || file.starts_with("<frozen ") || file.contains("/gevent/")
+        // In a source build of CPython, only the place of its modules tells.
+        let is_beside_them = self.library.as_ref().is_some_and(|library| file.starts_with(library.as_str()));
+        match crate::Provenance::of(file) {
+            crate::Provenance::Standard => true,
+            crate::Provenance::Package => file.contains("/gevent/"),
+            crate::Provenance::Own => is_beside_them,
+        }
     }
 
     pub(super) fn objects(&mut self) -> Objects<'_> {

@@ -8,7 +8,7 @@
 //! late for both of those handlers: it is their last call, and a tail call leaves no frame.
 
 use super::ptrace::{Position, Resume};
-use crate::os::crash::{Fault, is_fault};
+use crate::os::crash::{FaultSignal, is_fault};
 use latchrig_reader::MergedDump;
 use nix::libc;
 
@@ -16,7 +16,7 @@ use nix::libc;
 const MAX_STOPS: u32 = 100_000;
 
 pub struct Episode {
-    pub fault: Fault,
+    pub fault: FaultSignal,
     /// As they were when the handler began to pass the fault on.
     pub stacks: Option<MergedDump>,
     pub has_raised: bool,
@@ -38,7 +38,7 @@ pub enum Progress {
 }
 
 impl Episode {
-    pub fn new(fault: Fault) -> Self {
+    pub fn new(fault: FaultSignal) -> Self {
         Self { fault, stacks: None, has_raised: false, awaits_delivery: false, depth: 1, stops_left: MAX_STOPS }
     }
 

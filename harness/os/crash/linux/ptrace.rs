@@ -1,6 +1,6 @@
 //! The ptrace calls that the tracer makes. nix's wrappers cannot express real-time signals.
 
-use crate::os::crash::{Fault, Origin};
+use crate::os::crash::{FaultSignal, Origin};
 use nix::errno::Errno;
 use nix::libc::{self, c_int, c_long};
 
@@ -116,7 +116,7 @@ pub fn position(tid: u32) -> Option<Position> {
 }
 
 /// The signal that a thread is stopped for. `own_pid` is its process's id in its own PID namespace.
-pub fn fault(tid: u32, own_pid: u32) -> Option<Fault> {
+pub fn fault(tid: u32, own_pid: u32) -> Option<FaultSignal> {
     let info = nix::sys::ptrace::getsiginfo(nix::unistd::Pid::from_raw(tid as i32)).ok()?;
     // SAFETY: both fields are plain integers, and the code says which of them the kernel has filled in.
     let (address, sender) = unsafe { (info.si_addr() as u64, info.si_pid() as u32) };
@@ -127,7 +127,7 @@ pub fn fault(tid: u32, own_pid: u32) -> Option<Fault> {
         _ => Origin::Process(sender),
     };
     let Position { program_counter, stack_pointer, .. } = position(tid)?;
-    Some(Fault { signal: info.si_signo, code: info.si_code, origin, program_counter, stack_pointer })
+    Some(FaultSignal { signal: info.si_signo, code: info.si_code, origin, program_counter, stack_pointer })
 }
 
 /// The next event of a thread that the calling thread traces. Without `block`, `None` if there is none yet.

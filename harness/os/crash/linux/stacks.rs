@@ -1,7 +1,7 @@
 //! Reads a traced process whose thread has stopped at a fault.
 
 use super::ptrace;
-use crate::os::crash::{Fault, Origin};
+use crate::os::crash::{FaultSignal, Origin};
 use crate::os::{thread, threads};
 use latchrig_reader::MergedDump;
 use latchrig_reader::target::{Process, Target};
@@ -32,7 +32,7 @@ pub fn read(pid: u32) -> Result<MergedDump, String> {
 }
 
 /// Whether the fault is an access just beyond the end of the thread's stack.
-pub fn is_overflow(pid: u32, fault: &Fault) -> bool {
+pub fn is_overflow(pid: u32, fault: &FaultSignal) -> bool {
     let (libc::SIGSEGV, Origin::Address(address)) = (fault.signal, fault.origin) else { return false };
     let Ok(regions) = Process::open(pid).and_then(|process| process.regions()) else { return false };
     let is_writable =

@@ -6,7 +6,7 @@
 use super::episode::{Episode, Progress};
 use super::ptrace::{self, Event, Resume};
 use super::{Findings, lock, parent, stacks};
-use crate::os::crash::{Caveat, Crash, Fault, Hold, Origin, is_fault};
+use crate::os::crash::{Caveat, Crash, FaultSignal, Hold, Origin, is_fault};
 use crate::os::system::proc;
 use crate::os::{command_of, may_trace_anything, threads};
 use latchrig_reader::MergedDump;
@@ -125,7 +125,7 @@ enum Disposition {
 /// A fault signal that a thread is about to be given.
 struct Delivery {
     pid: u32,
-    fault: Fault,
+    fault: FaultSignal,
     disposition: Disposition,
 }
 
@@ -276,7 +276,7 @@ impl Tracer {
     }
 
     /// The fault that led to this fatal signal, and the stacks that show it.
-    fn first_fault(&mut self, tid: u32, fatal: &Delivery) -> (Fault, Result<MergedDump, String>) {
+    fn first_fault(&mut self, tid: u32, fatal: &Delivery) -> (FaultSignal, Result<MergedDump, String>) {
         let Some(mut episode) = self.episodes.remove(&tid) else { return (fatal.fault, stacks::read(fatal.pid)) };
         if let Some(stacks) = episode.stacks.take().filter(|_| episode.has_raised) {
             return (episode.fault, Ok(stacks));
