@@ -24,18 +24,13 @@ pub struct Covered {
 }
 
 impl Covered {
-    fn record(&mut self, is_covered: bool) {
-        self.covered += u64::from(is_covered);
-        self.of += 1;
-    }
-
     /// Rounded down, so that 100 means all.
     pub fn percent(self) -> u64 {
         (self.covered * 100).checked_div(self.of).unwrap_or(0)
     }
 }
 
-/// The places of tuples in the combinatorial number system. The ids must ascend.
+/// The place of a pair or a triple in the combinatorial number system. The ids must ascend.
 fn pair_index(low: Id, high: Id) -> usize {
     high * high.saturating_sub(1) / 2 + low
 }
@@ -44,15 +39,16 @@ fn triple_index(low: Id, middle: Id, high: Id) -> usize {
     high * high.saturating_sub(1) * high.saturating_sub(2) / 6 + pair_index(low, middle)
 }
 
-/// The place of each pair, and of each triple.
-fn tuples(ids: &[Id]) -> (Vec<usize>, Vec<usize>) {
+/// The place of each pair, and of each triple, in which every two conditions `fit` together.
+fn tuples(ids: &[Id], fit: impl Fn(Id, Id) -> bool) -> (Vec<usize>, Vec<usize>) {
     let mut ids = ids.to_vec();
     ids.sort_unstable();
     let (mut pairs, mut triples) = (Vec::new(), Vec::new());
     for (count, &high) in ids.iter().enumerate() {
-        for (lower, &middle) in ids[..count].iter().enumerate() {
+        for (lower, &middle) in ids[..count].iter().enumerate().filter(|&(_, &middle)| fit(middle, high)) {
             pairs.push(pair_index(middle, high));
-            triples.extend(ids[..lower].iter().map(|&low| triple_index(low, middle, high)));
+            let lows = ids[..lower].iter().filter(|&&low| fit(low, middle) && fit(low, high));
+            triples.extend(lows.map(|&low| triple_index(low, middle, high)));
         }
     }
     (pairs, triples)
@@ -69,7 +65,7 @@ impl Coverage {
 
     /// Returns whether that covered anything new.
     pub fn add(&mut self, ids: &[Id]) -> bool {
-        let (pairs, triples) = tuples(ids);
+        let (pairs, triples) = tuples(ids, |_, _| true);
         let is_new = pairs.iter().any(|&pair| !self.pairs[pair]) || triples.iter().any(|&triple| !self.triples[triple]);
         pairs.into_iter().for_each(|pair| self.pairs[pair] = true);
         triples.into_iter().for_each(|triple| self.triples[triple] = true);
@@ -78,7 +74,7 @@ impl Coverage {
 
     /// How many of this shard's pairs, and of its triples, a launch would be the first to cover.
     pub fn gain(&self, ids: &[Id]) -> (usize, usize) {
-        let (pairs, triples) = tuples(ids);
+        let (pairs, triples) = tuples(ids, |_, _| true);
         let (own, shards) = self.shard;
         let count = |places: Vec<usize>, covered: &[bool]| {
             places.into_iter().filter(|&place| !covered[place] && place % shards == own).count()
@@ -86,19 +82,13 @@ impl Coverage {
         (count(pairs, &self.pairs), count(triples, &self.triples))
     }
 
-    /// Over the tuples of `ids`, which ascend, in which no two conditions conflict.
+    /// Over the tuples of `ids` in which no two conditions conflict.
     pub fn figures(&self, vocabulary: &Vocabulary, ids: &[Id]) -> Figures {
-        let mut figures = Figures::default();
-        for (count, &high) in ids.iter().enumerate() {
-            let lower: Vec<_> =
-                ids[..count].iter().copied().filter(|&id| vocabulary.are_compatible(id, high)).collect();
-            for (position, &middle) in lower.iter().enumerate() {
-                figures.pairs.record(self.pairs[pair_index(middle, high)]);
-                for &low in lower[..position].iter().filter(|&&low| vocabulary.are_compatible(low, middle)) {
-                    figures.triples.record(self.triples[triple_index(low, middle, high)]);
-                }
-            }
-        }
-        figures
+        let (pairs, triples) = tuples(ids, |one, other| vocabulary.are_compatible(one, other));
+        let count = |places: Vec<usize>, covered: &[bool]| Covered {
+            covered: places.iter().filter(|&&place| covered[place]).count() as u64,
+            of: places.len() as u64,
+        };
+        Figures { pairs: count(pairs, &self.pairs), triples: count(triples, &self.triples) }
     }
 }

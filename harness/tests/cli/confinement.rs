@@ -109,7 +109,12 @@ fn a_reduced_command_changes_no_file_in_its_folder_or_outside() {
 }
 
 fn nor_does_it_for_an_ordinary_user() {
-    check_command(&User::ordinary());
+    let user = User::ordinary();
+    if user.id.is_some() {
+        // A group that the user's namespace does not map.
+        std::os::unix::fs::chown(user.sandbox.path("project/job.py"), None, Some(0)).unwrap();
+    }
+    check_command(&user);
 }
 
 fn reduced_steps_change_no_file_and_can_still_be_attached_to() {

@@ -7,15 +7,15 @@ use crate::os::confinement::Confinement;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, open};
 use nix::libc::{self, c_int, c_uint, c_ulong};
-use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstat, stat};
 use nix::sys::statvfs::{FsFlags, statvfs};
-use nix::unistd::{Gid, Uid, chdir, chown, mkdir, unlink, write};
+use nix::unistd::{Gid, Uid, chdir, chown, getegid, mkdir, unlink, write};
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, OsString};
 use std::io::Write;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// The folders of `/` that belong to the system. They stay read-only, and the others get an overlay.
@@ -71,7 +71,10 @@ fn c_string(text: impl AsRef<Path>) -> Result<CString> {
 impl Mounts {
     pub fn plan(confinement: &Confinement, own_folder: &Path, working_folder: &Path) -> Result<Self> {
         let mount_points = mount_points()?;
-        let wanted = confinement.project.iter().cloned().chain([working_folder.to_owned()]);
+        let is_foreign = |folder: &&Path| folder.metadata().is_ok_and(|found| found.gid() != getegid().as_raw());
+        let edited_folders = confinement.edits.keys().filter_map(|path| path.parent()).filter(is_foreign);
+        let wanted = confinement.project.as_deref().into_iter().chain(edited_folders).chain([working_folder]);
+        let wanted = wanted.map(Path::to_owned);
         let mut folders = folders_to_overlay(wanted, &mount_points)?;
         let read_only: BTreeSet<_> =
             confinement.without_overlay.iter().filter_map(|path| path.canonicalize().ok()).collect();
@@ -146,8 +149,15 @@ impl Mounts {
         }
 
         for (path, contents) in &self.edits {
+            let write = |contents| write_file(path, OFlag::O_CREAT | OFlag::O_TRUNC, contents);
             match contents {
-                Some(contents) => write_file(path, OFlag::O_CREAT | OFlag::O_TRUNC, contents)?,
+                // A user namespace cannot copy up a file of a stranger's group, but it can replace one.
+                Some(contents) => write(contents).or_else(|_| {
+                    let mode = Mode::from_bits_truncate(stat(&**path)?.st_mode);
+                    unlink(&**path)?;
+                    write(contents)?;
+                    fchmodat(AT_FDCWD, &**path, mode, FchmodatFlags::FollowSymlink)
+                })?,
                 None => unlink(&**path).or_else(|error| if error == Errno::ENOENT { Ok(()) } else { Err(error) })?,
             }
         }
