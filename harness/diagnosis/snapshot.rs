@@ -4,21 +4,22 @@ use super::crash::ObservedCrash;
 use super::document::Document;
 use super::examination::Examination;
 use super::look::{Look, MAX_PROCESSES, NativeStacks, Tree};
-use super::{pause, signal_names};
 use crate::os::Census;
+use crate::os::interrupt::pause;
+use crate::os::signal_names;
 use crate::redaction::Secrets;
 use crate::text::{excerpt, one_line, shell_line, table};
 use latchrig_reader::MergedThread;
 use latchrig_reader::strands::Strand;
 use std::fmt::Write;
 use std::io::Read;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// Between the two censuses of a failure that is no hang.
 const WINDOW: Duration = Duration::from_millis(50);
 /// For the native stacks of the whole tree.
-const PATIENCE: Duration = Duration::from_secs(60);
+const STACK_READ_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_CRASH_LOG: u64 = 1 << 20;
 const MAX_FRAMES: usize = 500;
 const MAX_STACKS: usize = 5000;
@@ -77,7 +78,7 @@ impl FailureSnapshot {
         if last.census.members.is_empty() {
             return Self::default();
         }
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + STACK_READ_TIMEOUT;
         let pids: Vec<_> = last.census.members.iter().map(|member| member.pid).take(MAX_PROCESSES).collect();
         for pid in pids.into_iter().take_while(|_| with_native && Instant::now() < deadline) {
             last.read_native(pid);
@@ -102,11 +103,17 @@ impl FailureSnapshot {
     }
 
     /// Adds the logs that a JVM in any of `pids` wrote as it crashed.
-    pub fn add_crash_logs(&mut self, folders: &[&Path], pids: &[u32], since: std::time::SystemTime, secrets: &Secrets) {
+    pub fn add_crash_logs(
+        &mut self,
+        folders: &[PathBuf],
+        pids: &[u32],
+        since: std::time::SystemTime,
+        secrets: &Secrets,
+    ) {
         // A file's time comes from a coarser clock than ours.
         let is_new = |time| time + Duration::from_secs(2) >= since;
         for name in std::collections::BTreeSet::from_iter(pids).into_iter().map(|pid| format!("hs_err_pid{pid}.log")) {
-            let read = |folder: &&Path| {
+            let read = |folder: &PathBuf| {
                 let (path, mut bytes) = (folder.join(&name), Vec::new());
                 path.metadata().ok().filter(|file| file.is_file() && file.modified().is_ok_and(is_new))?;
                 std::fs::File::open(path).ok()?.take(MAX_CRASH_LOG).read_to_end(&mut bytes).ok()?;

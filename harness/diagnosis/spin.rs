@@ -4,7 +4,7 @@
 //! nearly every time that we look, or a slow counter, or registers that never repeat.
 
 use super::counters::{self, CounterSearch, MappingCopy, Progress, copy_private_memory, read};
-use super::pause;
+use crate::os::interrupt::pause;
 use crate::os::{self, State};
 use crate::word_table::word_table;
 use latchrig_reader::Reader;

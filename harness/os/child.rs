@@ -42,6 +42,18 @@ pub fn signal_name(number: i32) -> String {
     Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string())
 }
 
+/// The signals in a mask, by name.
+pub fn signal_names(mask: u64) -> String {
+    const LISTED: u32 = 12;
+    match mask.count_ones() {
+        0 => "none".into(),
+        1..=LISTED => {
+            Vec::from_iter((1..=64).filter(|number| mask >> (number - 1) & 1 == 1).map(signal_name)).join(" ")
+        }
+        _ => format!("{mask:#x}"),
+    }
+}
+
 /// What a process left behind.
 #[derive(Clone, Debug, Default)]
 pub struct Finished {

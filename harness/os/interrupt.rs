@@ -57,3 +57,8 @@ pub fn sleep_until(deadline: Instant) -> Result<()> {
         }
     }
 }
+
+/// Ctrl-C only cuts it short, and is left for the next wait to report.
+pub fn pause(duration: Duration) {
+    let _ = sleep_until(Instant::now() + duration);
+}

@@ -19,7 +19,7 @@ mod thread;
 
 pub use capture::Tap;
 pub use census::{Blockage, Census, Channel, Death, Descriptor, Family, Futex, Member, Wait, is_in_tree, shows_waits};
-pub use child::{Child, Ending, Finished, Launcher, OnTerminated, signal, signal_name};
+pub use child::{Child, Ending, Finished, Launcher, OnTerminated, signal, signal_name, signal_names};
 pub use confinement::{Confinement, join_network_of};
 pub use crash::{
     Caveat, Crash, FaultSignal, Hold, Origin, disable_crash_watch, is_crash_watch_enabled, is_fault, sample_registers,

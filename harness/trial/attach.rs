@@ -1,10 +1,11 @@
 //! One run of the subject, from its start to the entry that records it.
 
+use super::Exchange;
+use super::flow::{Flow, Stop};
 use super::follower::Follower;
 use super::job_control::GRACE;
 use super::launch::Launch;
 use super::window::{Observer, POLL_INTERVAL};
-use super::{Exchange, Flow, Stop};
 use crate::error::Result;
 use crate::judge;
 use crate::model::Answer;

@@ -1,8 +1,10 @@
 //! Following a user's own command to its end. It has no channel to us, so all that we know of it is seen from outside.
 
+use super::Plan;
+use super::flow::{Flow, Stop};
 use super::follower::{Follower, Opportunity};
 use super::launch::Launch;
-use super::{Flow, Plan, Remark, Stop};
+use super::remark::Remark;
 use crate::diagnosis::HangDetector;
 use crate::error::Context;
 use crate::model::Phase;
@@ -41,39 +43,38 @@ type Activity = Vec<String>;
 
 impl<'a> CommandFollower<'a> {
     pub fn new(plan: &'a Plan, launch: &Launch, attaches: bool) -> Flow<Self> {
-        let root = launch.child.keeper();
+        let root = launch.tree.child.keeper();
         Ok(Self {
             plan,
             family: Family::follow(root).doing("watch the command's processes")?,
-            hang_detector: launch.hang_detector().allow_polling(),
+            hang_detector: launch.tree.limits.hang_detector(root, true).allow_polling(),
             printed: 0,
             queue: attaches.then(AttachQueue::default),
         })
     }
 
     fn conclude(&self, launch: &mut Launch, ending: Ending) -> Flow<()> {
-        let has_failed = ending != Ending::Status(0) || launch.printed.matched().is_some();
+        let has_failed = ending != Ending::Status(0) || launch.tree.printed.matched().is_some();
         if has_failed {
-            launch.secure_snapshot();
+            launch.tree.secure_snapshot();
         } else {
-            launch.child.let_settle();
-            launch.deaths = self.family.deaths();
+            launch.tree.child.let_settle();
         }
         // What crashes as we end it is not counted.
-        let crashed = crashed_children(launch);
+        let crashed = crashed_children(launch, &self.family);
         if let Some(cause) = self.likely_cause(launch, &crashed).filter(|_| ending != Ending::Status(0)) {
-            return Err(child_crashed(launch, cause, Some(ending)));
+            return Err(child_crashed(cause, Some(ending)));
         }
         // All the output must be in before it is searched, and that takes ending whatever is left.
-        launch.settle_output();
+        launch.tree.settle_output();
         self.search_output(launch)?;
         if has_failed {
-            return Err(launch.death(0));
+            return Err(launch.tree.ended(ending));
         }
-        let orphans = launch.child.crashed_orphans();
+        let orphans = launch.tree.child.crashed_orphans();
         if let Some(unseen) = crashed.iter().find(|death| orphans.contains(&death.pid)) {
             log::debug!("no parent waited for process {}, so its crash would have gone unseen", unseen.pid);
-            return Err(child_crashed(launch, unseen, Some(ending)));
+            return Err(child_crashed(unseen, Some(ending)));
         }
         crashed.into_iter().for_each(|death| self.plan.learned().remark(Remark::ExpectedCrash(death)));
         Ok(())
@@ -87,34 +88,34 @@ impl<'a> CommandFollower<'a> {
         };
         let latest = crashed.iter().rfind(|death| !is_expected(death))?;
         // A launcher passes its child's signal on. Any other crash of the first process is its own.
-        let own = launch.child.crashes().into_iter().find(|crash| crash.pid == launch.child.pid());
+        let own = launch.tree.child.crashes().into_iter().find(|crash| crash.pid == launch.tree.child.pid());
         own.is_none_or(|own| own.fault.origin == Origin::Itself && own.fatal_signal == latest.signal).then_some(latest)
     }
 
     fn search_output(&self, launch: &Launch) -> Flow<()> {
         let fail_on = self.plan.case.scenario.command().and_then(|command| command.fail_on.as_ref());
-        let (Some(line), Some(pattern)) = (launch.printed.matched(), fail_on) else {
+        let (Some(line), Some(pattern)) = (launch.tree.printed.matched(), fail_on) else {
             return Ok(());
         };
-        Err(launch.stop_for(TargetEvent::OutputMatched { pattern: pattern.to_string(), line }))
+        Err(Stop::from(TargetEvent::OutputMatched { pattern: pattern.to_string(), line }))
     }
 
     fn watch_for_a_hang(&mut self, launch: &mut Launch) -> Flow<()> {
-        if launch.printed.bytes() != self.printed {
-            self.printed = launch.printed.bytes();
+        if launch.tree.printed.bytes() != self.printed {
+            self.printed = launch.tree.printed.bytes();
             self.hang_detector.note_output();
         }
-        self.hang_detector.note_deaths(&launch.deaths);
-        let Some(examination) = launch.check_for_hang(&mut self.hang_detector) else { return Ok(()) };
+        self.hang_detector.note_deaths(&self.family.deaths());
+        let Some(examination) = launch.tree.check_for_hang(&mut self.hang_detector) else { return Ok(()) };
         // The examination itself took time.
-        let has_printed = launch.printed.bytes() != self.printed;
-        if launch.child.has_ended()? || (has_printed && !examination.stands_despite_output()) {
-            launch.child.resume_watch();
+        let has_printed = launch.tree.printed.bytes() != self.printed;
+        if launch.tree.child.has_ended()? || (has_printed && !examination.stands_despite_output()) {
+            launch.tree.child.resume_watch();
             return Ok(());
         }
-        Err(match self.likely_cause(launch, &crashed_children(launch)) {
-            Some(cause) => child_crashed(launch, cause, None),
-            None => launch.diagnosed(examination),
+        Err(match self.likely_cause(launch, &crashed_children(launch, &self.family)) {
+            Some(cause) => child_crashed(cause, None),
+            None => launch.tree.hung(examination),
         })
     }
 }
@@ -123,10 +124,9 @@ impl Follower for CommandFollower<'_> {
     fn next(&mut self, launch: &mut Launch) -> Flow<Option<Opportunity>> {
         loop {
             launch.phase = Phase::Run;
-            let ending = launch.child.wait(Instant::now() + POLL_INTERVAL)?;
-            launch.deaths = self.family.deaths();
+            let ending = launch.tree.child.wait(Instant::now() + POLL_INTERVAL)?;
             if let Some(death) = unseen_crash(launch) {
-                return Err(child_crashed(launch, &death, ending));
+                return Err(child_crashed(&death, ending));
             }
             if let Some(ending) = ending {
                 return self.conclude(launch, ending).map(|()| None);
@@ -150,31 +150,31 @@ impl Follower for CommandFollower<'_> {
 }
 
 /// The other processes of the tree that have died of a fault, oldest first.
-fn crashed_children(launch: &Launch) -> Vec<Death> {
+fn crashed_children(launch: &Launch, family: &Family) -> Vec<Death> {
     // The watch misses none, however short its life.
-    let mut deaths: Vec<_> = launch.child.crashes().iter().map(|crash| crash.death()).collect();
-    let unwatched = launch.deaths.iter().filter(|death| deaths.iter().all(|known| known.pid != death.pid));
-    deaths.splice(..0, Vec::from_iter(unwatched.cloned()));
-    deaths.retain(|death| death.pid != launch.child.pid() && os::is_fault(death.signal));
+    let mut deaths: Vec<_> = launch.tree.child.crashes().iter().map(|crash| crash.death()).collect();
+    let unwatched = family.deaths().into_iter().filter(|death| deaths.iter().all(|known| known.pid != death.pid));
+    deaths.splice(..0, Vec::from_iter(unwatched));
+    deaths.retain(|death| death.pid != launch.tree.child.pid() && os::is_fault(death.signal));
     deaths
 }
 
 /// A crash that its parent is known not to notice, or cannot since we hold it. One that writes a core is let finish.
 fn unseen_crash(launch: &Launch) -> Option<Death> {
-    let mut children = launch.child.crashes().into_iter().filter(|crash| crash.pid != launch.child.pid());
+    let mut children = launch.tree.child.crashes().into_iter().filter(|crash| crash.pid != launch.tree.child.pid());
     let crash = children.find(|crash| crash.is_held || (crash.is_overlooked && os::threads(crash.pid).is_empty()))?;
     Some(crash.death())
 }
 
-fn child_crashed(launch: &Launch, death: &Death, command_ending: Option<Ending>) -> Stop {
-    launch.stop_for(TargetEvent::WorkerCrashed { death: death.clone(), command_ending })
+fn child_crashed(death: &Death, command_ending: Option<Ending>) -> Stop {
+    Stop::from(TargetEvent::WorkerCrashed { death: death.clone(), command_ending })
 }
 
 impl AttachQueue {
     /// The next process that the subject can be asked to read.
     fn take(&mut self, plan: &Plan, launch: &Launch) -> Option<u32> {
         if self.waiting.is_empty() {
-            let child = &launch.child;
+            let child = &launch.tree.child;
             self.waiting = if os::subjects_reach_only_the_first_process() {
                 vec![child.pid()]
             } else {
@@ -193,7 +193,7 @@ impl AttachQueue {
     /// `None` unless the process is running a program on a Python that the subject claims. As Python starts, it runs
     /// one thing after another, with no stack in between.
     fn activity(&mut self, plan: &Plan, launch: &Launch, pid: u32) -> Option<Activity> {
-        if !Process::descendants(launch.child.keeper()).contains(&pid) {
+        if !Process::descendants(launch.tree.child.keeper()).contains(&pid) {
             return None;
         }
         let mut activity = os::command_of(pid);

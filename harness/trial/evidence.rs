@@ -5,9 +5,12 @@ use super::launch::Launch;
 use crate::dap;
 use crate::diagnosis::{FailureSnapshot, Handlers};
 use crate::evidence::{View, snapshot};
-use crate::model::{Failure, Stack, Truth};
+use crate::model::{Stack, Truth};
 use crate::os::Finished;
 use crate::project::{Usage, Watch};
+use crate::recording::{TargetEvent, TargetFailure};
+use crate::redaction::Secrets;
+use crate::text::ends;
 
 #[derive(Debug, Default)]
 pub struct Evidence {
@@ -58,34 +61,52 @@ impl Evidence {
     }
 
     /// Takes what needs the target alive, and then ends it, unless it is to be held.
-    pub(super) fn gather(&mut self, plan: &Plan, launch: &mut Launch, failure: &Failure) {
+    pub(super) fn gather(
+        &mut self,
+        plan: &Plan,
+        launch: &mut Launch,
+        wants_snapshot: bool,
+        observed: Option<&TargetFailure>,
+    ) {
         let attached_to = self.exchange.as_ref().map(|exchange| exchange.pid);
         let peer = launch.peers.iter().find(|peer| Some(peer.pid) == attached_to).or(launch.peers.first());
         let pid = peer.map(|peer| peer.pid).or(attached_to);
         // Once a process has gone, its id may be a stranger's.
-        if let Some(pid) = pid.filter(|_| !launch.child.has_ended().unwrap_or(true)) {
-            self.failing = View::of_process(pid, format!("the failure{}", step_reached(plan, launch)), launch.folder());
+        if let Some(pid) = pid.filter(|_| !launch.tree.child.has_ended().unwrap_or(true)) {
+            self.failing =
+                View::of_process(pid, format!("the failure{}", step_reached(plan, launch)), launch.tree.folder());
             // A command's memory holds the user's environment.
             self.snapshot = if plan.case.scenario.is_command() { None } else { snapshot(pid) };
         }
         if let Some(exchange) = &mut self.exchange {
-            exchange.finished = launch.without_secrets(std::mem::take(&mut exchange.finished));
-            exchange.command = launch.secrets.hide_in_words(&exchange.command, "SECRET_IN_COMMAND");
+            exchange.finished = without_secrets(&exchange.finished, &launch.tree.secrets);
+            exchange.command = launch.tree.secrets.hide_in_words(&exchange.command, "SECRET_IN_COMMAND");
         }
-        // The stacks of a parked target say nothing about a subject's false answer, and the truth is kept anyway.
-        if launch.settings.hold || failure.outcome().is_of_the_target() {
-            self.failure_snapshot = launch.take_snapshot();
+        if wants_snapshot {
+            let crashed = observed.and_then(|observed| observed.crash.as_ref()).map(|seen| seen.crash.pid);
+            let killed = observed.and_then(|observed| match &observed.event {
+                TargetEvent::WorkerCrashed { death, .. } => Some(death.pid),
+                _ => None,
+            });
+            let pids = Vec::from_iter(launch.ids().into_iter().chain(crashed).chain(killed));
+            launch.tree.child.suspend_watch();
+            self.failure_snapshot = launch.tree.aftermath.take(observed, &pids, &launch.tree.secrets);
         }
-        let transcript = dap::transcript(launch.folder());
+        let transcript = dap::transcript(launch.tree.folder());
         if !transcript.is_empty() {
-            self.failure_snapshot.files.push((dap::TRANSCRIPT.into(), launch.secrets.hide(&transcript)));
+            self.failure_snapshot.files.push((dap::TRANSCRIPT.into(), launch.tree.secrets.hide(&transcript)));
         }
-        let output = launch.settle_output();
-        self.target = launch.without_secrets(output);
-        self.usage = launch.file_watch.as_ref().map(Watch::usage).unwrap_or_default();
+        let output = launch.tree.settle_output();
+        self.target = without_secrets(&output, &launch.tree.secrets);
+        self.usage = launch.tree.file_watch.as_ref().map(Watch::usage).unwrap_or_default();
         self.handlers = launch.handlers.clone();
-        self.redacted = launch.secrets.redacted();
+        self.redacted = launch.tree.secrets.redacted();
     }
+}
+
+fn without_secrets(finished: &Finished, secrets: &Secrets) -> Finished {
+    let [stdout, stderr] = [&finished.stdout, &finished.stderr].map(|text| secrets.hide(&ends(text)));
+    Finished { stdout, stderr, ..*finished }
 }
 
 /// Such as `, after step 2 (import: json)`, or nothing before the first step.

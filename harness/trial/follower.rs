@@ -1,7 +1,7 @@
 //! Following a program from one opportunity to attach to the next. This is all that differs between kinds of program.
 
-use super::Flow;
 use super::channel::Mode;
+use super::flow::Flow;
 use super::launch::Launch;
 use crate::recording::Knowledge;
 use std::time::Duration;

@@ -18,25 +18,24 @@ impl fmt::Debug for Held {
 }
 
 impl Held {
+    pub(super) fn new(launch: Launch) -> Self {
+        Self { launch }
+    }
+
     pub fn pids(&self) -> Vec<u32> {
-        let mut pids = os::living(self.launch.child.keeper());
+        let mut pids = os::living(self.launch.tree.child.keeper());
         // The one that crashed comes first.
-        pids.sort_by_key(|&pid| self.launch.crash.as_ref().is_none_or(|seen| seen.crash.pid != pid));
+        let crashes = self.launch.tree.child.crashes();
+        pids.sort_by_key(|&pid| crashes.iter().all(|crash| crash.pid != pid));
         pids
     }
 
     pub fn tree(&self) -> String {
-        FailureSnapshot::tree(self.launch.child.keeper(), &self.launch.secrets)
+        FailureSnapshot::tree(self.launch.tree.child.keeper(), &self.launch.tree.secrets)
     }
 
     /// Until Ctrl-C, or until none of the processes is left.
     pub fn wait(&self) {
         while !self.pids().is_empty() && interrupt::sleep_until(Instant::now() + Duration::from_millis(250)).is_ok() {}
-    }
-}
-
-impl Launch {
-    pub fn into_held(self) -> Option<Held> {
-        self.settings.hold.then_some(Held { launch: self })
     }
 }

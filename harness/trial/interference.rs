@@ -3,7 +3,8 @@
 //! Three things of ours can fail a correct program: the watch for crashes, `--hold`, and the pauses of chaos. Each is
 //! tested by launching the program without it.
 
-use super::{Plan, Remark, Settings, Trial};
+use super::remark::Remark;
+use super::{Plan, Settings, Trial};
 use crate::chaos::{Chaos, Choices};
 use crate::error::Result;
 use crate::model::{Outcome, Signature};

@@ -1,7 +1,7 @@
 //! Asking a process at a checkpoint to report, and stopping and resuming it.
 
-use super::Flow;
 use super::channel::Order;
+use super::flow::{Flow, Stop};
 use super::launch::Launch;
 use crate::os::{self, State, interrupt, signal};
 use crate::recording::{Reply, TargetEvent, Window};
@@ -20,7 +20,7 @@ impl Launch {
 
     /// A slow reply is no harm on a loaded machine. A stopped thread whose counters stand still will give none.
     pub fn await_reply(&mut self, index: usize) -> Flow<Reply> {
-        let deadline = Instant::now() + self.timeout;
+        let deadline = Instant::now() + self.tree.limits.timeout;
         let mut stopped = Vec::new();
         let mut stopped_since = Instant::now();
         while !self.poll_report(index, deadline.min(Instant::now() + POLL_INTERVAL))? {
@@ -35,7 +35,7 @@ impl Launch {
                 return Ok(Reply::StayedStopped);
             }
             if has_expired {
-                return Err(self.hang());
+                return Err(self.tree.timed_out());
             }
         }
         Ok(Reply::Report(self.peers[index].truth.clone().into()))
@@ -47,7 +47,7 @@ impl Launch {
         if self.settles_stopped(index)? {
             return Ok(());
         }
-        Err(self.stop_for(TargetEvent::Unmet { reason: "SIGSTOP did not stop the target".into() }))
+        Err(Stop::from(TargetEvent::Unmet { reason: "SIGSTOP did not stop the target".into() }))
     }
 
     /// Lets a process that we stopped go on, if it still is stopped, and has it report.
@@ -80,7 +80,7 @@ impl Launch {
 
     /// A thread that a tracer lets go of runs for a moment before it stops again, but gets no further than the kernel.
     fn settles_stopped(&mut self, index: usize) -> Flow<bool> {
-        let deadline = Instant::now() + self.timeout;
+        let deadline = Instant::now() + self.tree.limits.timeout;
         loop {
             let threads = os::threads(self.peers[index].pid);
             if !threads.is_empty() && threads.iter().all(|thread| thread.state == State::Stopped) {

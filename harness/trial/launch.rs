@@ -1,157 +1,98 @@
-//! One running target: its folder, its processes, and its channel to each.
+//! One running target, and the conversation with each of its processes.
 
 use super::channel::{Message, Order, Peer};
-use super::printed::Printed;
-use super::{Flow, Plan, Remark, Settings};
-use crate::chaos::ActiveChaos;
-use crate::diagnosis::{Examination, FailureSnapshot, Handlers, MAX_TIMEOUTS, ObservedCrash};
+use super::flow::{Flow, Stop};
+use super::tree::ProcessTree;
+use super::{Plan, Settings};
+use crate::diagnosis::Handlers;
 use crate::error::{Context, Result};
 use crate::evidence::View;
 use crate::model::{Frame, Phase};
-use crate::os::{self, Child, Death, Hold, Launcher, OnTerminated, first_readable};
-use crate::project::{Environment, Watch};
-use crate::recording::{Motion, TargetEvent};
-use crate::redaction::Secrets;
+use crate::os::{self, Ending, first_readable};
+use crate::recording::{Motion, TargetEvent, TargetFailure};
 use crate::scratch::{PREFIX, Scratch};
 use crate::tmpdir;
 use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// A launch that takes this many times as long as any that passed will not pass.
-const MAX_SLOWDOWN: u32 = 10;
-
-/// The fields drop in this order: the processes end before their folder goes.
 pub struct Launch {
-    pub child: Child,
-    /// The main process, then its workers.
+    pub tree: ProcessTree,
+    /// The main process, then its workers. A command has none.
     pub peers: Vec<Peer>,
     pub step: Option<usize>,
     pub phase: Phase,
-    pub timeout: Duration,
-    /// From its start: the user's, or one that launches which passed have given.
-    pub deadline: Option<Duration>,
-    /// Whether its code is the user's, and whole. Any other is given no more than [`MAX_TIMEOUTS`].
-    pub is_users_own: bool,
-    pub settings: Settings,
-    pub started: SystemTime,
-    pub working_folder: PathBuf,
-    pub secrets: Secrets,
-    pub printed: Printed,
     pub handlers: Handlers,
-    /// The processes of a command that a signal killed.
-    pub deaths: Vec<Death>,
-    pub is_command: bool,
-    /// Whether the watch for crashes has made way for the subject, or for the checks of an attach.
-    pub is_attached_to: bool,
-    /// The crash that explains its failure.
-    pub crash: Option<Arc<ObservedCrash>>,
-    /// Of a hang.
-    pub examination: Option<Arc<Examination>>,
-    pub failure_snapshot: Option<FailureSnapshot>,
-    pub chaos: Option<ActiveChaos>,
-    /// Notes which files it uses, if it may become a bundle.
-    pub file_watch: Option<Watch>,
     listener: UnixListener,
-    folder: Scratch,
 }
 
 impl Launch {
     pub fn start(plan: &Plan, settings: Settings) -> Result<Self> {
-        let scenario = &plan.case.scenario;
         let folder = Scratch::inside(&tmpdir::choose(plan.scratch.as_deref()), PREFIX)?;
         let listener = UnixListener::bind(folder.path().join("channel")).on("listen in", folder.path())?;
-        let choices = settings.chaos.choices(settings.seed, scenario);
-        let hook = choices.map_or(Ok(None), |choices| choices.hook_folder())?;
-        let mut command = plan.command(folder.path(), settings.seed, hook)?;
-        let chaos = choices.map(|choices| ActiveChaos::start(choices, settings.seed, &mut command, folder.path()));
-        let chaos = chaos.transpose()?;
-        let printed = Printed::default();
-        let environment = Environment { scenario, python: plan.python.plain() };
-        let file_watch = settings.thorough.then(|| Watch::begin(environment)).flatten();
-        let tap = printed.tap(scenario.command().and_then(|command| command.fail_on.clone()));
-        let (unprivileged, tap) = (scenario.unprivileged, Some(&tap));
-        let confinement = plan.confinement.as_deref();
-        // A worker's crash is a failure only of a command. Any other program may expect it, and wait for it.
-        let crash_watch = Some(match (settings.hold, scenario.is_command()) {
-            (false, _) => Hold::Nothing,
-            (true, false) => Hold::Root,
-            (true, true) => Hold::Any,
-        });
-        let learned = plan.learned.clone();
-        // A script that is still running at the end of its `duration` is meant to be.
-        let is_command = scenario.is_command();
-        let on_terminated: OnTerminated = Arc::new(move |process| {
-            if is_command {
-                learned.lock().unwrap_or_else(PoisonError::into_inner).remark(Remark::Terminated(process));
-            }
-        });
-        // What a confined program would clean up is discarded anyway.
-        let may_clean_up = (is_command || scenario.is_script()) && confinement.is_none();
-        let timeout = settings.timeout.or(scenario.timeout.map(|period| period.0)).unwrap_or(DEFAULT_TIMEOUT);
-        let longest_pass = plan.learned().longest_pass.filter(|_| !scenario.confined);
-        let learned_deadline = longest_pass.map(|time| (time * MAX_SLOWDOWN).max(timeout * MAX_TIMEOUTS));
-        let launcher = Launcher {
-            folder: Some(folder.path()),
-            unprivileged,
-            tap,
-            confinement,
-            crash_watch: crash_watch.filter(|_| !settings.unwatched),
-            passes_input: is_command && settings.passes_input,
-            on_terminated: may_clean_up.then_some(&on_terminated),
-            ..Launcher::default()
-        };
-        let started = SystemTime::now();
-        let working_folder = command.get_current_dir().unwrap_or(folder.path()).into();
-        let secrets = plan.case.secrets();
-        let child = launcher.spawn(command)?;
-        if let Some(watch) = &file_watch {
-            watch.follow(child.keeper());
-        }
-        Ok(Self {
-            started,
-            working_folder,
-            secrets,
-            child,
-            peers: Vec::new(),
-            step: None,
-            phase: Phase::Start,
-            timeout,
-            deadline: settings.deadline.or(learned_deadline),
-            is_users_own: !scenario.confined && (is_command || scenario.origin.file.is_some()),
-            settings,
-            printed,
-            handlers: Handlers::default(),
-            deaths: Vec::new(),
-            is_command,
-            is_attached_to: false,
-            crash: None,
-            examination: None,
-            failure_snapshot: None,
-            chaos,
-            file_watch,
-            listener,
-            folder,
-        })
+        let tree = ProcessTree::start(plan, settings, folder)?;
+        Ok(Self { tree, peers: Vec::new(), step: None, phase: Phase::Start, handlers: Handlers::default(), listener })
     }
 
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
+    /// Adds what else is known about a failure.
+    pub fn observed_failure(&self, mut event: TargetEvent) -> TargetFailure {
+        if let TargetEvent::Ended { handler_takeovers, .. } = &mut event {
+            handler_takeovers.extend(self.handlers.takeovers().map(String::from));
+        }
+        TargetFailure {
+            phase: self.phase,
+            crash: self.tree.crash_behind(&event).map(Arc::new),
+            event,
+            caveats: self.tree.child.watch_caveats(),
+            was_attached_to: self.tree.is_attached_to(),
+        }
+    }
+
+    /// A process has closed its channel, or the one that we started has ended.
+    fn death(&mut self, index: usize) -> Stop {
+        let wait = if index > 0 { Duration::ZERO } else { self.tree.limits.timeout };
+        match self.tree.child.wait(Instant::now() + wait) {
+            Ok(Some(ending)) => self.tree.ended(ending),
+            Ok(None) if index > 0 => TargetEvent::WorkerVanished { pid: self.peers[index].pid }.into(),
+            Ok(None) => self.tree.timed_out(),
+            Err(error) => error.into(),
+        }
+    }
+
+    /// Waits for a script that has passed its last checkpoint to exit.
+    pub fn await_exit(&mut self) -> Flow<()> {
+        match self.unless_hung(|launch, deadline| Ok(launch.tree.child.wait(deadline)?))? {
+            Ending::Status(0) => Ok(()),
+            ending => Err(self.tree.ended(ending)),
+        }
+    }
+
+    /// Runs `wait` up to one deadline after another, until it gives something or the target is found to hang.
+    fn unless_hung<T>(&mut self, mut wait: impl FnMut(&mut Self, Instant) -> Flow<Option<T>>) -> Flow<T> {
+        let runs_freely = self.phase == Phase::Run && !self.tree.is_attached_to();
+        let mut detector = self.tree.limits.hang_detector(self.tree.child.keeper(), runs_freely);
+        loop {
+            if let Some(found) = wait(self, detector.due())? {
+                return Ok(found);
+            }
+            if let Some(examination) = self.tree.check_for_hang(&mut detector) {
+                // The examination itself took time.
+                return wait(self, Instant::now())?.ok_or_else(|| self.tree.hung(examination));
+            }
+        }
     }
 
     pub fn view(&self, index: usize, label: &str) -> Option<View> {
-        View::of_process(self.peers.get(index)?.pid, label.into(), self.folder())
+        View::of_process(self.peers.get(index)?.pid, label.into(), self.tree.folder())
     }
 
     /// The ids of its processes and threads.
     pub fn ids(&self) -> Vec<u32> {
         let threads =
             self.peers.iter().flat_map(|peer| &peer.truth.threads).flat_map(|thread| thread.tids.iter().copied());
-        self.peers.iter().map(|peer| peer.pid).chain(threads).chain([self.child.pid()]).collect()
+        self.peers.iter().map(|peer| peer.pid).chain(threads).chain([self.tree.child.pid()]).collect()
     }
 
     /// Forgets what was seen at the last checkpoint. While a sampler is attached, a tracer may be the subject.
@@ -167,7 +108,7 @@ impl Launch {
     /// Asks the main process which of these frames name no function of its code.
     pub fn find_nonexistent<'f>(&mut self, frames: impl Iterator<Item = &'f Frame>) -> Flow<Option<Vec<Frame>>> {
         let functions: BTreeSet<_> = frames.filter_map(|frame| Some((&frame.function, frame.file.as_ref()?))).collect();
-        let question = self.folder().join("functions.json");
+        let question = self.tree.folder().join("functions.json");
         std::fs::write(&question, serde_json::json!(functions).to_string()).on("write", &question)?;
         self.peers[0].order(Order::FindFunctions);
         let answer = self.message(0)?;
@@ -200,14 +141,14 @@ impl Launch {
     }
 
     fn accept(&mut self) -> Flow<()> {
-        let ready = self.patiently(|launch, deadline| {
-            Ok(first_readable(&[launch.listener.as_fd(), launch.child.end_notice()], deadline)?)
+        let ready = self.unless_hung(|launch, deadline| {
+            Ok(first_readable(&[launch.listener.as_fd(), launch.tree.child.end_notice()], deadline)?)
         })?;
         if ready != 0 {
             return Err(self.death(0));
         }
         let (stream, _) = self.listener.accept().doing("accept the target's call")?;
-        match Peer::new(stream, self.timeout)? {
+        match Peer::new(stream, self.tree.limits.timeout)? {
             Some(peer) => self.peers.push(peer),
             None => return Err(self.death(0)),
         }
@@ -215,7 +156,7 @@ impl Launch {
     }
 
     fn message(&mut self, index: usize) -> Flow<Message> {
-        self.patiently(|launch, deadline| launch.poll(index, deadline))
+        self.unless_hung(|launch, deadline| launch.poll(index, deadline))
     }
 
     /// The next message of one process, or `None` at the deadline. That it died or gave up ends the trial.
@@ -223,10 +164,10 @@ impl Launch {
         loop {
             match self.peers[index].take() {
                 Ok(Some(Message::Unmet { reason })) => {
-                    return Err(self.stop_for(TargetEvent::Unmet { reason }));
+                    return Err(Stop::from(TargetEvent::Unmet { reason }));
                 }
                 Ok(Some(Message::Skip { reason })) => {
-                    return Err(self.stop_for(TargetEvent::Skipped { reason }));
+                    return Err(Stop::from(TargetEvent::Skipped { reason }));
                 }
                 Ok(Some(Message::Handlers { owners })) => {
                     let when = self.step.map_or("at a checkpoint".into(), |step| format!("after step {step}"));
@@ -238,9 +179,9 @@ impl Launch {
                 Ok(Some(Message::Hello { .. })) => continue,
                 Ok(Some(message)) => return Ok(Some(message)),
                 Ok(None) => {}
-                Err(problem) => return Err(self.stop_for(TargetEvent::Garbled { problem })),
+                Err(problem) => return Err(Stop::from(TargetEvent::Garbled { problem })),
             }
-            let ready = first_readable(&[self.peers[index].source(), self.child.end_notice()], deadline)?;
+            let ready = first_readable(&[self.peers[index].source(), self.tree.child.end_notice()], deadline)?;
             match ready {
                 Some(0) if self.peers[index].receive() => {}
                 Some(0) => return Err(self.death(index)),
@@ -251,7 +192,7 @@ impl Launch {
     }
 
     pub fn await_report(&mut self, index: usize) -> Flow<()> {
-        self.patiently(|launch, deadline| Ok(launch.poll_report(index, deadline)?.then_some(())))
+        self.unless_hung(|launch, deadline| Ok(launch.poll_report(index, deadline)?.then_some(())))
     }
 
     /// Whether a process has reported its threads by the deadline.
@@ -273,7 +214,7 @@ impl Launch {
             let is_new = !peer.admitted;
             peer.admitted = true;
             if is_new
-                && (follows_children || peer.pid != self.child.pid())
+                && (follows_children || peer.pid != self.tree.child.pid())
                 && os::yama_scope() == Some(1)
                 && (unprivileged || !os::may_trace_anything())
             {

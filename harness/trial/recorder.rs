@@ -3,11 +3,13 @@
 use super::attach::OpenAttach;
 use super::channel::Mode;
 use super::command::CommandFollower;
+use super::flow::{Flow, Stop};
 use super::follower::{Follower, Opportunity};
+use super::held::Held;
 use super::launch::Launch;
 use super::rigged::RiggedFollower;
 use super::window::{Observer, await_parked_threads};
-use super::{Conditions, Flow, Plan, Settings, Stop, Survey, Trial, secrets};
+use super::{Conditions, Plan, Settings, Survey, Trial, secrets};
 use crate::chaos::ActiveChaos;
 use crate::error::{Cause, Result};
 use crate::judge::{self, Impact};
@@ -50,6 +52,7 @@ pub fn record(plan: &Plan, settings: Settings, role: Role, own_changes: BTreeSet
         sampler: None,
         launch: Launch::start(plan, settings)?,
         plan,
+        settings,
         role,
         trial: Trial { recording: Recording::new(terms(plan, role, own_changes)), ..Trial::default() },
         findings_after_each: VecDeque::new(),
@@ -102,6 +105,7 @@ struct Recorder<'a> {
     sampler: Option<OpenAttach<'a>>,
     launch: Launch,
     plan: &'a Plan,
+    settings: Settings,
     role: Role<'a>,
     trial: Trial,
     /// One for each entry that the recording still has.
@@ -128,25 +132,27 @@ impl<'a> Recorder<'a> {
         if let Some(event) = ending {
             self.enter(event);
         }
-        let Self { mut launch, plan, role, mut trial, mut timing, .. } = self;
-        trial.duration = launch.started.elapsed().unwrap_or_default();
+        let Self { mut launch, plan, settings, role, mut trial, mut timing, .. } = self;
+        trial.duration = launch.tree.limits.elapsed();
         timing.in_all = trial.duration;
-        trial.chaos = launch.chaos.as_ref().map(ActiveChaos::applied);
+        trial.chaos = launch.tree.chaos.as_ref().map(ActiveChaos::applied);
         for failure in &mut trial.findings.failures {
             // It may quote frames, which were judged as they came.
-            failure.detail = launch.secrets.hide(&failure.detail);
+            failure.detail = launch.tree.secrets.hide(&failure.detail);
         }
         trial.take_verdict();
         match (&trial.failure, role) {
             (Some(failure), Role::Attached) if failure.outcome().is_failure() => {
                 let is_past = |deadline: &Duration| trial.duration >= *deadline;
                 trial.conditions = Conditions {
-                    deadline: launch.deadline.filter(is_past).map(Period),
-                    unwatched: launch.settings.unwatched,
-                    read_input: launch.child.has_read_input(),
+                    deadline: launch.tree.limits.deadline.filter(is_past).map(Period),
+                    unwatched: settings.unwatched,
+                    read_input: launch.tree.child.has_read_input(),
                 };
-                trial.evidence.gather(plan, &mut launch, failure);
-                trial.held = launch.into_held();
+                // The stacks of a parked target say nothing about a subject's false answer, and the truth is kept anyway.
+                let wants_snapshot = settings.hold || failure.outcome().is_of_the_target();
+                trial.evidence.gather(plan, &mut launch, wants_snapshot, trial.recording.target_failure());
+                trial.held = settings.hold.then(|| Held::new(launch));
             }
             _ => trial.evidence = Default::default(),
         }
@@ -167,7 +173,7 @@ impl<'a> Recorder<'a> {
         };
         let scenario = &self.plan.case.scenario;
         while let Some(opportunity) = follower.next(&mut self.launch)? {
-            self.launch.begin_attaching();
+            self.launch.tree.begin_attaching();
             // In a script, one attach follows another at once.
             let runs_on_alone = match opportunity {
                 Opportunity::Checkpoint { is_final, .. } => !is_final,
@@ -182,7 +188,7 @@ impl<'a> Recorder<'a> {
                 }
             }
             if runs_on_alone && self.sampler.is_none() {
-                self.launch.end_attaching();
+                self.launch.tree.end_attaching();
             }
         }
         Ok(())
@@ -192,7 +198,7 @@ impl<'a> Recorder<'a> {
         let start = Instant::now();
         let result = self.checkpoint(follower, mode, is_final);
         let has_hung = matches!(&result, Err(Stop::Target(event)) if matches!(**event, TargetEvent::Hung(_)));
-        let waited_in_vain = if has_hung { self.launch.timeout } else { Duration::ZERO };
+        let waited_in_vain = if has_hung { self.launch.tree.limits.timeout } else { Duration::ZERO };
         self.timing.at_checkpoints.push(start.elapsed().saturating_sub(waited_in_vain));
         result
     }
@@ -201,12 +207,12 @@ impl<'a> Recorder<'a> {
         let scenario = &self.plan.case.scenario;
         self.launch.admit_subjects(scenario.unprivileged, scenario.checks.contains(&Claim::Subprocesses))?;
         self.launch.begin_checkpoint(self.sampler.is_none());
-        let attaches = self.launch.settings.attaches.or(scenario.attaches.map(u32::from)).unwrap_or(DEFAULT_ATTACHES);
+        let attaches = self.settings.attaches.or(scenario.attaches.map(u32::from)).unwrap_or(DEFAULT_ATTACHES);
         if let Role::Control(timing) = self.role {
             let time = timing.at_checkpoints.get(self.timing.at_checkpoints.len()).copied().unwrap_or_default();
             return self.wait_as_control(lengthened(time));
         }
-        self.trial.survey = self.launch.settings.surveys.then(|| Survey::of(&self.launch));
+        self.trial.survey = self.settings.surveys.then(|| Survey::of(&self.launch));
         if mode == Mode::KeepAttached || self.sampler.is_some() {
             self.sample(follower, mode, attaches, is_final)?;
         } else {
@@ -314,9 +320,7 @@ impl<'a> Recorder<'a> {
     fn sample(&mut self, follower: &mut dyn Follower, mode: Mode, rounds: u32, is_final: bool) -> Flow<()> {
         let scenario = &self.plan.case.scenario;
         let Some((rate, samples)) = scenario.sampling() else {
-            return Err(self
-                .launch
-                .stop_for(TargetEvent::Unmet { reason: "a sampler needs a `keep_attached` step".into() }));
+            return Err(Stop::from(TargetEvent::Unmet { reason: "a sampler needs a `keep_attached` step".into() }));
         };
         let follows_subprocesses = scenario.checks.contains(&Claim::Subprocesses);
         self.launch.phase = Phase::Sample;
@@ -328,11 +332,11 @@ impl<'a> Recorder<'a> {
         open.observers.clear();
         for index in 0..self.launch.peers.len() {
             let (observer, window) = self.observe_peer(index)?;
-            let is_read = index == 0 || (follows_subprocesses && is_in_tree(window.pid, self.launch.child.pid()));
+            let is_read = index == 0 || (follows_subprocesses && is_in_tree(window.pid, self.launch.tree.child.pid()));
             open.open_window((observer, Window { is_read, ..window }));
         }
         if is_first {
-            let pid = if follows_subprocesses { self.launch.child.pid() } else { self.launch.peers[0].pid };
+            let pid = if follows_subprocesses { self.launch.tree.child.pid() } else { self.launch.peers[0].pid };
             self.start_subject(&mut open, subject::Mode::Sampler { rate, follows_subprocesses }, pid)?;
             if !open.await_sampler()? {
                 open.finish_subject();
@@ -385,7 +389,7 @@ impl<'a> Recorder<'a> {
 
     fn subject_timeout(&self) -> Duration {
         let own = self.plan.tool.manifest().timeout.map(|period| period.0);
-        own.or(self.launch.settings.timeout).unwrap_or(DEFAULT_SUBJECT_TIMEOUT)
+        own.or(self.settings.timeout).unwrap_or(DEFAULT_SUBJECT_TIMEOUT)
     }
 
     fn start_subject(&mut self, open: &mut OpenAttach<'a>, mode: subject::Mode, pid: u32) -> Flow<()> {
@@ -395,7 +399,7 @@ impl<'a> Recorder<'a> {
             claims: &plan.case.scenario.checks,
             pid,
             python: (!plan.case.scenario.is_command()).then_some(&plan.python.version),
-            folder: self.launch.folder(),
+            folder: self.launch.tree.folder(),
             unprivileged: plan.case.scenario.unprivileged,
             has_own_network: plan.confinement.as_ref().is_some_and(|confinement| !confinement.allows_network),
             timeout: self.subject_timeout(),
@@ -403,7 +407,7 @@ impl<'a> Recorder<'a> {
         open.subject = Some(plan.tool.start(&assignment).map_err(|error| match error.cause {
             Cause::Unable => {
                 let reason = format!("{} does not start here: {}", plan.tool.manifest().name, error.message);
-                self.launch.stop_for(TargetEvent::Skipped { reason })
+                Stop::from(TargetEvent::Skipped { reason })
             }
             Cause::Input | Cause::Interrupted => Stop::Error(error),
         })?);
@@ -435,7 +439,7 @@ impl<'a> Recorder<'a> {
         let Trial { recording, findings, .. } = &mut self.trial;
         // Redaction changes what is shown and stored, and never which faults are the same.
         let unredacted = judge::faults_with_text(&recording.terms, &entry);
-        secrets::redact(&mut entry.event, &self.launch.secrets);
+        secrets::redact(&mut entry.event, &self.launch.tree.secrets);
         let impact = findings.add(&recording.terms, &entry);
         let mut failures = findings.failures.iter_mut().filter(|failure| failure.signature.unredacted.is_none());
         for (check, fault) in unredacted {

@@ -2,10 +2,11 @@
 //!
 //! A script has a checkpoint as it starts and another as it exits. In between, the subject attaches in passing.
 
+use super::Plan;
 use super::channel::{Message, Order};
+use super::flow::{Flow, Stop};
 use super::follower::{Follower, Opportunity};
 use super::launch::Launch;
-use super::{Flow, Plan, Stop};
 use crate::model::{Phase, Possible};
 use crate::os::Ending;
 use crate::recording::Knowledge;
@@ -71,7 +72,7 @@ impl RiggedFollower {
             Ok(None) => return Ok(false),
             Ok(Some(message)) => Stage::ScriptEnded(message),
             // It left by `os._exit` or `exec`, without running its exit handlers.
-            Err(Stop::Target(_)) if launch.child.wait(Instant::now())? == Some(Ending::Status(0)) => Stage::Over,
+            Err(Stop::Target(_)) if launch.tree.child.wait(Instant::now())? == Some(Ending::Status(0)) => Stage::Over,
             Err(stop) => return Err(stop),
         };
         Ok(true)

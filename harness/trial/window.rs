@@ -1,7 +1,7 @@
 //! Observing one process of the target before, while and after the subject has access to it.
 
-use super::Flow;
 use super::channel::Peer;
+use super::flow::Flow;
 use super::launch::Launch;
 use crate::error::Result;
 use crate::model::{ThreadKind, TrueThread, Truth};
