@@ -86,8 +86,6 @@ fn is_innocent(text: &str, found: &Found) -> bool {
     let name = letters(found.name.as_deref().unwrap_or_default());
     let repeats_name = !name.is_empty() && name.ends_with(&letters(value));
     let is_sentence = value.contains(' ') && patterns::has_sensitive_part(value) && !value.contains(['\n', '=']);
-    // A parser's tokens are words, and a service's never are.
-    let is_parser_token = name == "token" && is_word(value);
     let starts_prose = is_word(value)
         && text[..found.range.start].ends_with([' ', '"', '\''])
         && text[found.range.end..].starts_with(' ');
@@ -95,8 +93,23 @@ fn is_innocent(text: &str, found: &Found) -> bool {
         || VARIABLE_NAME.is_match(value)
         || repeats_name
         || is_sentence
-        || is_parser_token
+        || is_parser_token(text, found)
         || starts_prose
+}
+
+/// Whether it is a keyword of some language, such as `lambda`, `not in` or `COLLATE`. A service issues no such token.
+///
+/// People do make up words for `TOKEN` or `api_token`. So the name must be a plain `token`, or else a variable such as
+/// `next_token` that is compared with a keyword in capitals.
+fn is_parser_token(text: &str, found: &Found) -> bool {
+    let name = found.name.as_deref().unwrap_or_default();
+    let value = &text[found.range.clone()];
+    let is_in_capitals = value == value.to_uppercase();
+    let spelling = if is_in_capitals { value.to_lowercase() } else { value.to_owned() };
+    let is_keyword = is_word(&spelling.replace(' ', "_"));
+    let before = text[..found.range.start].trim_end_matches([' ', '"', '\'']);
+    let is_compared = before.ends_with("==") || before.ends_with("!=");
+    is_keyword && (name == "token" || (name.ends_with("_token") && is_compared && is_in_capitals))
 }
 
 /// Names the variables of one file, such as `SECRET_KEY_IN_SITE_SETTINGS_PY`. The same text always gets the same names.

@@ -147,10 +147,29 @@ fn a_secret_in_source_becomes_a_variable(#[case] path: &str, #[case] form: &str,
 #[case(
     b"token = 'identifier'\nPASSWORD = 'password'\nSORT_KEY = 'created'\nerrors = {'password': 'Wrong password.'}\n"
 )]
+#[case(b"if token == \"COLLATE\" or self.token != 'ORDER BY':\n    token = 'is not'\n")]
+#[case(b"if csrf_token == \"NOTPROVIDED\" or next_token != 'END_IF':\n    token = 'EOF'\n")]
 #[case(b"# coding: latin-1\nos.system('mkdir -p caf\xe9\x81')\n")]
 fn innocent_source_is_kept_byte_for_byte(#[case] source: &[u8]) {
     let kept = secrets(&[]).hide_in_source("a.py".as_ref(), source).contents;
     assert!(kept == source, "{}", String::from_utf8_lossy(&kept));
+}
+
+#[rstest]
+#[case("TOKEN = '§'", "abcdefghijklmnopqrstuvwxyz")]
+#[case("token = '§'", "abcdefghijklmnopqrstuvwxyz")]
+#[case("token == '§'", "ABCDEFGHIJKLMNOPQRSTUVWXYZ")]
+#[case("token == '§'", "A1B2C3D4")]
+#[case("token = '§'", "kXqPzRwT")]
+#[case("token = '§'", "my-own-phrase")]
+#[case("TOKEN = '§'", "correcthorse")]
+#[case("api_token = '§'", "CORRECTHORSE")]
+#[case("api_token == '§'", "correcthorse")]
+#[case("password = '§'", "correcthorse")]
+#[case("password == '§'", "COLLATE")]
+fn a_secret_that_resembles_a_keyword_is_redacted(#[case] form: &str, #[case] value: &str) {
+    let redacted = secrets(&[]).hide_in_source("a.py".as_ref(), form.replace('§', value).as_bytes());
+    assert_eq!(Vec::from_iter(redacted.values.into_values()), [value]);
 }
 
 #[test]
