@@ -28,6 +28,10 @@ pub fn documents(folder: &'static Dir) -> impl Iterator<Item = (&'static Path, D
     })
 }
 
+pub fn subject_manifests() -> impl Iterator<Item = Document> {
+    FIXTURES.get_dir("subjects").into_iter().flat_map(documents).map(|(_, document)| document)
+}
+
 pub fn fixture_text(path: &str) -> &'static str {
     FIXTURES.get_file(path).and_then(File::contents_utf8).unwrap_or_default()
 }

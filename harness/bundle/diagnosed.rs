@@ -2,8 +2,8 @@
 //!
 //! Its own holds evidence only: we did not start the process, so nothing can be replayed.
 
-use super::{INDEX, Index};
-use super::{file, publish};
+use super::folder::{file, folder_of, publish};
+use super::index::{INDEX, Index};
 use crate::diagnosis::{Document, Examination, FailureSnapshot};
 use crate::error::{Context, Error, Result};
 use crate::judge;
@@ -51,7 +51,7 @@ pub struct StoredEvidence {
 impl StoredEvidence {
     /// `path` is the folder, or any file in it.
     pub fn read(path: &Path) -> Result<Self> {
-        let folder = if path.is_file() { path.parent().unwrap_or(path) } else { path };
+        let folder = folder_of(path);
         if let Some(examination) = read_json::<Examination>(folder, EXAMINATION)? {
             return Ok(Self { document: examination.document(), failure: None, is_as_stored: false });
         }

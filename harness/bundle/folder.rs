@@ -21,6 +21,11 @@ pub(super) fn file(path: impl Into<PathBuf>, contents: impl Into<Vec<u8>>) -> Fi
     File { path: path.into(), contents: contents.into(), executable: false }
 }
 
+/// The user may name a bundle by any file in it.
+pub(super) fn folder_of(path: &Path) -> &Path {
+    if path.is_file() { path.parent().unwrap_or(path) } else { path }
+}
+
 /// Makes sure that `out` is there. A new one is private and ignores itself in git. One of the user's is left as it is.
 pub fn create_output_folder(out: &Path) -> io::Result<()> {
     let out = Path::new(".").join(out);

@@ -1,8 +1,10 @@
 //! What a bundle needs and does not hold: redacted values, packages, and the files that were left out.
 
-use super::Bundle;
+use super::index::platform;
+use super::open::Bundle;
 use crate::error::{Error, NOT_INSTALLED, Result};
 use crate::interpreter::{Interpreter, Requirement, Supplier};
+use crate::model::Step;
 use crate::project::{Environment, Package};
 use crate::redaction::{supplied, variables_in};
 use crate::scenario::Scenario;
@@ -21,7 +23,7 @@ impl Bundle {
         let needs_source =
             self.original().is_none() || !scenario.is_command() || scenario.confined || self.runs_beside_original();
         let names = words.flat_map(|word| variables_in(word)).chain(in_source.filter(|_| needs_source));
-        let names = names.chain(super::variables_in_steps(scenario));
+        let names = names.chain(variables_in_steps(scenario));
         let unset: BTreeSet<_> = names.filter(|name| supplied(name).is_none()).collect();
         if unset.is_empty() {
             return Ok(());
@@ -112,7 +114,7 @@ impl Bundle {
         }
         let python = case.python.plain();
         let tag = format!(".cpython-{}{}-", python.version.series().to_string().replace('.', ""), python.flags());
-        let is_same_platform = self.index.platform == super::platform();
+        let is_same_platform = self.index.platform == platform();
         for name in self.project.files.keys().map(|path| path.to_string_lossy()) {
             if name.ends_with(".so") && !(is_same_platform && (name.contains(&tag) || !name.contains(".cpython-"))) {
                 differences
@@ -131,4 +133,13 @@ pub struct Differences {
     pub lacks: Vec<String>,
     /// The packages that are installed at other versions.
     pub versions: Vec<String>,
+}
+
+/// The variables that stand for secrets in the code of a scenario's steps.
+fn variables_in_steps(scenario: &Scenario) -> BTreeSet<String> {
+    let code = scenario.steps().iter().filter_map(|step| match step {
+        Step::Exec { code } => Some(code),
+        _ => None,
+    });
+    code.flat_map(|code| variables_in(code)).collect()
 }

@@ -1,11 +1,11 @@
 //! From a bundle back to a case, here or on another machine.
 
-use super::{INDEX, Index, MANIFEST, SCENARIO, SubjectIdentity};
+use super::folder::folder_of;
+use super::index::{INDEX, Index, MANIFEST, SCENARIO, SubjectIdentity};
 use crate::diagnosis::MAX_TIMEOUTS;
 use crate::error::{Error, Result};
 use crate::interpreter::{Interpreter, Origin, Spec, Supplier, on_machine};
-use crate::model::Outcome;
-use crate::model::{CommandProgram, PYTHON, Program};
+use crate::model::{CommandProgram, Outcome, PYTHON, Program};
 use crate::project::{self, Project};
 use crate::redaction::Secrets;
 use crate::scenario::Scenario;
@@ -30,7 +30,7 @@ pub struct Bundle {
 impl Bundle {
     /// `path` is the folder, or any file in it.
     pub fn open(path: &Path) -> Result<Self> {
-        let folder = if path.is_file() { path.parent().unwrap_or(path) } else { path };
+        let folder = folder_of(path);
         let index = folder.join(INDEX);
         let text = std::fs::read(&index).map_err(|error| {
             let help = "give a folder that `run` or `stress` wrote, such as one in latchrig-out".to_owned();

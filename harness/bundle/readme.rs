@@ -1,7 +1,8 @@
 //! A bundle's `README.md`: a bug report, ready to paste.
 
+use super::index::{Index, stored_command};
 use super::repro::{self, Paths, Situation};
-use super::{Index, title};
+use super::title;
 use crate::interpreter::{Interpreter, Origin};
 use crate::model::{Frame, Mismatch, Outcome};
 use crate::os::Finished;
@@ -68,7 +69,7 @@ fn reproduction(situation: Situation) -> String {
     let scenario = situation.scenario();
     let mut parts = Vec::new();
     if scenario.is_command() {
-        let line = shell_line(super::stored_command(scenario));
+        let line = shell_line(stored_command(scenario));
         let shown = excerpt(&line, LINES);
         parts.push(if scenario.confined {
             format!("The failure is of {}, with lines missing. Run it only as below, confined.\n", code_span(&shown))

@@ -1,6 +1,7 @@
 //! The last look at a bundle's evidence for secrets, and the account of what was redacted.
 
-use super::File;
+use super::folder::File;
+use super::index::{INDEX, SCENARIO};
 use crate::project::{LeftOut, Project};
 use crate::redaction::Secrets;
 use crate::text::{code_span, one_line};
@@ -8,7 +9,7 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 
 /// What `replay` and `repro.py` run must stay as it is. Their code, commands and variables have placeholders instead.
-const RUNNABLE: [&str; 6] = [super::INDEX, super::SCENARIO, "repro.py", "script", "subject", crate::chaos::HOOK];
+const RUNNABLE: [&str; 6] = [INDEX, SCENARIO, "repro.py", "script", "subject", crate::chaos::HOOK];
 
 const WARNING: &str = "Secrets are recognised by their names and forms, so no redaction is complete. Read this folder \
                        before you publish it.";

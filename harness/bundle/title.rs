@@ -1,6 +1,6 @@
 //! What a failure is called in its README and its `repro.py`.
 
-use super::Index;
+use super::index::{Index, stored_command};
 use crate::complaint::complaint;
 use crate::model::{ExitCause, Fault, Outcome};
 use crate::recording::{Event, TargetEvent, TargetFailure};
@@ -13,7 +13,7 @@ pub fn program(index: &Index, plan: &Plan) -> String {
     let scenario = &plan.case.scenario;
     let without_folder = |path: &Path| path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
     if scenario.is_command() {
-        let words = super::stored_command(scenario).into_iter().map(|word| match word.as_str() {
+        let words = stored_command(scenario).into_iter().map(|word| match word.as_str() {
             crate::model::PYTHON => "python".into(),
             path if path.starts_with('/') => without_folder(path.as_ref()),
             _ => word,

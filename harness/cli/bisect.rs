@@ -1,5 +1,6 @@
 //! `latchrig bisect`
 
+use super::crash_watch::CrashWatch;
 use super::selection::supplier;
 use super::{Exit, Output};
 use crate::bundle::Bundle;
@@ -84,7 +85,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = "latchrig-out")]
     out: PathBuf,
     #[command(flatten)]
-    crash_watch: super::CrashWatch,
+    crash_watch: CrashWatch,
     /// Your own command, in place of a scenario. {python}, or a first word such as `python`, is each build's interpreter
     #[arg(last = true, conflicts_with = "scenario")]
     command: Vec<String>,

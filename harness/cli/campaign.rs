@@ -1,5 +1,6 @@
 //! What `run` and `stress` share: their options, and the way from those to results.
 
+use super::crash_watch::CrashWatch;
 use super::report_files::Files;
 use super::selection::{Selection, supplier};
 use super::{Exit, Output};
@@ -60,7 +61,7 @@ pub struct Common {
     #[arg(long)]
     git_bisect: bool,
     #[command(flatten)]
-    crash_watch: super::CrashWatch,
+    crash_watch: CrashWatch,
     #[command(flatten)]
     pub files: Files,
 }

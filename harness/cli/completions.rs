@@ -1,8 +1,7 @@
 //! `latchrig completions`
 
-use super::{Cli, Exit, Output};
+use super::{Exit, Output};
 use crate::error::Result;
-use clap::CommandFactory;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example: source <(latchrig completions bash)")]
@@ -10,9 +9,9 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn execute(args: &Args, output: Output) -> Result<Exit> {
+pub fn execute(args: &Args, mut command: clap::Command, output: Output) -> Result<Exit> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "latchrig", &mut script);
+    clap_complete::generate(args.shell, &mut command, "latchrig", &mut script);
     let script = String::from_utf8_lossy(&script).into_owned();
     output.answer(&serde_json::json!({"script": script}), || script.clone()).map(|()| Exit::AsExpected)
 }

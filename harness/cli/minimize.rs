@@ -1,6 +1,7 @@
 //! `latchrig minimize`
 
 use super::campaign::{Common, default_jobs};
+use super::crash_watch::CrashWatch;
 use super::selection::supplier;
 use super::{Exit, Output};
 use crate::error::{Context, Result};
@@ -46,7 +47,7 @@ pub struct Args {
     #[arg(long)]
     unconfined: bool,
     #[command(flatten)]
-    crash_watch: super::CrashWatch,
+    crash_watch: CrashWatch,
 }
 
 impl Args {
@@ -96,7 +97,7 @@ pub fn after_stress(
         install,
         allow_network,
         unconfined: false,
-        crash_watch: super::CrashWatch::default(),
+        crash_watch: CrashWatch::default(),
     };
     let report = args.run(Some(command).filter(|words| !words.is_empty()), output)?;
     Ok((serde_json::to_value(&report).doing("write JSON")?, report.render()))

@@ -3,6 +3,7 @@
 mod bisect;
 mod campaign;
 mod completions;
+mod crash_watch;
 mod diagnose;
 mod doctor;
 mod dump;
@@ -25,7 +26,7 @@ mod stress;
 
 use crate::error::{Cause, Error, Result};
 use crate::values;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use exit::Exit;
 use output::Output;
 use std::io::Write;
@@ -40,22 +41,6 @@ struct Cli {
     json: bool,
     #[command(subcommand)]
     command: Command,
-}
-
-// An option of the commands that launch the user's program. A doc comment here would become their description.
-#[derive(Default, clap::Args)]
-struct CrashWatch {
-    /// Do not trace targets to catch the stack of a crash, so that a tracer of your own can attach
-    #[arg(long)]
-    no_crash_watch: bool,
-}
-
-impl CrashWatch {
-    fn apply(&self) {
-        if self.no_crash_watch {
-            crate::os::disable_crash_watch();
-        }
-    }
 }
 
 // Only the options of the command that is given are built.
@@ -111,7 +96,7 @@ impl Command {
             Self::Doctor(args) => doctor::execute(&args, output),
             Self::Report(args) => report::execute(&args, output),
             Self::Schema(args) => schema::execute(&args),
-            Self::Completions(args) => completions::execute(&args, output),
+            Self::Completions(args) => completions::execute(&args, Cli::command(), output),
             Self::Dump(args) => dump::execute(&args, output),
             Self::Diagnose(args) => diagnose::execute(&args, output),
             Self::Sample(args) => sample::execute(&args, output),

@@ -1,5 +1,6 @@
 //! `latchrig replay`
 
+use super::crash_watch::CrashWatch;
 use super::selection::supplier;
 use super::{Exit, Output, campaign};
 use crate::bundle::Bundle;
@@ -10,7 +11,7 @@ use crate::interpreter::Spec;
 use crate::model::{Outcome, Signature};
 use crate::os::interrupt;
 use crate::project::Project;
-use crate::report::Progress;
+use crate::report::{Progress, title};
 use crate::results::{CaseResult, Finding, Results};
 use crate::search::Sought;
 use crate::text::{count, one_line};
@@ -40,7 +41,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    crash_watch: super::CrashWatch,
+    crash_watch: CrashWatch,
 }
 
 #[derive(Serialize)]
@@ -73,7 +74,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     if let Some(choices) = bundle.index.chaos.filter(|choices| !choices.kinds().is_empty()) {
         output.note(&format!("with chaos: {}", choices.descriptions().join("; ")));
     }
-    let launches = Some(args.launches.unwrap_or(bundle.index.patience(&bundle.scenario)));
+    let launches = Some(args.launches.unwrap_or(bundle.index.max_launches(&bundle.scenario)));
     let progress = Progress::new(launches);
     let recorded = &bundle.index.failure.signature;
     let sought = Sought::Recorded(recorded);
@@ -106,9 +107,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     differences.lacks.extend(inputs.lacks());
     let case = &results.cases[0];
     let reproduced = case.failures.iter().any(|finding| sought.is(&finding.failure.signature));
-    let text = describe(case, recorded);
-    let text =
-        format!("{}: {}\n", one_line(&format!("{} {} {}", case.scenario, case.python, case.subject)), text.trim_end());
+    let text = format!("{}: {}\n", title(case), describe(case, recorded).trim_end());
     // Without something that the failing launch used, neither a pass nor another failure means anything.
     let lacks = if reproduced || results.interrupted { Vec::new() } else { differences.lacks };
     let (text, exit) = if lacks.is_empty() {

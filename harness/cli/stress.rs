@@ -9,7 +9,7 @@ use crate::model::PYTHON;
 use crate::report::terminal;
 use crate::results::Results;
 use crate::scenario::Scenario;
-use crate::subject::{NOBODY, Subject};
+use crate::subject::{NOBODY, Subject, missing_program};
 use crate::trial::{Case, Held, Settings};
 use crate::values::{self, Pattern};
 use serde::Serialize;
@@ -113,10 +113,11 @@ fn cases(args: &Args, supplier: &Supplier, output: Output) -> Result<Vec<Case>> 
     let folder = std::env::current_dir().doing("find the current folder")?;
     let scenario = Arc::new(Scenario::of_command(args.command.clone(), args.fail_on.clone(), folder));
     let program = &args.command[0];
-    if program != PYTHON && which::which(program).is_err() {
-        let place = if program.contains('/') { "is not an executable file" } else { "is not on the PATH" };
+    if program != PYTHON
+        && let Some(problem) = missing_program(program)
+    {
         let help = program.contains(' ').then(|| "give each word apart, or run a shell: `-- sh -c '...'`".to_owned());
-        return Err(Error::input(format!("the program `{program}` {place}")).help(help));
+        return Err(Error::input(problem).help(help));
     }
     let is_chosen = !selection.pythons.is_empty();
     let pythons = if is_chosen && args.command.iter().any(|word| word == PYTHON) {

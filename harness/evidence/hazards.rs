@@ -1,6 +1,6 @@
 //! What is known to trip other tools. Each warning names the scenario that shows it.
 
-use super::View;
+use super::view::View;
 use latchrig_reader::{Dump, Role};
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 //! `maps.diff`. It holds no address, and anonymous memory is left out: both differ between any two launches.
 
-use super::View;
+use super::view::{View, unified_diff};
 use latchrig_reader::Role;
 use latchrig_reader::target::Region;
 use std::collections::BTreeSet;
@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 const MANY_ANONYMOUS: usize = 1000;
 
 pub fn maps_diff(before: &View, after: &View) -> String {
-    super::unified_diff([before, after], lines, 2)
+    unified_diff([before, after], lines, 2)
 }
 
 /// Mappings that could pass for Python come in address order, since that decides which one a careless reader takes.

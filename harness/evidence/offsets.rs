@@ -1,10 +1,10 @@
 //! `offsets.diff`: for each candidate, where a reader would look for the runtime, and what it would find there.
 
-use super::View;
+use super::view::{View, unified_diff};
 use serde::Serialize;
 
 pub fn offsets_diff(before: &View, after: &View) -> String {
-    let summary = super::unified_diff([before, after], candidates, usize::MAX / 4);
+    let summary = unified_diff([before, after], candidates, usize::MAX / 4);
     // With no change there are no hunks, and the candidates are worth seeing all the same.
     let same: String = candidates(after).iter().map(|line| format!(" {line}\n")).collect();
     let summary = summary.replace("(no difference)\n", &same);

@@ -1,10 +1,11 @@
 //! Choosing the files that a bundle holds.
 
+use super::files::{File, files_below, is_python, read_start};
 use super::mentions::Mentions;
 use super::root::{is_watched, root_of};
 use super::screening::Screening;
 use super::usage::{Attribution, Input, Usage};
-use super::{Environment, File, LeftOut, Project, Record, files_below, is_python, read_start};
+use super::{Environment, LeftOut, Project, Record};
 use crate::redaction::Secrets;
 use crate::scenario::Scenario;
 use std::collections::{BTreeMap, BTreeSet};

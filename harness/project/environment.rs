@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ANSWER: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -84,7 +84,8 @@ impl Environment<'_> {
             command.env_remove("PYTHONPATH").env("PYTHONNOUSERSITE", "1");
         }
         command.envs(&self.scenario.env);
-        let finished = Launcher { stdout_limit: Some(MAX_ANSWER), ..Launcher::default() }.run(command, PATIENCE)?;
+        let finished =
+            Launcher { stdout_limit: Some(MAX_ANSWER), ..Launcher::default() }.run(command, QUERY_TIMEOUT)?;
         if !finished.succeeded() {
             let cause = complaint(&finished.stderr).unwrap_or_default();
             return Err(Error::unable(format!("{} cannot list its packages: {cause}", self.python.label)));

@@ -1,6 +1,8 @@
 //! The secrets in a project's source: taken out for a bundle, and put back to run it.
 
-use super::{File, Project, dotenv_files_for, learn_secrets_in};
+use super::files::File;
+use super::secret_scan::{dotenv_files_for, learn_secrets_in};
+use super::stored::{Project, stays_inside};
 use crate::redaction::{self, Secrets, is_source, placeholder};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -45,7 +47,7 @@ impl Project {
     pub fn learn_secrets(&self, secrets: &Secrets) {
         if let Some(root) = self.record.root.as_deref().filter(|root| root.is_dir()) {
             let left_out =
-                self.record.left_out.iter().map(|one| Path::new(&one.path)).filter(|path| super::stays_inside(path));
+                self.record.left_out.iter().map(|one| Path::new(&one.path)).filter(|path| stays_inside(path));
             let used = self.files.keys().map(AsRef::as_ref).chain(left_out).map(|path| root.join(path));
             used.chain(dotenv_files_for(root)).for_each(|path| learn_secrets_in(root, &path));
             for path in self.record.secrets.keys() {

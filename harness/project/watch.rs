@@ -1,8 +1,10 @@
 //! The watch on projects' files while their launches run. One serves the whole process, since a user may have only 128.
 
+use super::environment::Environment;
+use super::files::{File, files_below};
 use super::root::{is_shared, is_watched, root_of};
+use super::secret_scan::{dotenv_files_for, learn_secrets_in, learn_secrets_of};
 use super::usage::{Attribution, BYTECODE_FOLDER, LaunchLog, Usage, source_of};
-use super::{Environment, File, dotenv_files_for, files_below, learn_secrets_in, learn_secrets_of};
 use crate::os::file_watch::{FileEvent, FileWatch, OpenWatch};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::os::unix::fs::PermissionsExt;

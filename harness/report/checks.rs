@@ -12,7 +12,6 @@ pub struct SubjectChecks<'a> {
 }
 
 /// In how many cases one check passed, failed, and could not judge.
-#[derive(Default)]
 pub struct CheckTally<'a> {
     pub name: &'a str,
     pub passed: u64,
@@ -30,28 +29,19 @@ pub fn by_subject(results: &Results) -> Vec<SubjectChecks<'_>> {
 }
 
 fn tallies<'a>(cases: &[&'a CaseResult]) -> Vec<CheckTally<'a>> {
-    let mut tallies: Vec<CheckTally> = Vec::new();
-    for check in cases.iter().flat_map(|case| &case.checks.0) {
-        let index = tallies.iter().position(|tally| tally.name == check.name).unwrap_or_else(|| {
-            tallies.push(CheckTally { name: &check.name, ..CheckTally::default() });
-            tallies.len() - 1
-        });
-        tallies[index].add(check);
-    }
-    tallies
+    let by_name = grouped(cases.iter().flat_map(|case| &case.checks.0), |check| check.name.as_str());
+    by_name.into_iter().map(|(name, checks)| CheckTally::of(name, &checks)).collect()
 }
 
 impl<'a> CheckTally<'a> {
-    fn add(&mut self, check: &'a CheckResult) {
-        match check.status {
-            CheckStatus::Pass => self.passed += 1,
-            CheckStatus::Fail => self.failed += 1,
-            CheckStatus::NotJudged => {
-                if self.not_judged == 0 {
-                    self.reason = check.reason.as_deref().unwrap_or_default();
-                }
-                self.not_judged += 1;
-            }
+    fn of(name: &'a str, checks: &[&'a CheckResult]) -> Self {
+        let with = |status| checks.iter().filter(move |check| check.status == status);
+        Self {
+            name,
+            passed: with(CheckStatus::Pass).count() as u64,
+            failed: with(CheckStatus::Fail).count() as u64,
+            not_judged: with(CheckStatus::NotJudged).count() as u64,
+            reason: with(CheckStatus::NotJudged).next().and_then(|check| check.reason.as_deref()).unwrap_or_default(),
         }
     }
 }

@@ -3,18 +3,18 @@
 use crate::results::{CaseResult, Results};
 use std::collections::HashMap;
 
-/// Cases with equal keys together, in the order in which each key first appears.
-pub fn grouped<'a, K: Eq + std::hash::Hash + Clone>(
-    cases: impl IntoIterator<Item = &'a CaseResult>,
-    key: impl Fn(&'a CaseResult) -> K,
-) -> Vec<(K, Vec<&'a CaseResult>)> {
+/// Items with equal keys together, in the order in which each key first appears.
+pub fn grouped<'a, T, K: Eq + std::hash::Hash + Clone>(
+    items: impl IntoIterator<Item = &'a T>,
+    key: impl Fn(&'a T) -> K,
+) -> Vec<(K, Vec<&'a T>)> {
     let (mut groups, mut places) = (Vec::<(K, Vec<_>)>::new(), HashMap::new());
-    for case in cases {
-        let place = *places.entry(key(case)).or_insert_with_key(|key| {
+    for item in items {
+        let place = *places.entry(key(item)).or_insert_with_key(|key| {
             groups.push((key.clone(), Vec::new()));
             groups.len() - 1
         });
-        groups[place].1.push(case);
+        groups[place].1.push(item);
     }
     groups
 }

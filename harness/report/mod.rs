@@ -17,3 +17,4 @@ pub mod terminal;
 mod wording;
 
 pub use progress::Progress;
+pub use wording::title;

@@ -1,6 +1,7 @@
 //! How a campaign is getting on: a bar on a terminal, plain lines in a log. All of it goes to standard error.
 
 use super::github;
+use super::wording::title;
 use crate::campaign::Event;
 use crate::text::{count, one_line};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -43,10 +44,7 @@ impl Progress {
                 }
             }
             Event::Found(case, finding) if !finding.expected => {
-                self.line(&format!(
-                    "{} {} {}: {}",
-                    case.scenario, case.python, case.subject, finding.failure.signature
-                ));
+                self.line(&format!("{}: {}", title(case), finding.failure.signature));
             }
             Event::Found(..) => {}
             Event::BundleLost(error) => self.line(&format!("warning: a failure has no bundle: {error}")),

@@ -1,6 +1,7 @@
 //! How to run a tool and read what it prints.
 
 use super::{Decoder, Shape};
+use crate::embedded;
 use crate::error::Result;
 use crate::interpreter::Trait;
 use crate::model::{Access, Aspect, Claim, Limits};
@@ -153,6 +154,10 @@ pub fn uses(command: &[String], placeholder: &str) -> bool {
 
 fn only_zero() -> Vec<i32> {
     vec![0]
+}
+
+pub fn built_in() -> Result<Vec<Manifest>> {
+    embedded::subject_manifests().map(|document| Manifest::parse(&document)).collect()
 }
 
 impl Manifest {

@@ -1,7 +1,7 @@
 //! A subject from its start to its end: start it, observe it, and finish it.
 
 use super::manifest::uses;
-use super::patience::Patience;
+use super::time_budget::TimeBudget;
 use super::tool::Placeholders;
 use super::{Decoder, Manifest, Shape, Tool, core_file};
 use crate::complaint::{Panic, Raised, complaint, telling_line};
@@ -55,7 +55,7 @@ pub struct RunningSubject<'a> {
     /// Its command, with the placeholders filled in.
     pub words: Vec<String>,
     pub timeout: Duration,
-    patience: Patience,
+    time_budget: TimeBudget,
     manifest: &'a Manifest,
     contract: Contract<'a>,
     /// The samples a second that it was asked for, or 0.
@@ -154,7 +154,7 @@ impl Tool {
             child: launcher.spawn(command)?,
             words,
             timeout: assignment.timeout,
-            patience: Patience::new(assignment.timeout, Duration::ZERO),
+            time_budget: TimeBudget::new(assignment.timeout, Duration::ZERO),
             manifest,
             contract,
             rate,
@@ -180,16 +180,16 @@ impl RunningSubject<'_> {
 
     /// Gives it its whole timeout again, from now. A sampler is waited for once as it starts, and once as it ends.
     pub fn renew_patience(&mut self) {
-        self.patience = Patience::new(self.timeout, self.progress().computed);
+        self.time_budget = TimeBudget::new(self.timeout, self.progress().computed);
     }
 
     /// Whether it has used up its time. It must be asked often, since each call sees what the subject does just then.
     pub fn is_out_of_time(&mut self) -> bool {
-        if self.patience.is_due_for_a_look() {
+        if self.time_budget.is_poll_due() {
             let is_working = self.threads().iter().any(|thread| thread.state == State::Running);
-            self.patience.note(is_working, self.processes().into_iter().map(os::cpu_time).sum());
+            self.time_budget.record_poll(is_working, self.processes().into_iter().map(os::cpu_time).sum());
         }
-        self.patience.is_exhausted()
+        self.time_budget.is_exhausted()
     }
 
     /// Whether it has claimed success, and the script that it was to inject has not run so far.
@@ -256,7 +256,7 @@ impl RunningSubject<'_> {
             success: self.contract.success.to_vec(),
             signal_sent: self.signal_sent.map(|signal| signal as i32),
             timeout: self.timeout,
-            effort: self.patience.effort(),
+            effort: self.time_budget.effort(),
             admitted_failure,
             inability,
             complaint: None,

@@ -1,7 +1,7 @@
 //! A subject that is known to start here, ready to be run against one interpreter.
 
-use super::manifest::Install;
-use super::{Manifest, Pin, Subject};
+use super::definition::{Located, Pin, Subject};
+use super::manifest::{Install, Manifest};
 use crate::complaint::complaint;
 use crate::embedded;
 use crate::error::{Cause, Context, Error, NOT_INSTALLED, Result};
@@ -13,13 +13,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Located {
-    /// Where we installed it. `None` if it is on the PATH.
-    programs: Option<PathBuf>,
-    version: Option<Version>,
-}
 
 #[derive(Clone, Debug)]
 pub struct Tool {
@@ -43,10 +36,16 @@ pub struct Placeholders<'a> {
     pub core: &'a Path,
 }
 
+/// Says why a command's first word cannot be run, if it cannot.
+pub fn missing_program(program: &str) -> Option<String> {
+    let problem = if program.contains('/') { "is not an executable file" } else { "is not on the PATH" };
+    which::which(program).is_err().then(|| format!("the program `{program}` {problem}"))
+}
+
 impl Subject {
     /// An error says why it cannot be tried on this target, or on this machine.
     pub fn tool(self: &Arc<Self>, target: &Arc<Interpreter>, supplier: &Supplier) -> Result<Tool> {
-        let python = if let Some(Pin::Python(python)) = &self.pin { python } else { target.plain() };
+        let python = self.python_for(target);
         self.check_claimed(target, python)?;
         self.check_secrets_are_supplied()?;
         let folder = match self.file.as_deref().and_then(Path::parent) {
@@ -64,6 +63,11 @@ impl Subject {
         Ok(Tool { programs, version, ..tool })
     }
 
+    /// What `{python}` stands for in its commands.
+    fn python_for<'a>(&'a self, target: &'a Arc<Interpreter>) -> &'a Arc<Interpreter> {
+        if let Some(Pin::Python(python)) = &self.pin { python } else { target.plain() }
+    }
+
     /// Fails if a program that the subject needs for a target that it claims is missing, or does not start.
     pub fn check_installed(
         self: &Arc<Self>,
@@ -71,7 +75,7 @@ impl Subject {
         samples: bool,
         supplier: &Supplier,
     ) -> Result<()> {
-        let python = if let Some(Pin::Python(python)) = &self.pin { python } else { target.plain() };
+        let python = self.python_for(target);
         if self.check_claimed(target, python).is_err() {
             return Ok(());
         }
@@ -151,10 +155,8 @@ impl Tool {
         let (tool, manifest) = (Self { programs, ..self.clone() }, self.manifest());
         let placeholders =
             Placeholders { pid: 0, rate: 0, file: Path::new(""), script: Path::new(""), core: Path::new("") };
-        let program = &tool.words(&manifest.command, placeholders)?[0];
-        if which::which(program).is_err() {
-            let place = if program.contains('/') { "is not an executable file" } else { "is not on the PATH" };
-            return Err(Error { kind: NOT_INSTALLED, ..Error::unable(format!("the program `{program}` {place}")) });
+        if let Some(problem) = missing_program(&tool.words(&manifest.command, placeholders)?[0]) {
+            return Err(Error { kind: NOT_INSTALLED, ..Error::unable(problem) });
         }
         if manifest.version_command.is_empty() {
             return Ok(Located { programs: tool.programs, version: None });

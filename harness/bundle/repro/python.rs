@@ -1,5 +1,6 @@
 //! Writing Python source: literals, words with placeholders in them, and import lines.
 
+use crate::redaction::variables_in;
 use regex::Regex;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -71,8 +72,7 @@ pub fn word(text: &str, placeholders: &[(&str, &str)]) -> String {
 
 /// The variables that supply the redacted values in `words`.
 pub fn redacted_names<'a>(words: impl IntoIterator<Item = &'a String>) -> BTreeSet<String> {
-    let placeholders = words.into_iter().flat_map(|word| PLACEHOLDER.captures_iter(word));
-    placeholders.filter(|found| found.get(1).is_some()).map(|found| found[2].to_owned()).collect()
+    words.into_iter().flat_map(|word| variables_in(word)).collect()
 }
 
 /// The names that some code may use. Those in strings and comments count too.

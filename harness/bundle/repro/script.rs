@@ -112,7 +112,7 @@ fn assemble(situation: Situation, launch: &Launch) -> String {
         allows_mounts: situation.scenario().enters_namespace(),
         leaves_orphans: OS == Os::Linux
             && (situation.scenario().debugger.is_some() || plan.tool.manifest().injects.is_some()),
-        launches: if why_not_judged.is_some() { 1 } else { index.patience(situation.scenario()).min(MAX_LAUNCHES) },
+        launches: if why_not_judged.is_some() { 1 } else { index.max_launches(situation.scenario()).min(MAX_LAUNCHES) },
     };
     // The files that the script holds have imports of their own.
     let own_constants = constants.iter().filter(|constant| !constant.contains('\n'));

@@ -5,7 +5,7 @@ use super::process::Start;
 use super::situation::{Paths, Situation};
 use super::steps::{self, End};
 use super::{chaos, python, rig, supplies};
-use crate::bundle::DEBUGGER_CLIENT;
+use crate::bundle::index::DEBUGGER_CLIENT;
 use crate::interpreter::Build;
 use crate::model::{CommandProgram, PYTHON, Step};
 use crate::project;

@@ -1,6 +1,6 @@
 //! inotify tells anyone what happens to a file, but not which process did it. fanotify tells that too, but only to root.
 
-use super::{FileEvent, IoCalls};
+use super::event::{FileEvent, IoCalls};
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 use nix::fcntl::AT_FDCWD;
 use nix::sys::fanotify::{EventFFlags, Fanotify, FanotifyEvent, InitFlags, MarkFlags, MaskFlags};

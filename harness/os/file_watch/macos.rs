@@ -1,6 +1,6 @@
 //! macOS tells an ordinary process of changes to files, but not of reads.
 
-use super::{FileEvent, IoCalls};
+use super::event::{FileEvent, IoCalls};
 use std::io;
 use std::path::{Path, PathBuf};
 

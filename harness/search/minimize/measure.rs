@@ -60,7 +60,7 @@ impl CandidateTrials<'_> {
     fn launch_original(&mut self, original: &Candidate, deadline: Instant, baseline: &mut Baseline) -> Result<()> {
         let Baseline { fresh, seeded } = baseline;
         let index = &self.bundle.index;
-        let most = index.patience(&self.bundle.scenario).max(MAX_LAUNCHES);
+        let most = index.max_launches(&self.bundle.scenario).max(MAX_LAUNCHES);
         let mut pursue = |goal, tally: &mut Tally, held_seed| {
             self.series.held_seed = held_seed;
             tally.pursue(goal, |most| {

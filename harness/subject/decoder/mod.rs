@@ -11,7 +11,7 @@ mod text;
 
 pub use rules::Rules;
 
-use super::built_in;
+use crate::embedded;
 use crate::model::{Answer, Claim, Stacks};
 use crate::text::{suggestion, without_colours};
 use rules::{Syntax, has_group};
@@ -34,6 +34,18 @@ pub enum Shape {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Decoder(Rules);
 
+/// The part of a built-in manifest that another manifest can borrow, as in `output: py-spy`.
+#[derive(Deserialize)]
+struct NamedOutput {
+    name: String,
+    #[serde(default)]
+    output: Decoder,
+}
+
+fn built_in_outputs() -> crate::error::Result<Vec<NamedOutput>> {
+    embedded::subject_manifests().map(|document| document.parse()).collect()
+}
+
 impl Decoder {
     pub(super) fn collapsed() -> Self {
         let (frame, thread) = (COLLAPSED_FRAME.parse().ok(), COLLAPSED_THREAD.parse().ok());
@@ -49,15 +61,13 @@ impl Decoder {
             "pprof" => return Ok(Self(Rules { format: Syntax::Pprof, ..Rules::default() })),
             _ => {}
         }
-        let manifests = built_in().map_err(|error| error.message)?;
+        let subjects = built_in_outputs().map_err(|error| error.message)?;
+        if let Some(subject) = subjects.iter().find(|subject| subject.name == name) {
+            return Ok(subject.output.clone());
+        }
         let mut names = vec!["latchrig-json", "collapsed", "script", "speedscope", "pprof"];
-        names.extend(manifests.iter().map(|manifest| manifest.name.0.as_str()));
-        let unknown = || format!("`{name}` is not a known output; help: {}", suggestion(name, &names));
-        manifests
-            .iter()
-            .find(|manifest| manifest.name.0 == name)
-            .map(|manifest| manifest.output.clone())
-            .ok_or_else(unknown)
+        names.extend(subjects.iter().map(|subject| subject.name.as_str()));
+        Err(format!("`{name}` is not a known output; help: {}", suggestion(name, &names)))
     }
 
     fn checked(rules: Rules) -> Result<Self, String> {

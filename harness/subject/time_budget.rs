@@ -9,36 +9,36 @@ use std::time::{Duration, Instant};
 const TIMEOUTS_OF_COMPUTING: u32 = 3;
 /// The end, whatever it does. The work of its processes that have ended is not counted as computing.
 const TIMEOUTS_IN_ALL: u32 = 20;
-/// Most subjects have ended before the first look.
-const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// Most subjects have ended before the first poll.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) struct Patience {
+pub(super) struct TimeBudget {
     timeout: Duration,
     start: Instant,
-    last_look: Instant,
+    last_poll: Instant,
     /// The subject's processor time at `start`.
     computed_before: Duration,
     effort: Effort,
 }
 
-impl Patience {
+impl TimeBudget {
     pub fn new(timeout: Duration, computed_before: Duration) -> Self {
         let start = Instant::now();
-        Self { timeout, start, last_look: start, computed_before, effort: Effort::default() }
+        Self { timeout, start, last_poll: start, computed_before, effort: Effort::default() }
     }
 
-    pub fn is_due_for_a_look(&self) -> bool {
-        self.last_look.elapsed() >= LOOK_INTERVAL
+    pub fn is_poll_due(&self) -> bool {
+        self.last_poll.elapsed() >= POLL_INTERVAL
     }
 
-    /// Takes in one look, which stands for the time since the last. `computed` is the subject's whole processor time.
-    pub fn note(&mut self, is_working: bool, computed: Duration) {
+    /// Records one poll, which stands for the time since the last. `computed` is the subject's whole processor time.
+    pub fn record_poll(&mut self, is_working: bool, computed: Duration) {
         let now = Instant::now();
         if !is_working {
-            self.effort.asleep += now - self.last_look;
+            self.effort.asleep += now - self.last_poll;
         }
         self.effort.computed = self.effort.computed.max(computed.saturating_sub(self.computed_before));
-        self.last_look = now;
+        self.last_poll = now;
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -69,7 +69,7 @@ mod tests {
     #[case::spinning(30, 0, 30, true)]
     #[case::on_many_cores(5, 0, 40, false)]
     #[case::in_brief_children(200, 0, 1, true)]
-    fn only_the_subject_s_own_time_counts(
+    fn waiting_for_a_core_does_not_count(
         #[case] elapsed: u64,
         #[case] asleep: u64,
         #[case] computed: u64,
