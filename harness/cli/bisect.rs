@@ -7,7 +7,7 @@ use crate::bundle::Bundle;
 use crate::chaos::Chaos;
 use crate::error::{Context, Error, Result};
 use crate::interpreter::{Requirement, Spec};
-use crate::os::interrupt;
+use crate::os::{has_input, interrupt};
 use crate::scenario::{Scenario, catalog};
 use crate::search::bisect::{self, Request, Span, Strategy, Vary};
 use crate::trial::Settings;
@@ -112,8 +112,14 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
 
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let bundle = args.scenario.as_ref().and_then(|path| Bundle::open(path.as_ref()).ok());
+    let passes_input = args.scenario.is_none() || bundle.as_ref().is_some_and(|one| one.index.conditions.read_input);
+    if args.scenario.is_some() && passes_input && !has_input() {
+        let help = "redirect it again, as in `< FILE`".to_owned();
+        return Err(Error::unable("the launch that failed read its standard input, which no bundle holds").help(help));
+    }
     let chaos = if args.chaos { Chaos::FromSeed } else { bundle.and_then(|bundle| bundle.index.chaos).into() };
-    let settings = Settings { seed, timeout: args.timeout, attaches: args.attaches, chaos, ..Settings::default() };
+    let Args { timeout, attaches, .. } = *args;
+    let settings = Settings { seed, timeout, attaches, chaos, passes_input, ..Settings::default() };
     let mut scenario = match &args.scenario {
         Some(argument) => one_scenario(argument)?,
         None => {

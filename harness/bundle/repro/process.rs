@@ -21,9 +21,16 @@ pub struct Start {
     pub options: String,
     /// The variables that must supply redacted values.
     pub secrets: BTreeSet<String>,
+    /// Whether the launch that failed read redirected input, which the script's `--input` must then supply.
+    pub reads_input: bool,
 }
 
 impl Start {
+    /// An expression for the standard input of a program that no checkpoint holds.
+    pub fn input(&self) -> &'static str {
+        if self.reads_input { "cleanup.enter_context(open(args.input, \"rb\"))" } else { "DEVNULL" }
+    }
+
     /// Has the script hold a file in a constant, and gives the statement that writes it to the script's folder.
     pub fn embed(&mut self, constant: &str, path: &str, text: &str) -> String {
         self.constants.push(format!("{constant} = {}", python::block(text)));

@@ -186,6 +186,7 @@ impl Target {
     /// A script or a command, in a copy of the files that the bundle has of its project.
     pub fn of_project(situation: Situation) -> Self {
         let mut target = Self { has_folder: true, is_confined: situation.scenario().confined, ..Self::default() };
+        target.start.reads_input = situation.index.conditions.read_input;
         let scenario = situation.scenario();
         let project = situation.project;
         let script = project.script.as_ref().map(|path| format!("{{folder}}/{}", path.display()));

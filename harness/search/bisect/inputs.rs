@@ -2,8 +2,8 @@
 
 use crate::cache;
 use crate::error::Result;
-use crate::os::Launcher;
 use crate::os::file_watch::{FileEvent, FileWatch};
+use crate::os::{Launcher, has_input};
 use crate::project::{BYTECODE_FOLDER, root_of, source_of};
 use crate::scenario::Scenario;
 use crate::trial::Plan;
@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::Duration;
 use walkdir::{DirEntry, WalkDir};
 
@@ -39,6 +40,8 @@ const SESSION_VARIABLES: [&str; 14] = [
     "LATCHRIG_",
 ];
 
+static THIS_RUN: LazyLock<String> = LazyLock::new(|| fastrand::u64(..).to_string());
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Input {
@@ -47,6 +50,8 @@ pub enum Input {
     File(PathBuf),
     /// All Python code below a folder. A new module or test changes a launch too, though none has read it yet.
     Code(PathBuf),
+    /// A command's standard input. A pipe cannot be compared with an earlier one, so any input counts as new.
+    Redirected,
 }
 
 impl Input {
@@ -62,6 +67,7 @@ impl Input {
                 let is_lasting = |variable: &String| !SESSION_VARIABLES.iter().any(|start| variable.starts_with(start));
                 cache::digest(BTreeSet::from_iter(variables.filter(is_lasting)))
             }
+            Self::Redirected => String::from(if has_input() { THIS_RUN.as_str() } else { "none" }),
             Self::File(path) => cache::digest([stamp(path)]),
             Self::Code(folder) => cache::digest(walk(folder).filter(|path| is_code(path)).map(|path| stamp(&path))),
         }
@@ -87,8 +93,8 @@ impl Input {
         let own_files = own_words.flat_map(|word| files_named(word, working_folder));
         let files = tool_files.chain(own_files).chain([plan.python.path.clone()]);
 
-        let environment = scenario.is_command().then_some(Self::Environment);
-        Ok(folders.map(Self::Code).chain(files.map(Self::File)).chain(environment).collect())
+        let inherited = [Self::Environment, Self::Redirected].into_iter().filter(|_| scenario.is_command());
+        Ok(folders.map(Self::Code).chain(files.map(Self::File)).chain(inherited).collect())
     }
 }
 
@@ -96,6 +102,7 @@ impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Environment => f.write_str("the environment"),
+            Self::Redirected => f.write_str("the standard input"),
             Self::File(path) => write!(f, "{}", path.display()),
             Self::Code(folder) => write!(f, "code in {}", folder.display()),
         }

@@ -11,6 +11,7 @@ tests! {
     a_scan_finds_what_the_ends_hide [],
     another_failure_is_never_taken_for_a_pass [],
     a_command_runs_on_each_build_or_is_refused [],
+    redirected_input_reaches_each_build_and_is_never_resumed_from [],
     a_package_s_releases_are_searched [Need::Linux, Need::Downloads, Need::Program("uv")],
     a_bad_request_is_refused_with_the_cause [],
     git_finds_the_first_bad_commit_past_those_that_do_not_build [Need::Program("git")],
@@ -172,6 +173,21 @@ fn a_command_runs_on_each_build_or_is_refused() {
     let report = bisect(&sandbox, case["bundle"].as_str().unwrap(), &["./1", "./2", "./3-bad"], &[]).exits(0).json();
     assert_eq!(boundaries(&report), ["./2 ./3-bad broke target"]);
     search(&["sh", "-c", "python3 job.py"]).exits(2).says("would not run on the interpreter of each build");
+}
+
+fn redirected_input_reaches_each_build_and_is_never_resumed_from() {
+    let sandbox = with_builds(&["1", "2-bad"]);
+    let code = format!("assert not (open(0).read() == 'odd' and {FLAWED})");
+    let search = |input: &str| {
+        let arguments =
+            ["bisect", "--json", "--launches", "20", "--from", "./1", "--to", "./2-bad", "--", "python", "-c", &code];
+        let input = std::fs::File::open(sandbox.write(".input", input).path(".input")).unwrap();
+        Ran::of(sandbox.command(LATCHRIG, &arguments).stdin(input)).json()
+    };
+    assert!(boundaries(&search("even")).is_empty());
+    let report = search("odd");
+    assert_eq!(report["resumed"], 0);
+    assert_eq!(boundaries(&report), ["./1 ./2-bad broke target"]);
 }
 
 /// Writes a package index in the current folder. Version 1.1 is yanked, and from 1.2.post1 the package is flawed.

@@ -52,6 +52,13 @@ fn a_program_that_keeps_printing_is_ended_only_at_a_deadline() {
     let case = stress(&sandbox, &["--launches", "1", "--deadline", "500ms"], &["yes"]).exits(1).case();
     assert_eq!(case["message"], "the target is still working, and ran out of time");
     sandbox.run(&["replay", bundle(&case)]).exits(1).says("the failure came back");
+
+    let script = format!("{}/repro.py", bundle(&case));
+    let repro = |options: &[&str]| Ran::of(&mut sandbox.command(python(), &[&[script.as_str()], options].concat()));
+    repro(&[]).exits(2).says("--input");
+    repro(&["--input", "rows"]).exits(0);
+    sandbox.write("rows", "oops\n");
+    repro(&["--input", "rows"]).exits(1);
 }
 
 fn a_launch_that_passed_gives_a_deadline() {
