@@ -179,7 +179,7 @@ impl RunningSubject<'_> {
     }
 
     /// Gives it its whole timeout again, from now. A sampler is waited for once as it starts, and once as it ends.
-    pub fn renew_patience(&mut self) {
+    pub fn reset_time_budget(&mut self) {
         self.time_budget = TimeBudget::new(self.timeout, self.progress().computed);
     }
 

@@ -363,7 +363,7 @@ impl<'a> Recorder<'a> {
             return Ok(());
         }
         if let (Some(subject), Manner::Sampler(sampling)) = (&mut open.subject, &mut open.attach.manner) {
-            subject.renew_patience();
+            subject.reset_time_budget();
             subject.send(Signal::SIGINT)?;
             sampling.is_complete = true;
         }
