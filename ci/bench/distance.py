@@ -35,7 +35,7 @@ def run_case(settings: Settings, python: Python, subject: str, folder: Path) -> 
     """Its result. `None` if the subject is not installed, or cannot read this interpreter."""
     command = [settings.latchrig.path, "run", "shape.yaml", "--json", "--python", python.path, "--subject", subject]
     results = json.loads(subprocess.run(command, cwd=folder, capture_output=True).stdout)
-    return next((case for case in results.get("cases", []) if case["outcome"] != "skip"), None)
+    return next((case for case in results.get("cases", []) if case.get("profile") or case["outcome"] != "skip"), None)
 
 
 def measure(settings: Settings) -> None:

@@ -218,7 +218,7 @@ impl Attaching<'_> {
         if self.tool.writes_file() && !matches!(self.assertion, Assertion::ToolEnds { .. }) {
             // A sampler counts the samples that it lost in its log.
             if self.assertion.why_not_judged().is_some() && !is_piped {
-                statements.extend(["log.seek(0)".into(), "print(ascii(log.read()[-500:]))".into()]);
+                statements.extend(["log.seek(0)".into(), r#"print(log.read()[-500:].replace("\x1b", "^["))"#.into()]);
             }
             let conversion = self.tool.conversion(self.attach.sampling().is_some());
             let answer = conversion.unwrap_or("pathlib.Path(answer).read_text(\"utf-8\", \"replace\")".into());

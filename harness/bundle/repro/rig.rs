@@ -107,10 +107,17 @@ pub fn module_for(code: &str, checkpoints: &str) -> String {
     let is_late = |source: &&str| source.starts_with("def ") || TABLE_ROW.is_match(source);
     let constants: String = others().filter(|source| !is_late(source)).collect();
     let (functions, tables): (Vec<_>, Vec<_>) = others().filter(is_late).partition(|source| source.starts_with("def "));
-    // A blank line sets off each definition that has more than one statement.
-    let spaced = |source: &str| format!("{}{source}", if source.lines().count() > 2 { "\n" } else { "" });
-    let late: String = functions.into_iter().chain(tables).map(spaced).collect();
-    imports + &constants + late.trim_start()
+    let mut module = imports + &constants;
+    let mut previous = "";
+    for source in functions.into_iter().chain(tables) {
+        // A blank line sets off each function, but for a one-liner that calls the one above it.
+        let call_of_previous = previous.trim_start_matches("def ").split_inclusive('(').next().unwrap_or_default();
+        let stays_close = previous.is_empty() || (source.lines().count() == 2 && source.contains(call_of_previous));
+        module += if stays_close { "" } else { "\n" };
+        module += source;
+        previous = source;
+    }
+    module
 }
 
 #[cfg(test)]
