@@ -71,7 +71,10 @@ pub fn launch(situation: Situation<'_>) -> Launch<'_> {
 
 /// The condition under which the recorded failure shows, or why there is none.
 fn condition(situation: Situation, target: &mut Target, hung_in: &[String]) -> Result<String, &'static str> {
-    let gives_its_reason = |step: &Step| matches!(step, Step::Exec { code } if code.contains("rig.require(") || code.contains("rig.unmet("));
+    let gives_its_reason = |step: &Step| match step {
+        Step::Exec { code } => code.contains("rig.require(") || code.contains("rig.unmet("),
+        _ => false,
+    };
     let is_code = matches!(situation.failing_step(), Some(Step::Exec { .. }));
     let has_raised = Raised::find(&situation.trial.evidence.target.stderr).is_some();
     Ok(match situation.target_failure().map(|failure| &failure.event) {

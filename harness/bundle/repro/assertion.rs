@@ -281,9 +281,7 @@ pub fn expectation(situation: Situation, quote: fn(&str) -> String) -> String {
         Some(Mismatch::Stack { expected, .. }) => {
             functions(expected).map(|list| format!("shows a stack with {}", quote(&list)))
         }
-        Some(Mismatch::InventedStack { got }) => {
-            functions(got).map(|list| format!("shows no such stack as {}", quote(&list)))
-        }
+        Some(Mismatch::InventedStack { .. }) => Some("shows only stacks that a thread can have, line for line".into()),
         Some(Mismatch::ThreadName { expected, .. }) => Some(format!("calls the thread {}", quote(expected))),
         Some(Mismatch::ThreadId { .. }) => Some("gives each thread the id that the kernel has for it".into()),
         Some(Mismatch::MissingTask { name }) => Some(format!("lists the task {}", quote(name))),
