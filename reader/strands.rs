@@ -14,6 +14,8 @@ pub struct Request {
     pub futexes: HashMap<u32, u64>,
     /// Whether to find each strand's [`Reach`], which costs far more than the rest.
     pub with_reach: bool,
+    /// Whether that search keeps to the user's own code, and gives what it has found even if it is cut short.
+    pub own_code_only: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

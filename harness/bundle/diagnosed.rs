@@ -69,9 +69,9 @@ impl StoredEvidence {
         let shown = path.display();
         match (document, failure.map(|failure| failure.signature)) {
             (Some(document), failure) => Ok(Self { document, failure, is_as_stored: recording.is_none() }),
-            (None, Some(failure)) => {
-                Err(Error::input(format!("{shown} has no evidence of a hang or a crash: its failure is {failure}")))
-            }
+            (None, Some(failure)) => Err(Error::input(format!(
+                "{shown} holds no hang or fatal signal to diagnose: its failure is {failure}"
+            ))),
             (None, None) => Err(Error::input(format!("{shown} is neither a process's id nor a bundle"))),
         }
     }

@@ -112,14 +112,13 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
 
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let bundle = args.scenario.as_ref().and_then(|path| Bundle::open(path.as_ref()).ok());
-    let passes_input = args.scenario.is_none() || bundle.as_ref().is_some_and(|one| one.index.conditions.read_input);
-    if args.scenario.is_some() && passes_input && !has_input() {
+    if bundle.as_ref().is_some_and(|bundle| bundle.index.conditions.read_input) && !has_input() {
         let help = "redirect it again, as in `< FILE`".to_owned();
         return Err(Error::unable("the launch that failed read its standard input, which no bundle holds").help(help));
     }
     let chaos = if args.chaos { Chaos::FromSeed } else { bundle.and_then(|bundle| bundle.index.chaos).into() };
     let Args { timeout, attaches, .. } = *args;
-    let settings = Settings { seed, timeout, attaches, chaos, passes_input, ..Settings::default() };
+    let settings = Settings { seed, timeout, attaches, chaos, passes_input: true, ..Settings::default() };
     let mut scenario = match &args.scenario {
         Some(argument) => one_scenario(argument)?,
         None => {

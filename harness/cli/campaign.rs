@@ -142,6 +142,7 @@ impl Common {
         settings.timeout = self.timeout;
         settings.deadline = self.deadline;
         settings.attaches = self.attaches;
+        settings.passes_input = true;
         let campaign = Campaign {
             cases: &cases,
             supplier: &supplier,

@@ -70,7 +70,7 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     // Two launches of a command at once may fight over a port or a file.
     let jobs = (!args.command.is_empty()).then_some(1);
     let chaos = if args.chaos { Chaos::FromSeed } else { Chaos::Off };
-    let settings = Settings { hold: *hold, chaos, passes_input: !args.command.is_empty(), ..Settings::default() };
+    let settings = Settings { hold: *hold, chaos, ..Settings::default() };
     let request =
         Request { shard: None, command: &args.command, launches, duration: *duration, until_fail, jobs, settings };
     let Finished { results, mut unwritten } =

@@ -77,7 +77,11 @@ impl Look {
                 Wait::Futex(futex) => Some((tid, futex.address)),
                 _ => None,
             };
-            let request = Request { futexes: member.details.waits.iter().filter_map(futex).collect(), with_reach };
+            let request = Request {
+                futexes: member.details.waits.iter().filter_map(futex).collect(),
+                with_reach,
+                own_code_only: false,
+            };
             if let Ok(read) = Reader::attach(member.pid).and_then(|mut reader| reader.strands(&request)) {
                 strands.insert(member.pid, read);
             }

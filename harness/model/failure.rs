@@ -150,11 +150,15 @@ pub fn generalize(message: &str, pids: &[u32]) -> String {
         let path = r#"(?<before>^|[\s'"`(\[=])/(?:[^\s'"`/]+/)+"#;
         let time = r"(?<time>(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?)";
         let address = r"(?<address>\b0[xX][0-9a-fA-F]+\b|\b[0-9a-f]{12,16}\b)";
-        Regex::new(&format!(r"{path}|{time}|{address}|\d+(?:\.\d+)+|(?<number>\b\d+\b)")).expect("the pattern is fixed")
+        Regex::new(&format!(
+            r"{path}|{time}|{address}|(?<measured>\b\d+\.\d{{5,}}\b)|\d+(?:\.\d+)+|(?<integer>\b\d+\b)"
+        ))
+        .expect("the pattern is fixed")
     });
     let is_particular = |number: &str| number.len() > 3 || number.parse().is_ok_and(|pid| pids.contains(&pid));
-    let replace = |found: &Captures| match (found.name("before"), found.name("address"), found.name("number")) {
+    let replace = |found: &Captures| match (found.name("before"), found.name("address"), found.name("integer")) {
         _ if found.name("time").is_some() => "TIME".into(),
+        _ if found.name("measured").is_some() => "N".into(),
         (Some(before), ..) => format!("{}.../", before.as_str()),
         (_, Some(_), _) => "ADDRESS".into(),
         (.., Some(number)) if is_particular(number.as_str()) => "N".into(),
@@ -173,6 +177,7 @@ mod tests {
     #[case("thread 90210 of Python 3.14.3: errno 14", "thread N of Python 3.14.3: errno 14")]
     #[case("cannot open '/tmp/latchrig-a1B2c3/private/bin/python3.14'", "cannot open '.../python3.14'")]
     #[case("[2026-01-02T03:04:05.678Z ERROR tool] no", "[TIME ERROR tool] no")]
+    #[case("timed out after 0.2499189390000538 seconds of 0.25", "timed out after N seconds of 0.25")]
     #[case("read/write /proc/412/mem", "read/write .../mem")]
     fn a_message_loses_addresses_pids_and_folders(#[case] message: &str, #[case] general: &str) {
         assert_eq!(generalize(message, &[412]), general);

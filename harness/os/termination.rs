@@ -5,12 +5,15 @@ use super::{State, interrupt, signal};
 use latchrig_reader::target::Process;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid};
+use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 /// For the signal that interrupted us, and then for SIGTERM. Together they are under the 7.5 s that GitHub's runner
 /// leaves between its SIGINT and its SIGTERM.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(4);
 pub(super) const SIGTERM_GRACE: Duration = Duration::from_secs(3);
+/// At a terminal no such limit applies, and a second Ctrl-C ends everything at once.
+const ATTENDED_INTERRUPT_GRACE: Duration = Duration::from_secs(60);
 /// A helper that is about to follow its parent, or has yet to install its handlers, gets the shorter time if it is
 /// asleep, and the longer one while it runs.
 const MIN_SETTLING: Duration = Duration::from_millis(100);
@@ -52,6 +55,10 @@ pub(super) fn terminate(keeper: u32, group: u32) -> Vec<Terminated> {
         let members = || Vec::from_iter(living(keeper).into_iter().filter(is_in_group));
         send(&members(), received, &mut terminated);
         wait_until(INTERRUPT_GRACE, || members().is_empty());
+        if received == Signal::SIGINT && std::io::stderr().is_terminal() && !members().is_empty() {
+            log::warn!("waiting for the command to clean up; press Ctrl-C again to kill it");
+            wait_until(ATTENDED_INTERRUPT_GRACE, || members().is_empty());
+        }
     }
     send(&living(keeper), Signal::SIGTERM, &mut terminated);
     wait_until(SIGTERM_GRACE, || living(keeper).is_empty());

@@ -18,6 +18,7 @@ tests! {
     a_spin_in_native_code_is_still_one [Linux, CC],
     a_crash_that_the_parent_expects_is_no_failure [Linux],
     a_crash_that_nobody_looks_at_is_a_failure [Linux],
+    under_pytest_only_the_test_s_own_code_can_expect_a_crash [Linux, Need::Program("pytest")],
     an_expected_crash_is_not_blamed_for_another_failure [Linux],
     the_last_of_many_crashes_has_its_own_stack [Linux],
     a_failure_that_the_watch_causes_is_ours [Linux],
@@ -52,13 +53,6 @@ fn a_program_that_keeps_printing_is_ended_only_at_a_deadline() {
     let case = stress(&sandbox, &["--launches", "1", "--deadline", "500ms"], &["yes"]).exits(1).case();
     assert_eq!(case["message"], "the target is still working, and ran out of time");
     sandbox.run(&["replay", bundle(&case)]).exits(1).says("the failure came back");
-
-    let script = format!("{}/repro.py", bundle(&case));
-    let repro = |options: &[&str]| Ran::of(&mut sandbox.command(python(), &[&[script.as_str()], options].concat()));
-    repro(&[]).exits(2).says("--input");
-    repro(&["--input", "rows"]).exits(0);
-    sandbox.write("rows", "oops\n");
-    repro(&["--input", "rows"]).exits(1);
 }
 
 fn a_launch_that_passed_gives_a_deadline() {
@@ -119,9 +113,25 @@ fn a_crash_that_nobody_looks_at_is_a_failure() {
                          child.stdout.read()\nos._exit(0)";
     let discarded = "import signal, subprocess\nsignal.signal(signal.SIGCHLD, signal.SIG_IGN)\n\
                      subprocess.run(['sh', '-c', 'kill -ABRT $$'])";
-    for code in [ABORTING_WORKER, never_awaited, discarded] {
+    let status_unread = "import os\nchild = os.fork() or os.abort()\nos.waitpid(child, 0)";
+    let result_unread = "import concurrent.futures as f, multiprocessing, os\n\
+                         with f.ProcessPoolExecutor(1, multiprocessing.get_context('fork')) as pool: pool.submit(os.abort)";
+    let only_a_name = format!("{ABORTING_WORKER}exitcode = 0");
+    let large_heap = format!("rows = [[row] for row in range(50_000)]\n{ABORTING_WORKER}");
+    for code in [ABORTING_WORKER, never_awaited, discarded, status_unread, result_unread, &only_a_name, &large_heap] {
         assert_eq!(run(&ONCE, code).exits(1).case()["message"], "a worker was killed by SIGABRT", "{code}");
     }
+}
+
+fn under_pytest_only_the_test_s_own_code_can_expect_a_crash() {
+    let sandbox = Sandbox::new();
+    let start = ABORTING_WORKER.trim_end().replace('\n', "; ");
+    let tests = format!(
+        "def check(worker): assert worker.exitcode == -6\ndef test_seen(): {start}; check(worker)\ndef test_unseen(): {start}"
+    );
+    sandbox.write("test_it.py", tests);
+    stress(&sandbox, &ONCE, &["pytest", "test_it.py::test_seen"]).exits(0);
+    stress(&sandbox, &ONCE, &["pytest", "test_it.py::test_unseen"]).exits(1).says("a worker was killed by SIGABRT");
 }
 
 fn an_expected_crash_is_not_blamed_for_another_failure() {
@@ -191,6 +201,7 @@ fn a_timeout_that_chaos_used_up_is_no_race() {
     let waits = [
         "concurrent.futures.ThreadPoolExecutor().submit(work).result(timeout=0.12)",
         "asyncio.run(asyncio.wait_for(in_a_task(), 0.12))",
+        "import signal\nsignal.setitimer(signal.ITIMER_REAL, 0.12)\nwork()\nsignal.setitimer(signal.ITIMER_REAL, 0)",
         "start = time.time()\nwork()\nassert time.time() - start < 0.12",
     ];
     for wait in waits {
@@ -236,6 +247,16 @@ fn redirected_input_reaches_every_launch() {
     assert_eq!(case["failed"]["count"], 2);
     sandbox.run(&["replay", "--launches", "1", bundle(&case)]).exits(3).says("its standard input");
     with_input(&sandbox, &["replay", bundle(&case)], b"oops\n").exits(1).says("the failure came back");
+
+    let script = format!("{}/repro.py", bundle(&case));
+    let repro = |options: &[&str]| Ran::of(&mut sandbox.command(python(), &[&[script.as_str()], options].concat()));
+    repro(&[]).exits(2).says("--input");
+    repro(&["--input", "rows"]).exits(0);
+    sandbox.write("rows", "oops\n");
+    repro(&["--input", "rows"]).exits(1);
+
+    sandbox.write("s.yaml", "name: parse\ncommand: ['{python}', -c, '[int(row) for row in open(0)]']");
+    with_input(&sandbox, &["run", "s.yaml", "--subject", "none", "--python", python()], b"oops\n").exits(1);
 }
 
 fn input_that_no_launch_reads_is_left_in_its_pipe() {

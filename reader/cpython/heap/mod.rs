@@ -43,7 +43,7 @@ impl Heap {
             self.describe(one);
         }
         if request.with_reach {
-            self.find_reaches(&mut live);
+            self.find_reaches(&mut live, request.own_code_only);
         }
         live.into_iter().map(|one| one.strand).collect()
     }

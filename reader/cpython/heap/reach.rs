@@ -8,6 +8,7 @@ use super::frames::{LiveFrame, LiveStrand};
 use super::greenlets::GREENLET;
 use super::locks::SEMLOCK;
 use super::objects::Heap;
+use crate::Provenance;
 use crate::strands::Reach;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
@@ -32,6 +33,8 @@ struct Boundaries {
 struct Search<'a> {
     heap: &'a mut Heap,
     boundaries: &'a Boundaries,
+    /// If set, no code is followed but the user's own and that of this file, which is the innermost of the program.
+    scope: Option<String>,
     reach: Reach,
     library_names: FxHashSet<Arc<str>>,
     /// The attributes whose names have not been met yet.
@@ -43,7 +46,7 @@ struct Search<'a> {
 }
 
 impl Heap {
-    pub(super) fn find_reaches(&mut self, strands: &mut [LiveStrand]) {
+    pub(super) fn find_reaches(&mut self, strands: &mut [LiveStrand], own_code_only: bool) {
         if strands.len() > MAX_STRANDS {
             return;
         }
@@ -56,6 +59,10 @@ impl Heap {
         // A strand with no frames runs compiled code, of which nothing is known.
         for LiveStrand { strand, frames } in strands.iter_mut().filter(|one| !one.frames.is_empty()) {
             let mut search = Search::new(self, &boundaries);
+            if own_code_only {
+                let innermost = strand.program_frames.first().map(|&index| strand.frames[index].file.clone());
+                search.scope = Some(innermost.unwrap_or_default());
+            }
             // The code that started an event loop does nothing more until the loop ends.
             let in_loop = frames.iter().position(|frame| frame.is("/asyncio/base_events.py", "run_forever"));
             for frame in &frames[..in_loop.map_or(frames.len(), |index| index + 1)] {
@@ -63,7 +70,7 @@ impl Heap {
             }
             let is_complete = search.run(allowance.min(MAX_OBJECTS));
             allowance = allowance.saturating_sub(search.reach.objects.len());
-            strand.reach = is_complete.then(|| search.finish());
+            strand.reach = (is_complete || own_code_only).then(|| search.finish());
         }
     }
 }
@@ -73,6 +80,7 @@ impl<'a> Search<'a> {
         Self {
             heap,
             boundaries,
+            scope: None,
             reach: Reach::default(),
             library_names: FxHashSet::default(),
             unnamed: FxHashMap::default(),
@@ -109,6 +117,10 @@ impl<'a> Search<'a> {
 
     fn has_met(&self, name: &str) -> bool {
         self.reach.names.contains(name) || self.library_names.contains(name)
+    }
+
+    fn is_in_scope(&self, file: &str) -> bool {
+        self.scope.as_ref().is_none_or(|innermost| file == innermost || Provenance::of(file) == Provenance::Own)
     }
 
     fn handle(&mut self, object: u64) {
@@ -170,6 +182,9 @@ impl<'a> Search<'a> {
     }
 
     fn visit_frame(&mut self, frame: &LiveFrame) {
+        if !self.is_in_scope(&frame.frame.file) {
+            return;
+        }
         self.pending.extend(self.heap.variables(frame).into_iter().map(|(_, value)| value));
         // The generator of a `for` loop is only among the operands, and may be suspended with a lock.
         let operands = self.heap.operands(frame).into_iter();
@@ -187,7 +202,8 @@ impl<'a> Search<'a> {
         let (globals, code, defaults) = if self.heap.layout.minor <= 9 { (1, 0, 2) } else { (0, 4, 5) };
         let code = self.heap.field(function, code)?;
         // `threading` only passes calls on, and would lead from any thread to all that the others have.
-        if self.boundaries.entry_points.contains(&code) || self.file_of(code)?.ends_with("/threading.py") {
+        let file = self.file_of(code)?;
+        if self.boundaries.entry_points.contains(&code) || file.ends_with("/threading.py") || !self.is_in_scope(&file) {
             return None;
         }
         for index in defaults..defaults + 3 {

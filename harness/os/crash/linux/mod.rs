@@ -6,6 +6,7 @@ mod parent;
 mod ptrace;
 mod registers;
 mod stacks;
+mod status_use;
 mod tracer;
 
 pub use filter::admit_watch;
