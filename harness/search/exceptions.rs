@@ -12,8 +12,10 @@ use std::sync::LazyLock;
 /// The last line of a traceback, as Python prints it or as pytest does.
 static LAST_LINE: LazyLock<Regex> = LazyLock::new(|| {
     let python = r"[\w.]*(?:Error|Exception|Interrupt|Iteration)\b(?::.*)?";
-    Regex::new(&format!(r"(?m)^(?:E +(?<pytest>assert .*|{python})|(?<python>{python}))$"))
-        .expect("the pattern is fixed")
+    Regex::new(&format!(
+        r"(?m)^(?:E +(?<pytest>assert .*|fixture .* not found|Failed: .*|{python})|(?<python>{python}))$"
+    ))
+    .expect("the pattern is fixed")
 });
 
 /// How the C library words the errors of a connection, or of a name's look-up, that leads out of a confined launch.

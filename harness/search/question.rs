@@ -22,8 +22,10 @@ pub enum Answer {
     Yes,
     /// The trial was judged, and passed.
     No,
-    /// There is a [`Doubt`].
-    Unknown,
+    /// There is a [`Doubt`]. `is_usual` says that it is another fault which the untouched program has too.
+    Unknown {
+        is_usual: bool,
+    },
 }
 
 /// Why a trial gives neither a yes nor a no.
@@ -47,6 +49,8 @@ pub struct Question<'a> {
     pub sought: Sought<'a>,
     /// Whether a failure of the target alone is another fault, whatever is sought.
     pub is_about_subject: bool,
+    /// The other faults of the untouched program.
+    pub usual_faults: Vec<Signature>,
     /// For a program with lines missing, which must print no other exceptions.
     pub exceptions: Option<KnownExceptions>,
     /// For a release of a package, which the launch must read.
@@ -55,7 +59,7 @@ pub struct Question<'a> {
 
 impl<'a> Question<'a> {
     pub fn new(sought: Sought<'a>) -> Self {
-        Self { sought, is_about_subject: false, exceptions: None, package: None }
+        Self { sought, is_about_subject: false, usual_faults: Vec::new(), exceptions: None, package: None }
     }
 
     pub fn shows_in(&mut self, trial: &Trial) -> Result<bool, Doubt> {

@@ -2,9 +2,8 @@
 
 use crate::cache;
 use crate::error::Result;
-use crate::os::file_watch::{FileEvent, FileWatch};
 use crate::os::{Launcher, has_input};
-use crate::project::{BYTECODE_FOLDER, root_of, source_of};
+use crate::project::{BYTECODE_FOLDER, Usage, root_of};
 use crate::scenario::Scenario;
 use crate::trial::Plan;
 use serde::{Deserialize, Serialize};
@@ -18,8 +17,6 @@ use walkdir::{DirEntry, WalkDir};
 
 /// A walk takes about a second for this many entries, and a home folder may hold millions.
 const MAX_ENTRIES: usize = 200_000;
-/// A quarter of the 8,192 watches that older kernels give a user.
-const MAX_WATCHED_FOLDERS: usize = 2000;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 const CODE_EXTENSIONS: [&str; 3] = ["py", "pth", "so"];
 /// The starts of the names of variables that differ from one shell, terminal or login to the next.
@@ -77,6 +74,15 @@ impl Input {
         matches!(self, Self::File(path) if is_code(path))
     }
 
+    /// The project's files that a launch read. Where that is not known, they all count.
+    pub fn of_usage(scenario: &Scenario, usage: Option<Usage>) -> Vec<Self> {
+        let Some(root) = root_of(scenario) else { return Vec::new() };
+        match usage.filter(|usage| usage.gap.is_none()) {
+            Some(usage) => usage.inputs.into_keys().map(|path| Self::File(root.join(path))).collect(),
+            None => walk(&root).filter(|path| path.is_file()).map(Self::File).collect(),
+        }
+    }
+
     /// Those that are known before a launch: the programs, the files that their commands name, and the import path.
     pub fn of_plan(plan: &Plan) -> Result<Vec<Self>> {
         let scenario = &plan.case.scenario;
@@ -124,50 +130,11 @@ fn walk(root: &Path) -> impl Iterator<Item = PathBuf> {
     let is_foreign = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_ours = || name.starts_with("bisect_") || entry.path().join("bundle.json").exists();
-        let is_tool_s = name.starts_with('.') || name.starts_with("latchrig-") || name == "node_modules";
+        let is_tool_s = name.starts_with('.')
+            || name.starts_with("latchrig-")
+            || ["node_modules", BYTECODE_FOLDER].contains(&&*name);
         entry.depth() > 0 && entry.file_type().is_dir() && (is_tool_s || is_ours())
     };
     let entries = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(move |entry| !is_foreign(entry));
     entries.flatten().take(MAX_ENTRIES).map(DirEntry::into_path)
-}
-
-/// Notes which of the project's files are read while a search runs.
-pub struct ProjectReads {
-    root: Option<PathBuf>,
-    /// `None` where reads cannot be seen. Every file then counts as read.
-    watch: Option<FileWatch>,
-    /// What the launches made themselves is no input.
-    created: BTreeSet<PathBuf>,
-}
-
-impl ProjectReads {
-    pub fn watch(scenario: &Scenario) -> Self {
-        let root = root_of(scenario).or_else(|| Some(scenario.origin.file.as_ref()?.parent()?.to_owned()));
-        let folders: Vec<_> = root.iter().flat_map(|root| walk(root)).filter(|path| path.is_dir()).collect();
-        let mut watch = FileWatch::new().ok().filter(|_| folders.len() <= MAX_WATCHED_FOLDERS);
-        watch.take_if(|watch| folders.iter().any(|folder| watch.add(folder).is_err()));
-        Self { root, watch, created: BTreeSet::new() }
-    }
-
-    /// The files that have been read since the last call.
-    pub fn take(&mut self) -> Vec<Input> {
-        let mut read = BTreeSet::new();
-        for event in self.watch.as_mut().map(FileWatch::take_events).unwrap_or_default() {
-            match event {
-                FileEvent::Read(path) | FileEvent::Closed(path) => _ = read.insert(source_of(&path)),
-                FileEvent::Created(path) => _ = self.created.insert(path),
-                FileEvent::Overflow => self.watch = None,
-                FileEvent::Written(_)
-                | FileEvent::ClosedWritable(_)
-                | FileEvent::Renamed(_)
-                | FileEvent::Deleted(_) => {}
-            }
-        }
-        if self.watch.is_none() {
-            read.extend(self.root.take().iter().flat_map(|root| walk(root)));
-        }
-        let is_bytecode = |path: &Path| path.parent().is_some_and(|folder| folder.ends_with(BYTECODE_FOLDER));
-        let is_input = |path: &PathBuf| path.is_file() && !is_bytecode(path) && !self.created.contains(path);
-        read.into_iter().filter(is_input).map(Input::File).collect()
-    }
 }

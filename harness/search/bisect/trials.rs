@@ -1,7 +1,7 @@
 //! Real trials for the search: it installs a build when that is first wanted, and records what comes of each launch.
 
 use super::history::{Build, History};
-use super::inputs::{Input, ProjectReads};
+use super::inputs::Input;
 use super::journal::{Journal, Record};
 use super::program::with_package;
 use super::request::Request;
@@ -10,6 +10,7 @@ use crate::bundle;
 use crate::error::{Cause, Error, Result};
 use crate::evidence::View;
 use crate::model::Signature;
+use crate::project::{Environment, Watch};
 use crate::scenario::Scenario;
 use crate::search::package_use::PackageWatch;
 use crate::search::progress::ProgressNotes;
@@ -34,7 +35,6 @@ pub struct BuildTrials<'a> {
     history: &'a History,
     pub journal: Journal,
     plans: HashMap<String, Plan>,
-    reads: ProjectReads,
     pub runner: Runner,
     progress: ProgressNotes<'a>,
 }
@@ -49,9 +49,8 @@ fn add_new<'a>(known: &mut Vec<Signature>, launches: impl IntoIterator<Item = &'
 
 impl<'a> BuildTrials<'a> {
     pub fn new(request: &'a Request<'a>, scenario: Scenario, history: &'a History, journal: Journal) -> Self {
-        let reads = ProjectReads::watch(&scenario);
         let progress = ProgressNotes::new(request.note);
-        Self { request, scenario, history, journal, plans: HashMap::new(), reads, runner: Runner::default(), progress }
+        Self { request, scenario, history, journal, plans: HashMap::new(), runner: Runner::default(), progress }
     }
 
     pub fn record(&self, build: &Build) -> Record {
@@ -73,14 +72,19 @@ impl<'a> BuildTrials<'a> {
             Ok((plan, watch.flatten()))
         });
         let tried = match prepared {
-            Ok((plan, watch)) => self.launch(&plan, watch, &mut record)?,
+            Ok((plan, package)) => {
+                let files = Watch::begin(Environment { scenario: &plan.case.scenario, python: plan.python.plain() });
+                files.iter().for_each(|files| files.follow(std::process::id()));
+                let tried = self.launch(&plan, package, &mut record)?;
+                self.journal.depend_on(Input::of_usage(&self.scenario, files.map(|files| files.usage())));
+                tried
+            }
             Err(error) if error.cause == Cause::Interrupted => return Err(error),
             Err(lack) => Err(lack),
         };
         record.stepped_over = tried.as_ref().err().map(Error::with_remedy);
         log::debug!("build {}: {} and {} unknown", build.name, record.failed, record.unknown);
         self.announce(build, &record);
-        self.journal.depend_on(self.reads.take());
         self.journal.store(&build.key(), record)?;
         // Data is not checked here, since a launch may well rewrite its own.
         if let Some(note) = self.journal.drop_if_stale(Input::is_source_file) {

@@ -128,7 +128,8 @@ impl Triage<'_> {
     fn reduce(&self, suspect: &Suspect, mut repeats: Repeats, mut tally: Tally) -> Result<Triaged> {
         let (explorer, judging) = (self.explorer, suspect.judging);
         repeats.update_witness();
-        repeats.series.others.clear();
+        let others = std::mem::take(&mut repeats.series.others);
+        repeats.series.question.usual_faults = others.iter().filter_map(Launched::signature).cloned().collect();
         let is_flaky = !tally.is_steady(1);
         let assumed = if is_flaky { tally } else { STEADY_TALLY };
         let mut reduction = Reduction::new(explorer.knowledge(), &mut repeats, suspect, assumed);

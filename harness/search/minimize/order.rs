@@ -44,7 +44,7 @@ impl Reducer<'_> {
                 match self.verdict(&with(&self.best, &moved))? {
                     Answer::Yes => continue,
                     Answer::No => found.push(Order { first: name(&items[first]), then: name(&items[then]) }),
-                    Answer::Unknown => {}
+                    Answer::Unknown { .. } => {}
                 }
                 break;
             }

@@ -18,6 +18,7 @@ const TOLERATED_FALL: f64 = 4.0;
 const SIGHTINGS_TO_KEEP: u64 = 5;
 /// A steady failure is measured in this many launches, after which one pass still refutes a candidate.
 const MIN_LAUNCHES_TO_KEEP: u64 = 8;
+const BROKEN: Answer = Answer::Unknown { is_usual: false };
 
 /// Runs candidates for the reducer. An error ends the reduction, with the best so far as its result.
 pub trait Oracle {
@@ -51,12 +52,12 @@ pub enum Care {
 }
 
 impl Care {
-    fn odds_to_refuse(self) -> f64 {
+    fn comparison(self, reference: Tally, odds_to_accept: f64) -> Comparison {
         match self {
             // One pass refutes a failure of rate 0.75 or more, since (1 - 0.75) / (1 - 0.75 / 8) is 0.276.
-            Self::Quick => 0.28,
-            // At most one good candidate in 100 is missed.
-            Self::Thorough => 0.01,
+            Self::Quick => Comparison { reference, odds_to_accept, odds_to_refuse: 0.28, max_unusual: 1 },
+            // At most one good candidate in 100 is missed, and one launch may go wrong by chance.
+            Self::Thorough => Comparison { reference, odds_to_accept, odds_to_refuse: 0.01, max_unusual: 2 },
         }
     }
 }
@@ -108,15 +109,14 @@ impl<'a> Reducer<'a> {
     pub fn verdict(&mut self, candidate: &Candidate) -> Result<Answer> {
         let identity = candidate.identity();
         if candidate.scenario.check().is_err() || self.ruled_out.contains(&identity) {
-            return Ok(Answer::Unknown);
+            return Ok(BROKEN);
         }
-        let odds_to_refuse = self.care.odds_to_refuse();
-        let comparison = Comparison { reference: self.tally, odds_to_accept: self.odds_to_accept, odds_to_refuse };
+        let comparison = self.care.comparison(self.tally, self.odds_to_accept);
         // A yes must rest on a new launch, whose evidence goes into the bundle.
         let earlier = self.refused.remove(&identity).filter(|&tally| comparison.verdict(tally) != Some(Answer::Yes));
         let mut tally = earlier.unwrap_or_default();
         tally.pursue(Goal::Comparison(comparison), |most| self.oracle.launch(candidate, most))?;
-        let verdict = comparison.verdict(tally).unwrap_or(Answer::Unknown);
+        let verdict = comparison.verdict(tally).unwrap_or(BROKEN);
         log::debug!(
             "candidate {identity}, of {}: {verdict:?} after {tally}; the best had {}",
             candidate.size(),
@@ -127,7 +127,7 @@ impl<'a> Reducer<'a> {
         } else if self.fails_without_chaos(candidate)? {
             log::debug!("candidate {identity} is ruled out: it always fails without chaos, so not by the race");
             self.ruled_out.insert(identity);
-            return Ok(Answer::Unknown);
+            return Ok(BROKEN);
         }
         Ok(verdict)
     }
@@ -148,9 +148,7 @@ impl<'a> Reducer<'a> {
 
     /// Measures the best anew, and goes back past any reduction that luck let through.
     pub fn remeasure_best(&mut self) -> Result<()> {
-        let answered = self.original_tally.rate().of as f64 / self.original_tally.launches() as f64;
-        let most =
-            (SIGHTINGS_TO_KEEP as f64 * TOLERATED_FALL / (self.original_tally.cautious_rate() * answered)) as u64;
+        let most = (SIGHTINGS_TO_KEEP as f64 * TOLERATED_FALL / self.original_tally.cautious_rate()) as u64;
         let least = MIN_LAUNCHES_TO_KEEP;
         let goal = Goal::Rate { steady: least, least, sightings: SIGHTINGS_TO_KEEP, most };
         let reductions = self.reductions();
@@ -163,7 +161,7 @@ impl<'a> Reducer<'a> {
             self.ruled_out.insert(given_up);
             self.descents.truncate(descents);
         };
-        let (old, new) = (self.tally.rate().interval(), tally.rate().interval());
+        let (old, new) = (self.tally.rate_of_launches().interval(), tally.rate_of_launches().interval());
         if old.0 <= new.1 && new.0 <= old.1 {
             self.tally.add(tally)
         } else {

@@ -43,7 +43,7 @@ impl<F: Fn(&Candidate) -> Option<f64>> Oracle for Simulated<F> {
     fn launch(&mut self, candidate: &Candidate, _: u64) -> Result<Vec<Answer>> {
         self.launches += 1;
         let seen = |rate| if self.random.f64() < rate { Answer::Yes } else { Answer::No };
-        Ok(vec![(self.rate_of)(candidate).map_or(Answer::Unknown, seen)])
+        Ok(vec![(self.rate_of)(candidate).map_or(Answer::Unknown { is_usual: false }, seen)])
     }
 
     fn parse(&mut self, code: &[u8]) -> Result<Rc<Vec<Statement>>> {

@@ -82,6 +82,7 @@ impl<'a> CandidateTrials<'a> {
         self.begin_measuring(deadline);
         self.is_searching = true;
         self.series.held_seed = held_seed;
+        self.series.question.usual_faults = self.store.others.iter().map(|other| other.signature.clone()).collect();
         self.series.question.exceptions.iter_mut().for_each(|known| known.is_learning = false);
     }
 

@@ -1,6 +1,6 @@
 //! The policy for flaky failures: how answers add up, and when there are enough of them. It is pure.
 //!
-//! An unknown is never taken for a no. It uses up a launch, and too many in a row end a series as unknown.
+//! An unknown is never taken for a no. It uses up a launch, and a series that gets nothing better ends as unknown.
 
 use crate::error::Result;
 use crate::search::question::Answer;
@@ -12,12 +12,13 @@ pub struct Tally {
     pub yes: u64,
     pub no: u64,
     pub unknown: u64,
-    unknown_in_a_row: u64,
+    /// The unknowns that the untouched program would not have given.
+    unusual: u64,
 }
 
 impl Tally {
     pub const fn new(yes: u64, no: u64) -> Self {
-        Self { yes, no, unknown: 0, unknown_in_a_row: 0 }
+        Self { yes, no, unknown: 0, unusual: 0 }
     }
 
     pub fn add(&mut self, other: Self) {
@@ -30,11 +31,13 @@ impl Tally {
     pub fn pursue(&mut self, goal: Goal, mut launch: impl FnMut(u64) -> Result<Vec<Answer>>) -> Result<()> {
         while let wanted @ 1.. = goal.launches_wanted(*self) {
             for answer in launch(wanted)? {
-                self.unknown_in_a_row = if answer == Answer::Unknown { self.unknown_in_a_row + 1 } else { 0 };
                 match answer {
                     Answer::Yes => self.yes += 1,
                     Answer::No => self.no += 1,
-                    Answer::Unknown => self.unknown += 1,
+                    Answer::Unknown { is_usual } => {
+                        self.unknown += 1;
+                        self.unusual += u64::from(!is_usual);
+                    }
                 }
             }
         }
@@ -55,16 +58,16 @@ impl Tally {
         Rate { count: self.yes, of: self.launches() }
     }
 
-    /// Whether it showed in every launch, of which there were at least so many.
-    pub fn is_steady(self, launches: u64) -> bool {
-        self.yes == self.launches() && self.yes >= launches
-    }
-
-    /// The rate on the low side, as if two more launches had passed, which errs towards more launches.
+    /// The same on the low side, as if two more launches had passed, which errs towards more launches.
     pub fn cautious_rate(self) -> f64 {
         /// Ten failures in ten give 10/12 = 0.83. From 0.92, two passes would refute with care what now takes three.
         const MAX_RATE: f64 = 0.85;
-        (self.yes.max(1) as f64 / (self.rate().of + 2) as f64).min(MAX_RATE)
+        (self.yes.max(1) as f64 / (self.launches() + 2) as f64).min(MAX_RATE)
+    }
+
+    /// Whether it showed in every launch, of which there were at least so many.
+    pub fn is_steady(self, launches: u64) -> bool {
+        self.yes == self.launches() && self.yes >= launches
     }
 }
 
@@ -114,7 +117,7 @@ impl Goal {
             Self::Rate { sightings, most, .. } if tally.yes < sightings => most.saturating_sub(done).min(doubled),
             Self::Rate { least, most, .. } => least.min(most).saturating_sub(done),
             Self::Comparison(comparison) if comparison.verdict(tally).is_some() => 0,
-            Self::Comparison(comparison) => comparison.passes_to_refuse(tally).ceil() as u64,
+            Self::Comparison(comparison) => comparison.misses_to_refuse(tally).ceil() as u64,
         }
     }
 }
@@ -127,36 +130,37 @@ pub struct Comparison {
     /// The odds on "as often" at which the answer is yes, and those at which it is no.
     pub odds_to_accept: f64,
     pub odds_to_refuse: f64,
+    /// After this many unusual unknowns the answer is unknown: the program is broken.
+    pub max_unusual: u64,
 }
 
 impl Comparison {
     /// Each failure multiplies the odds by this.
     pub const RARER: f64 = 8.0;
-    /// The share of unknowns that any program is allowed. One is then enough for odds of 0.28, and two for 0.01.
-    const MIN_UNKNOWN_SHARE: f64 = 0.05;
 
     /// `None` while it is open.
     pub fn verdict(self, tally: Tally) -> Option<Answer> {
-        let unknown_share = self.reference.unknown as f64 / (self.reference.launches() + 1) as f64;
-        let chance_of_unknowns = unknown_share.max(Self::MIN_UNKNOWN_SHARE).powf(tally.unknown_in_a_row as f64);
-        if self.log_odds(tally) >= self.odds_to_accept.ln() {
+        let is_too_rare = self.misses_to_refuse(tally) <= 0.0;
+        if tally.unusual >= self.max_unusual || (is_too_rare && tally.no == 0) {
+            Some(Answer::Unknown { is_usual: tally.unusual == 0 })
+        } else if self.log_odds(tally) >= self.odds_to_accept.ln() {
             Some(Answer::Yes)
-        } else if chance_of_unknowns <= self.odds_to_refuse {
-            Some(Answer::Unknown)
         } else {
-            (self.passes_to_refuse(tally) <= 0.0).then_some(Answer::No)
+            is_too_rare.then_some(Answer::No)
         }
     }
 
+    /// The reference's rate is of all launches, so its usual faults weigh as its passes do.
     fn log_odds(self, tally: Tally) -> f64 {
-        tally.yes as f64 * Self::RARER.ln() - tally.no as f64 * self.weight_of_a_pass()
+        let misses = tally.no + tally.unknown - tally.unusual;
+        tally.yes as f64 * Self::RARER.ln() - misses as f64 * self.weight_of_a_miss()
     }
 
-    fn passes_to_refuse(self, tally: Tally) -> f64 {
-        (self.log_odds(tally) - self.odds_to_refuse.ln()) / self.weight_of_a_pass()
+    fn misses_to_refuse(self, tally: Tally) -> f64 {
+        (self.log_odds(tally) - self.odds_to_refuse.ln()) / self.weight_of_a_miss()
     }
 
-    fn weight_of_a_pass(self) -> f64 {
+    fn weight_of_a_miss(self) -> f64 {
         let rate = self.reference.cautious_rate();
         ((1.0 - rate / Self::RARER) / (1.0 - rate)).ln()
     }
@@ -174,7 +178,7 @@ mod tests {
 
     fn like(yes: u64, unknown: u64) -> Goal {
         let reference = Tally { yes, unknown, ..Tally::default() };
-        Goal::Comparison(Comparison { reference, odds_to_accept: 50.0, odds_to_refuse: 0.01 })
+        Goal::Comparison(Comparison { reference, odds_to_accept: 50.0, odds_to_refuse: 0.01, max_unusual: 2 })
     }
 
     #[rstest]
@@ -185,12 +189,12 @@ mod tests {
     #[case(Goal::Rate { steady: 2, least: 4, sightings: 0, most: 9 }, "yy")]
     #[case(like(10, 0), "nnn")]
     #[case(like(10, 0), "??")]
-    #[case(like(10, 10), "????y???y")]
+    #[case(like(10, 10), "uuyuuyy")]
     fn a_goal_takes_these_answers_and_no_more(#[case] goal: Goal, #[case] answers: &str) {
         let mut left = answers.chars().map(|mark| match mark {
             'y' => Answer::Yes,
             'n' => Answer::No,
-            _ => Answer::Unknown,
+            _ => Answer::Unknown { is_usual: mark == 'u' },
         });
         Tally::default().pursue(goal, |_| Ok(vec![left.next().unwrap()])).unwrap();
         assert_eq!(left.next(), None);

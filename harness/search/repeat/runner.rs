@@ -148,12 +148,14 @@ impl<'a> Series<'a> {
             }
             Err(doubt) => {
                 log::debug!("the launch with seed {} gave no answer: {doubt}", launched.settings.seed);
+                let mut is_usual = false;
                 if let Doubt::OtherFault(fault) = &doubt {
+                    is_usual = self.question.usual_faults.iter().any(|usual| fault.is_same(usual));
                     self.others.retain(|other| !other.signature().is_some_and(|seen| fault.is_same(seen)));
                     self.others.push(launched);
                 }
                 self.doubt = Some(doubt);
-                Answer::Unknown
+                Answer::Unknown { is_usual }
             }
         }
     }

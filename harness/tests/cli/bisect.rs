@@ -98,6 +98,7 @@ fn counts_are_dropped_once_an_input_has_changed() {
         let mut command = sandbox.command(LATCHRIG, &arguments);
         Ran::of(command.current_dir(sandbox.path("project")).env("MODE", variable)).exits(1).json()["resumed"].take()
     };
+    sandbox.write("project/notes.txt", "");
     assert_eq!(resumed("a"), 0);
     sandbox.write("project/notes.txt", "no launch reads this");
     assert_eq!(resumed("a"), 2);

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 tests! {
     a_long_script_comes_out_as_its_two_guilty_lines [Need::Mounts],
     a_flaky_failure_is_reduced_and_measured [Need::Mounts],
+    a_test_keeps_the_fixture_that_it_fails_with [Need::Mounts, Need::Program("pytest")],
     steps_and_settings_are_reduced_and_another_failure_is_set_aside [Need::Mounts],
     an_import_that_kills_the_target_is_followed_to_its_module [Need::Mounts],
     a_command_s_script_is_reduced_and_never_to_one_that_only_quotes_the_failure [Need::Mounts],
@@ -90,6 +91,21 @@ fn a_flaky_failure_is_reduced_and_measured() {
     }
     assert!(report["held_seed"].as_u64().is_some_and(|seed| seed % 10 < 3), "{report}");
     replays(&sandbox, &report["bundle"]);
+}
+
+fn a_test_keeps_the_fixture_that_it_fails_with() {
+    let sandbox = Sandbox::new();
+    let test = "import pytest\n@pytest.fixture\ndef stock(): return 0\ndef test_it(stock): assert stock\n";
+    let ran = sandbox.write("test_it.py", test).run(&[
+        "stress",
+        "--until-fail",
+        "--minimize",
+        "--json",
+        "--",
+        "pytest",
+        "-q",
+    ]);
+    assert_eq!(script(&sandbox, &ran.exits(1).json()["minimized"]), test);
 }
 
 fn steps_and_settings_are_reduced_and_another_failure_is_set_aside() {
