@@ -281,15 +281,10 @@ impl Drop for Child {
     }
 }
 
-/// Signals a process of a tree that we started. That it has just ended is for the caller's next look to find.
-pub fn signal(pid: u32, signal: Signal) {
-    let _ = nix::sys::signal::kill(Pid::from_raw(pid as i32), signal);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::os::system;
+    use crate::os::threads;
     use rstest::rstest;
 
     const PATIENCE: Duration = Duration::from_secs(60);
@@ -312,7 +307,7 @@ mod tests {
     fn an_orphan_in_its_own_group_is_ended_too() {
         let script = "pid=$(perl -e 'exit if fork; setpgrp; print $$; close STDOUT; sleep 600'); echo $pid";
         let finished = Launcher::default().run(shell(script), PATIENCE).unwrap();
-        assert_eq!(system::threads(finished.stdout.trim().parse().unwrap()), []);
+        assert_eq!(threads(finished.stdout.trim().parse().unwrap()), []);
     }
 
     #[test]
@@ -320,7 +315,7 @@ mod tests {
     fn a_daemon_in_its_own_session_is_ended_too() {
         let script = "pid=$(perl -MPOSIX -e 'exit if fork; setsid; print $$; close STDOUT; sleep 600'); echo $pid";
         let finished = Launcher::default().run(shell(script), PATIENCE).unwrap();
-        assert_eq!(system::threads(finished.stdout.trim().parse().unwrap()), []);
+        assert_eq!(threads(finished.stdout.trim().parse().unwrap()), []);
     }
 
     #[test]

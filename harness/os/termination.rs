@@ -1,7 +1,6 @@
 //! Ends the user's processes in the way that lets them clean up: with a signal that they can handle, and SIGKILL last.
 
-use super::system::{command_of, threads};
-use super::{State, interrupt, signal};
+use super::{State, command_of, interrupt, threads};
 use latchrig_reader::target::Process;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid};
@@ -91,4 +90,9 @@ fn wait_until(longest: Duration, is_done: impl Fn() -> bool) {
     while !is_done() && Instant::now() < deadline {
         std::thread::sleep(POLL_INTERVAL);
     }
+}
+
+/// Signals a process of a tree that we started. That it has just ended is for the caller's next look to find.
+pub fn signal(pid: u32, signal: Signal) {
+    let _ = nix::sys::signal::kill(Pid::from_raw(pid as i32), signal);
 }

@@ -13,5 +13,7 @@ pub(crate) use region::{PAGE, region_at, tidy};
 pub use region::{Region, Span};
 pub(crate) use registers::Architecture;
 pub use registers::Registers;
+#[cfg(target_os = "linux")]
+pub(crate) use target::read_each;
 pub use target::{OsThread, Target};
-pub(crate) use target::{downcast, open_regular, read_array, read_each, read_in_parts, read_vec};
+pub(crate) use target::{downcast, open_regular, read_array, read_in_parts, read_vec};

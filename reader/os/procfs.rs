@@ -120,6 +120,14 @@ impl Status {
         u64::from_str_radix(self.field(name)?, 16).ok()
     }
 
+    pub fn ignores(&self, signal: i32) -> bool {
+        self.mask("SigIgn").is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    }
+
+    pub fn handles(&self, signal: i32) -> bool {
+        self.mask("SigCgt").is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    }
+
     /// The process that the thread belongs to.
     pub fn process(&self) -> Option<u32> {
         self.numbers("Tgid").pop()

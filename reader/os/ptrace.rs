@@ -90,13 +90,24 @@ pub fn position(tid: u32) -> Option<Position> {
     (outcome > 0).then_some(position)
 }
 
-/// The general registers, as `NT_PRSTATUS` lays them out. Only the thread that traces `tid` gets them, while it is stopped.
-pub(crate) fn registers(tid: u32, bytes: &mut [u8]) -> Option<&[u8]> {
-    let mut buffer = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
-    let (request, set) = (libc::PTRACE_GETREGSET as c_long, c_long::from(libc::NT_PRSTATUS));
-    // SAFETY: the kernel writes at most `iov_len` bytes to `bytes`, and then lowers `iov_len` to what it wrote.
-    let outcome = unsafe { libc::syscall(libc::SYS_ptrace, request, c_long::from(tid), set, &raw mut buffer) };
-    bytes.get(..buffer.iov_len).filter(|_| outcome == 0)
+/// One of the register sets that a core file has, of a thread that is stopped for the calling thread.
+pub fn registers(tid: u32, set: c_int) -> Option<Vec<u64>> {
+    /// The largest set that we ask for is arm64's floating-point one, of 528 bytes.
+    const MAX_WORDS: usize = 66;
+    let mut words = vec![0_u64; MAX_WORDS];
+    let mut buffer = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(&words[..]) };
+    let (request, tid, set) = (c_long::from(libc::PTRACE_GETREGSET), c_long::from(tid), c_long::from(set));
+    // SAFETY: the kernel writes no more than the buffer's length.
+    let outcome = unsafe { libc::syscall(libc::SYS_ptrace, request, tid, set, &raw mut buffer) };
+    words.truncate(buffer.iov_len / size_of::<u64>());
+    (outcome == 0).then_some(words)
+}
+
+/// Whether a thread that is stopped for a signal is leaving a system call with EINTR.
+pub fn has_interrupted_call(tid: u32) -> bool {
+    /// The place of `rax`, or of `x0`.
+    const RESULT: usize = if cfg!(target_arch = "x86_64") { 10 } else { 0 };
+    registers(tid, libc::NT_PRSTATUS).is_some_and(|words| words.get(RESULT) == Some(&(-libc::EINTR as u64)))
 }
 
 /// The code and status of what has happened to a tracee, if anything has.

@@ -3,8 +3,8 @@
 //! Tracing would tell, but would shut out every subject and debugger. So each process has a watch on its end, which
 //! keeps the exit status. Before Linux 6.15, the status is seen only while the process is a zombie.
 
-use super::native::{EndWatch, newest_pid, parent_of, zombie_status};
-use crate::os::system::command_of;
+use super::native::{EndWatch, newest_pid, zombie_status};
+use latchrig_reader::os::{command_of, parent_of};
 use latchrig_reader::target::Process;
 use nix::sys::resource::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! A census from libproc, which needs no task port. This is compiled and linked, but has never been run.
 
 use super::Member;
-use crate::os::system::libproc;
+use latchrig_reader::os::libproc;
 use nix::libc::{self, c_int};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
@@ -27,10 +27,6 @@ pub fn shows_waits() -> bool {
 pub(super) fn newest_pid() -> Option<u32> {
     let mut newest = [0];
     libproc::newest_pids(&mut newest).first().map(|&pid| pid as u32)
-}
-
-pub(super) fn parent_of(pid: u32) -> Option<u32> {
-    libproc::summary(pid).map(|summary| summary.pbsi_ppid)
 }
 
 /// A watch gives the status as soon as there is one.

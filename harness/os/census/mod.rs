@@ -1,22 +1,20 @@
 //! What each thread of a tree of processes is doing. Each system has a module with the same items.
 
 mod family;
+mod member;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
 mod wait;
 
 pub use family::{Death, Family};
-#[cfg(target_os = "linux")]
-pub(super) use native::parent_of;
+pub use member::{Details, Member};
 pub use native::shows_waits;
 pub use wait::{Blockage, Channel, Descriptor, Futex, Wait};
 
-use super::system::{command_of, threads};
-use super::thread::Thread;
+use latchrig_reader::os::{Thread, command_of, parent_of, threads};
 use latchrig_reader::target::Process;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -32,40 +30,15 @@ pub struct Census {
     pub zombies: Vec<Death>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Member {
-    pub pid: u32,
-    pub parent: u32,
-    pub command: Vec<String>,
-    /// Bytes read and written. macOS counts only those of disks.
-    pub traffic: u64,
-    /// Those that have not ended.
-    pub threads: Vec<Thread>,
-    /// Only [`Census::in_detail`] fills these in, and only on Linux.
-    pub details: Details,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Details {
-    /// Whether it was forked, and has not called exec since.
-    pub is_fork: bool,
-    /// The signals that it has handlers for. Signal 1 is the lowest bit.
-    pub caught: u64,
-    /// By thread id. A thread is missing if it runs, or if the system does not show its wait.
-    pub waits: BTreeMap<u32, Wait>,
-    /// The bytes that each thread has read and written.
-    pub traffic: BTreeMap<u32, u64>,
-}
-
 /// Whether `pid` is `root`, or its parents lead there. Those of a daemon do not.
 pub fn is_in_tree(pid: u32, root: u32) -> bool {
     const MAX_DEPTH: usize = 1000;
-    std::iter::successors(Some(pid), |&pid| native::parent_of(pid)).take(MAX_DEPTH).any(|pid| pid == root)
+    std::iter::successors(Some(pid), |&pid| parent_of(pid)).take(MAX_DEPTH).any(|pid| pid == root)
 }
 
 impl Member {
     fn read(pid: u32) -> Option<Self> {
-        let parent = native::parent_of(pid)?;
+        let parent = parent_of(pid)?;
         let threads = Some(threads(pid)).filter(|threads| !threads.is_empty())?;
         let traffic = native::traffic(pid);
         Some(Self { pid, parent, command: command_of(pid), traffic, threads, details: Details::default() })

@@ -7,19 +7,13 @@
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
+mod report;
 
 pub(super) use native::admit_watch;
 pub use native::{CrashWatch, sample_registers};
+pub use report::{Caveat, Crash, FaultSignal, Hold, Origin, is_fault};
 
-use super::census::Death;
-use latchrig_reader::MergedDump;
-use nix::sys::signal::Signal::{self, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-/// Programs end their own workers with other signals, SIGKILL too, as a matter of course.
-const FAULTS: [Signal; 7] = [SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGSYS, SIGTRAP];
 
 static IS_DISABLED: AtomicBool = AtomicBool::new(false);
 
@@ -30,88 +24,4 @@ pub fn disable_crash_watch() {
 
 pub fn is_crash_watch_enabled() -> bool {
     !IS_DISABLED.load(Relaxed)
-}
-
-/// Whether dying of this signal is a crash.
-pub fn is_fault(signal: i32) -> bool {
-    FAULTS.iter().any(|&fault| fault as i32 == signal)
-}
-
-/// Which processes are stopped at their crash, for a debugger, instead of being left to die.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hold {
-    Nothing,
-    /// The process that was started.
-    Root,
-    Any,
-}
-
-/// A process at the moment that a signal was about to kill it.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Crash {
-    pub pid: u32,
-    pub tid: u32,
-    pub command: Vec<String>,
-    /// The signal that kills it. A handler may have raised this one in answer to the fault.
-    pub fatal_signal: i32,
-    pub fault: FaultSignal,
-    pub overflowed_stack: bool,
-    /// As they were when a handler began to pass the fault on, or else at the fatal signal. The error says why there are none.
-    pub stacks: Result<MergedDump, String>,
-    pub is_held: bool,
-    /// Whether its parent is known to take no notice of how it ends.
-    pub is_overlooked: bool,
-}
-
-impl Crash {
-    pub fn death(&self) -> Death {
-        Death { pid: self.pid, command: self.command.clone(), signal: self.fatal_signal }
-    }
-}
-
-/// The signal that began a crash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct FaultSignal {
-    pub signal: i32,
-    /// `si_code`.
-    pub code: i32,
-    pub origin: Origin,
-    /// Where the thread was.
-    pub program_counter: u64,
-    pub stack_pointer: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[cfg_attr(target_os = "macos", allow(dead_code, reason = "no crash is seen there"))]
-pub enum Origin {
-    /// The processor refused an access to this address, or the instruction at it.
-    Address(u64),
-    /// The kernel gives no address, as for a pointer that is outside the address space.
-    Kernel,
-    /// The process raised it itself, as `abort` does.
-    Itself,
-    Process(u32),
-}
-
-/// Why a tree was not watched all the time, or did not run as it would have without the watch.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[cfg_attr(target_os = "macos", allow(dead_code, reason = "the watch is never available there"))]
-pub enum Caveat {
-    /// With the reason.
-    Unavailable(String),
-    /// This command of the tree began to trace a process, and the watch ended for good.
-    GaveWay(Vec<String>),
-    /// This set-user-ID or set-group-ID program ran without its privileges.
-    Unprivileged(PathBuf),
-    /// A process was stopped, which `/proc` shows with another letter under a tracer.
-    ShownAsTraced,
-    /// A system call failed with EINTR for a signal that, without a tracer, the kernel would have dropped.
-    InterruptedCall,
-}
-
-impl Caveat {
-    /// Whether the program may have run differently because of it.
-    pub fn is_interference(&self) -> bool {
-        matches!(self, Self::Unprivileged(_) | Self::ShownAsTraced | Self::InterruptedCall)
-    }
 }

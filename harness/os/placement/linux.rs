@@ -1,14 +1,16 @@
 //! Linux, through `sched_setaffinity` and `personality`. Both act on one thread, so a spare thread can try them out.
 
 use super::Layout;
-use crate::os::system::threads;
+use crate::os::threads;
 use latchrig_reader::target::Process;
-use nix::libc::{self, c_ulong, cpu_set_t, pid_t};
+use nix::libc::{self, c_ulong};
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::LazyLock;
 
-const CALLING_THREAD: pid_t = 0;
+const CALLING_THREAD: u32 = 0;
 const ALL_CORES: std::ops::Range<usize> = 0..libc::CPU_SETSIZE as usize;
 /// With this argument, `personality` only gives the current one.
 const QUERY: c_ulong = 0xffff_ffff;
@@ -18,24 +20,40 @@ pub struct Cores {
     chosen: Vec<usize>,
 }
 
-/// Empty if the thread is gone.
-fn affinity(thread: pid_t) -> Vec<usize> {
-    // SAFETY: all zeros are an empty set, the kernel writes no more than its size, and each index lies inside it.
-    unsafe {
-        let mut set: cpu_set_t = std::mem::zeroed();
-        libc::sched_getaffinity(thread, size_of::<cpu_set_t>(), &mut set);
-        ALL_CORES.filter(|&core| libc::CPU_ISSET(core, &set)).collect()
+/// Moves the calling thread from one of its cores to the next. Dropping it gives the thread all of them back.
+pub struct CoreRotation {
+    allowed: Vec<usize>,
+    moves: usize,
+}
+
+impl CoreRotation {
+    pub fn new() -> Self {
+        Self { allowed: affinity(CALLING_THREAD), moves: 0 }
+    }
+
+    pub fn move_to_next_core(&mut self) {
+        set_affinity(CALLING_THREAD, self.moves.checked_rem(self.allowed.len()).map(|turn| self.allowed[turn]));
+        self.moves += 1;
     }
 }
 
-/// It does not allocate, so it may run between `fork` and `exec`. Each core is one of `ALL_CORES`.
-fn set_affinity(thread: pid_t, cores: impl IntoIterator<Item = usize>) {
-    // SAFETY: as in `affinity`.
-    unsafe {
-        let mut set: cpu_set_t = std::mem::zeroed();
-        cores.into_iter().for_each(|core| libc::CPU_SET(core, &mut set));
-        libc::sched_setaffinity(thread, size_of::<cpu_set_t>(), &set);
+impl Drop for CoreRotation {
+    fn drop(&mut self) {
+        set_affinity(CALLING_THREAD, self.allowed.iter().copied());
     }
+}
+
+/// The cores that a thread may run on. Empty if it is gone.
+pub fn affinity(tid: u32) -> Vec<usize> {
+    let Ok(set) = sched_getaffinity(Pid::from_raw(tid as i32)) else { return Vec::new() };
+    ALL_CORES.filter(|&core| set.is_set(core) == Ok(true)).collect()
+}
+
+/// It does not allocate, so it may run between `fork` and `exec`. The kernel refuses an empty set.
+fn set_affinity(tid: u32, cores: impl IntoIterator<Item = usize>) {
+    let mut set = CpuSet::new();
+    cores.into_iter().for_each(|core| _ = set.set(core));
+    _ = sched_setaffinity(Pid::from_raw(tid as i32), &set);
 }
 
 /// The earlier personality, or -1.
@@ -95,8 +113,8 @@ impl Cores {
     pub fn lift(&self, root: u32) {
         let ours = affinity(CALLING_THREAD);
         for thread in Process::descendants(root).into_iter().flat_map(threads) {
-            if affinity(thread.tid as pid_t) == self.chosen {
-                set_affinity(thread.tid as pid_t, ours.iter().copied());
+            if affinity(thread.tid) == self.chosen {
+                set_affinity(thread.tid, ours.iter().copied());
             }
         }
     }

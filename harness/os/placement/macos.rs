@@ -22,3 +22,14 @@ impl Cores {
 
     pub fn lift(&self, _root: u32) {}
 }
+
+/// macOS lets no thread choose its core, so this does nothing.
+pub struct CoreRotation;
+
+impl CoreRotation {
+    pub fn new() -> Self {
+        Self
+    }
+
+    pub fn move_to_next_core(&mut self) {}
+}

@@ -6,4 +6,6 @@ mod layout;
 mod native;
 
 pub use layout::Layout;
-pub use native::{Cores, can_choose_layout, cores_to_choose_from, set_layout};
+#[cfg(target_os = "linux")]
+pub(super) use native::affinity;
+pub use native::{CoreRotation, Cores, can_choose_layout, cores_to_choose_from, set_layout};

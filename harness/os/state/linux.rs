@@ -161,14 +161,8 @@ fn priority(thread: &Thread) -> String {
 }
 
 fn affinity(thread: &Thread) -> String {
-    let mut words = [0_u64; 16];
-    // SAFETY: the kernel writes no more than the size that it is given.
-    let written =
-        unsafe { libc::syscall(libc::SYS_sched_getaffinity, thread.tid, size_of_val(&words), words.as_mut_ptr()) };
-    match usize::try_from(written) {
-        Ok(bytes) => format!("on the cores of mask {:x?}", &words[..bytes / size_of::<u64>()]),
-        Err(_) => UNKNOWN.into(),
-    }
+    let cores = crate::os::placement::affinity(thread.tid);
+    if cores.is_empty() { UNKNOWN.into() } else { format!("on the cores {cores:?}") }
 }
 
 /// Tells which pages of a process are its own, and not those of a file or never touched.

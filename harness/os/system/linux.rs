@@ -2,12 +2,8 @@
 
 use latchrig_reader::os::parent_of;
 use nix::libc::{self, c_int, c_ulong, pid_t};
-use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::unistd::Pid;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
-
-const THIS_THREAD: Pid = Pid::from_raw(0);
 
 pub fn adopt_orphans() {
     prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
@@ -76,33 +72,4 @@ pub fn peer(stream: &UnixStream) -> std::io::Result<u32> {
 pub fn idle_times() -> Vec<Duration> {
     let cores = <procfs::KernelStats as procfs::CurrentSI>::current().map(|stats| stats.cpu_time).unwrap_or_default();
     cores.iter().map(|core| core.idle_duration() + core.iowait_duration().unwrap_or_default()).collect()
-}
-
-/// Moves the calling thread from one of its cores to the next. Dropping it gives the thread all of them back.
-pub struct CoreRotation {
-    allowed: Option<CpuSet>,
-    next: usize,
-}
-
-impl CoreRotation {
-    pub fn new() -> Self {
-        Self { allowed: sched_getaffinity(THIS_THREAD).ok(), next: 0 }
-    }
-
-    pub fn move_to_next_core(&mut self) {
-        let Some(allowed) = &self.allowed else { return };
-        let mut in_turn = (self.next..CpuSet::count()).chain(0..self.next);
-        let Some(core) = in_turn.find(|&core| allowed.is_set(core) == Ok(true)) else { return };
-        self.next = core + 1;
-        let mut only = CpuSet::new();
-        _ = only.set(core).and_then(|()| sched_setaffinity(THIS_THREAD, &only));
-    }
-}
-
-impl Drop for CoreRotation {
-    fn drop(&mut self) {
-        if let Some(allowed) = &self.allowed {
-            _ = sched_setaffinity(THIS_THREAD, allowed);
-        }
-    }
 }

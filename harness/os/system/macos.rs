@@ -10,17 +10,6 @@ use std::time::Duration;
 /// Orphans always pass to launchd. They stay in the keeper's session, and are found by that.
 pub fn adopt_orphans() {}
 
-/// macOS lets no thread choose its core, so this does nothing.
-pub struct CoreRotation;
-
-impl CoreRotation {
-    pub fn new() -> Self {
-        Self
-    }
-
-    pub fn move_to_next_core(&mut self) {}
-}
-
 /// There is no signal for a parent's death, no tracer to name, and no capability to drop.
 pub fn prepare_child(_harness: pid_t, _unprivileged: bool) {}
 

@@ -1,17 +1,11 @@
 //! What differs between systems. Each has a module with the same items.
 
-#[cfg(target_os = "macos")]
-pub(super) use latchrig_reader::os::libproc;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod native;
 
-#[cfg(target_os = "linux")]
-pub(super) mod proc;
-
-pub use latchrig_reader::os::{command_of, cpu_time, may_trace_anything, thread, threads, yama_scope};
-pub use native::{CoreRotation, idle_times, peer};
 pub(super) use native::{adopt_orphans, close_from, for_each_child, has_strays, prepare_child};
+pub use native::{idle_times, peer};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,7 +32,7 @@ impl fmt::Display for Os {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::os::{Child, Launcher, State, signal};
+    use crate::os::{Child, Launcher, State, command_of, cpu_time, signal, thread, threads};
     use nix::sys::signal::Signal;
     use std::os::unix::net::{UnixListener, UnixStream};
     use std::process::Command;

@@ -18,7 +18,8 @@ pub(super) fn read(procfs: &Procfs, tid: u32) -> Option<Registers> {
 }
 
 fn as_tracer(tid: u32) -> Option<Registers> {
-    Registers::from_register_set(HOST?, Fields(ptrace::registers(tid, &mut [0; 512])?))
+    let words = ptrace::registers(tid, nix::libc::NT_PRSTATUS)?;
+    Registers::from_register_set(HOST?, Fields(object::pod::bytes_of_slice(&words)))
 }
 
 /// Of a thread that is not running, `/proc` shows the stack pointer and the program counter without any tracing.

@@ -1,6 +1,7 @@
 //! From the system call that a thread is blocked in to what it waits for.
 
-use super::peers::Peers;
+use super::end_watch::EndWatch;
+use super::peers::{Peers, process};
 use crate::os::census::{Blockage, Channel, Descriptor, Futex, Wait};
 use latchrig_reader::target::{Process, Target};
 use nix::libc::{self, c_int};
@@ -87,7 +88,7 @@ fn explained(mut futex: Futex, pid: u32, operation: c_int, value: u32, peers: &m
 }
 
 fn target_of(pid: u32, fd: c_int) -> Option<FDTarget> {
-    Some(super::process(pid)?.fd_from_fd(fd).ok()?.target)
+    Some(process(pid)?.fd_from_fd(fd).ok()?.target)
 }
 
 fn channel(pid: u32, fd: c_int, blockage: fn(Channel) -> Blockage, peers: &mut Peers) -> Option<Wait> {
@@ -111,7 +112,7 @@ fn channel(pid: u32, fd: c_int, blockage: fn(Channel) -> Blockage, peers: &mut P
 
 /// Whether `SO_RCVTIMEO` or `SO_SNDTIMEO` will end the call. Only the socket itself can be asked.
 fn has_timeout(pid: u32, fd: c_int, blockage: &Blockage) -> Option<bool> {
-    let socket = super::EndWatch::on(pid)?.copy_descriptor(fd)?;
+    let socket = EndWatch::on(pid)?.copy_descriptor(fd)?;
     let timeout = match blockage {
         Blockage::Empty(_) => getsockopt(&socket, sockopt::ReceiveTimeout),
         _ => getsockopt(&socket, sockopt::SendTimeout),

@@ -2,8 +2,8 @@
 //!
 //! Every process that we may look at is searched, since one outside the tree can end a wait too.
 
-use super::process;
 use crate::os::census::Blockage;
+use latchrig_reader::os::parent_of;
 use latchrig_reader::target::{Process, Region, Target};
 use nix::libc;
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket};
@@ -12,6 +12,10 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::os::fd::AsRawFd;
 use std::path::Path;
+
+pub(super) fn process(pid: u32) -> Option<procfs::process::Process> {
+    procfs::process::Process::new(pid.try_into().ok()?).ok()
+}
 
 /// Each search is made at most once, and only if some thread's wait needs it.
 #[derive(Default)]
@@ -26,7 +30,7 @@ impl Peers {
     /// `top` is the first process of the tree.
     pub fn new(top: u32) -> Self {
         // Memory is shared by inheritance, or by a name that a relative passes on. To read every map would be slow.
-        let parent = super::parent_of(top).filter(|&parent| parent != 0).unwrap_or(top);
+        let parent = parent_of(top).filter(|&parent| parent != 0).unwrap_or(top);
         let mut relatives = Process::descendants(parent);
         relatives.push(parent);
         Self { relatives, ..Self::default() }

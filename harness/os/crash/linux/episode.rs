@@ -7,9 +7,9 @@
 //! That is when it puts another handler in its own place, or else when it raises a signal. The raise alone would be too
 //! late for both of those handlers: it is their last call, and a tail call leaves no frame.
 
-use super::ptrace::{Position, Resume};
 use crate::os::crash::{FaultSignal, is_fault};
 use latchrig_reader::MergedDump;
+use latchrig_reader::os::ptrace::{Position, Resume};
 use nix::libc;
 
 /// A handler that leaves by `longjmp` never returns, and its thread must not be followed for ever.

@@ -2,8 +2,8 @@
 
 mod episode;
 mod filter;
+mod findings;
 mod parent;
-mod ptrace;
 mod registers;
 mod stacks;
 mod status_use;
@@ -15,12 +15,13 @@ pub use registers::sample_registers;
 use super::{Caveat, Crash, Hold};
 use crate::os::{command_of, may_trace_anything, yama_scope};
 use filter::Listener;
+use findings::{Findings, lock};
 use latchrig_reader::target::Process;
 use std::io::Write;
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use tracer::TracerThread;
 
 /// The watch on one tree. It ends when this is dropped.
@@ -41,29 +42,6 @@ enum State {
     /// With the first process.
     Tracing(u32, #[expect(dead_code, reason = "dropping it releases the tree")] TracerThread),
     Suspended(u32),
-}
-
-/// What the tracer has seen, and what it is to do at a crash.
-struct Findings {
-    hold: Hold,
-    /// Shut down when the first process is held, which wakes whoever waits for its end.
-    keeper_line: UnixStream,
-    crashes: Mutex<Vec<Arc<Crash>>>,
-    caveats: Mutex<Vec<Caveat>>,
-}
-
-impl Findings {
-    fn note(&self, caveat: Caveat) {
-        let mut caveats = lock(&self.caveats);
-        // One of each kind is enough to tell the user.
-        if caveats.iter().all(|known| std::mem::discriminant(known) != std::mem::discriminant(&caveat)) {
-            caveats.push(caveat);
-        }
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl CrashWatch {

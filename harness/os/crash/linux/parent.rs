@@ -4,11 +4,10 @@
 //! and a bare `os.wait()` also wait, for a program that never looks at the status.
 
 use super::status_use::reads_exit_status;
-use crate::os::census::parent_of;
 use crate::os::command_of;
-use crate::os::system::proc;
+use latchrig_reader::os::parent_of;
+use latchrig_reader::os::procfs::{Stat, Status};
 use nix::libc;
-use procfs::process::StatFlags;
 
 /// A worker's workers, and a fork server between each two.
 const MAX_GENERATIONS: usize = 8;
@@ -33,13 +32,11 @@ pub fn is_overlooked(pid: u32) -> bool {
 }
 
 fn ignores_children(pid: u32) -> bool {
-    let status = proc::process(pid).and_then(|process| proc::status(&process.task_main_thread().ok()?));
-    status.is_some_and(|status| status.sigign >> (libc::SIGCHLD - 1) & 1 == 1)
+    Status::of(pid).is_some_and(|status| status.ignores(libc::SIGCHLD))
 }
 
 /// Whether it runs its parent's own program.
 fn is_worker(pid: u32) -> bool {
-    let flags = proc::process(pid).and_then(|process| process.stat().ok()).map_or(0, |stat| stat.flags);
-    flags & StatFlags::PF_FORKNOEXEC.bits() != 0
+    Stat::of(pid).is_some_and(|stat| stat.has_flag(libc::PF_FORKNOEXEC))
         || command_of(pid).iter().any(|word| word.contains("from multiprocessing."))
 }

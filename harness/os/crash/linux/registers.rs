@@ -1,6 +1,6 @@
 //! Reads the registers of one running thread, which stops for some microseconds.
 
-use super::ptrace::{self, Event, Resume};
+use latchrig_reader::os::ptrace::{self, Event, Resume};
 use nix::libc;
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ pub fn sample_registers(tid: u32) -> Option<Vec<u64>> {
 }
 
 fn read_at_a_stop(tid: u32) -> Option<Vec<u64>> {
-    ptrace::seize_alone(tid).and_then(|()| ptrace::interrupt(tid)).ok()?;
+    ptrace::seize(tid, 0).and_then(|()| ptrace::interrupt(tid)).ok()?;
     let deadline = Instant::now() + STOP_TIMEOUT;
     let event = loop {
         match ptrace::next_event(false).ok()? {

@@ -1,9 +1,9 @@
 //! Reads a traced process whose thread has stopped at a fault.
 
-use super::ptrace;
 use crate::os::crash::{FaultSignal, Origin};
 use crate::os::{thread, threads};
 use latchrig_reader::MergedDump;
+use latchrig_reader::os::ptrace;
 use latchrig_reader::target::{Process, Target};
 use nix::libc;
 use std::sync::Arc;

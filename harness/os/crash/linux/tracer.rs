@@ -4,12 +4,13 @@
 //! needs a stop, which makes calls such as `epoll_wait` fail with EINTR.
 
 use super::episode::{Episode, Progress};
-use super::ptrace::{self, Event, Resume};
-use super::{Findings, lock, parent, stacks};
+use super::findings::{Findings, lock};
+use super::{parent, stacks};
 use crate::os::crash::{Caveat, Crash, FaultSignal, Hold, Origin, is_fault};
-use crate::os::system::proc;
 use crate::os::{command_of, may_trace_anything, threads};
 use latchrig_reader::MergedDump;
+use latchrig_reader::os::procfs::Status;
+use latchrig_reader::os::ptrace::{self, Event, Position, Resume};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
@@ -93,7 +94,7 @@ fn seize_all(members: impl Fn() -> Vec<u32>) -> nix::Result<()> {
         let known = tried.len();
         for thread in members().into_iter().flat_map(threads) {
             if tried.insert(thread.tid) {
-                outcome = outcome.or(ptrace::seize(thread.tid));
+                outcome = outcome.or(ptrace::seize(thread.tid, ptrace::FOLLOW_TREE));
             }
         }
         if tried.len() == known {
@@ -103,16 +104,25 @@ fn seize_all(members: impl Fn() -> Vec<u32>) -> nix::Result<()> {
     outcome
 }
 
-/// `/proc` shows a thread under its own id too.
-fn status_of(tid: u32) -> Option<procfs::process::Status> {
-    proc::status(&proc::process(tid)?.task_main_thread().ok()?)
+fn is_ignored(tid: u32, signal: i32) -> bool {
+    Status::of(tid).is_some_and(|status| {
+        status.ignores(signal) || (!status.handles(signal) && IGNORED_BY_DEFAULT.contains(&signal))
+    })
 }
 
-fn is_ignored(tid: u32, signal: i32) -> bool {
-    let bit = 1 << (signal - 1);
-    status_of(tid).is_some_and(|status| {
-        status.sigign & bit != 0 || (status.sigcgt & bit == 0 && IGNORED_BY_DEFAULT.contains(&signal))
-    })
+/// The signal that a thread is stopped for. `own_pid` is its process's id in its own PID namespace.
+fn read_fault(tid: u32, own_pid: u32) -> Option<FaultSignal> {
+    let info = nix::sys::ptrace::getsiginfo(nix::unistd::Pid::from_raw(tid as i32)).ok()?;
+    // SAFETY: both fields are plain integers, and the code says which of them the kernel has filled in.
+    let (address, sender) = unsafe { (info.si_addr() as u64, info.si_pid() as u32) };
+    let origin = match info.si_code {
+        libc::SI_KERNEL => Origin::Kernel,
+        1.. => Origin::Address(address),
+        _ if sender == own_pid => Origin::Itself,
+        _ => Origin::Process(sender),
+    };
+    let Position { program_counter, stack_pointer, .. } = ptrace::position(tid)?;
+    Some(FaultSignal { signal: info.si_signo, code: info.si_code, origin, program_counter, stack_pointer })
 }
 
 /// What a process does with a signal.
@@ -131,16 +141,15 @@ struct Delivery {
 
 impl Delivery {
     fn read(tid: u32, signal: i32) -> Option<Self> {
-        let status = status_of(tid)?;
-        let pid = status.tgid as u32;
-        let own_pid = status.nstgid.as_ref().and_then(|ids| ids.last()).map_or(pid, |&id| id as u32);
-        let fault = ptrace::fault(tid, own_pid)?;
-        let bit = 1 << (signal - 1);
+        let status = Status::of(tid)?;
+        let pid = status.process()?;
+        let own_pid = status.numbers("NStgid").pop().unwrap_or(pid);
+        let fault = read_fault(tid, own_pid)?;
         // The first process of a PID namespace can be killed by a true fault, but not by a signal that is sent.
         let is_immune = own_pid == 1 && matches!(fault.origin, Origin::Itself | Origin::Process(_));
-        let disposition = if status.sigcgt & bit != 0 {
+        let disposition = if status.handles(signal) {
             Disposition::Handles
-        } else if status.sigign & bit != 0 || is_immune {
+        } else if status.ignores(signal) || is_immune {
             Disposition::Ignores
         } else {
             Disposition::Dies
@@ -227,7 +236,7 @@ impl Tracer {
             Progress::SteppingAside if self.early_reads_left == 0 => true,
             Progress::SteppingAside | Progress::Raising => {
                 self.early_reads_left = self.early_reads_left.saturating_sub(1);
-                let stacks = status_of(tid).and_then(|status| stacks::read(status.tgid as u32).ok());
+                let stacks = Status::of(tid).and_then(|status| stacks::read(status.process()?).ok());
                 episode.stacks = stacks.filter(|stacks| episode.is_shown_by(stacks, tid));
                 episode.stacks.is_some()
             }
@@ -265,7 +274,8 @@ impl Tracer {
         }
         if !is_held {
             // While it is traced, the first process of a PID namespace would survive the fault, and repeat it for ever.
-            return ptrace::resume(tid, Resume::Untraced, fatal_signal);
+            ptrace::resume(tid, Resume::Untraced, fatal_signal);
+            return;
         }
         // The process stops where it is. The fatal signal stays pending, so it dies of that once it is continued.
         ptrace::send(pid, tid, fatal_signal);

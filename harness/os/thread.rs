@@ -1,1 +1,0 @@
-pub use latchrig_reader::os::{State, Thread};
