@@ -4,7 +4,7 @@ use super::File;
 use crate::redaction::{Secrets, is_dotenv, is_source};
 use regex::Regex;
 use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -18,16 +18,21 @@ static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub struct Screening<'a> {
-    root: PathBuf,
+    places: Places,
     secrets: &'a Secrets,
+}
+
+/// Judges a file by where it is and who may read it, without opening it.
+pub(super) struct Places {
+    root: PathBuf,
     /// `None` if it cannot be told what git ignores.
     git: Option<ignore::IncrementalIgnore>,
     /// Who else may read a new file of this user's.
     usual_readers: u32,
 }
 
-impl<'a> Screening<'a> {
-    pub fn new(root: &Path, secrets: &'a Secrets) -> Self {
+impl Places {
+    pub fn new(root: &Path) -> Self {
         let root = root.canonicalize().unwrap_or(root.into());
         let checkout = root.ancestors().find(|folder| folder.join(".git").exists());
         let top = checkout.unwrap_or(&root);
@@ -36,16 +41,11 @@ impl<'a> Screening<'a> {
         rules.hidden(false).ignore(false).require_git(checkout.is_some()).current_dir(top);
         let probe = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile();
         let usual_mode = probe.and_then(|file| file.as_file().metadata()).map_or(0o644, |new| new.permissions().mode());
-        Self {
-            git: rules.build_matchers().pop(),
-            usual_readers: usual_mode & READABLE_BY_GROUP_AND_OTHERS,
-            root,
-            secrets,
-        }
+        Self { git: rules.build_matchers().pop(), usual_readers: usual_mode & READABLE_BY_GROUP_AND_OTHERS, root }
     }
 
-    /// By where the file is, and who may read it. A link must pass, and so must what it leads to.
-    pub fn check_place(&mut self, relative: &Path) -> Result<(), String> {
+    /// A link must pass, and so must what it leads to.
+    pub fn check(&mut self, relative: &Path) -> Result<(), String> {
         let path = self.root.join(relative);
         let real =
             path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
@@ -82,6 +82,19 @@ impl<'a> Screening<'a> {
         let readers = metadata.permissions().mode() & READABLE_BY_GROUP_AND_OTHERS;
         readers == 0 || readers & self.usual_readers != self.usual_readers
     }
+}
+
+impl<'a> Screening<'a> {
+    pub fn new(root: &Path, secrets: &'a Secrets) -> Self {
+        Self { places: Places::new(root), secrets }
+    }
+
+    pub fn check_place(&mut self, relative: &Path) -> Result<(), String> {
+        if is_standard_input(&self.places.root.join(relative)) {
+            return Err("it is the redirected input".into());
+        }
+        self.places.check(relative)
+    }
 
     /// By what the file holds. Source always passes, since its secrets are replaced.
     pub fn check_contents(&self, relative: &Path, file: &File) -> Result<(), String> {
@@ -96,6 +109,11 @@ impl<'a> Screening<'a> {
         };
         if holds_secret { Err("it seems to hold a secret".into()) } else { Ok(()) }
     }
+}
+
+fn is_standard_input(path: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    identity(path).is_some_and(|file| Some(file) == identity(Path::new("/dev/stdin")))
 }
 
 /// An ELF file's type is at offset 16, and `ET_CORE` is 4.

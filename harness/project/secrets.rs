@@ -1,6 +1,7 @@
 //! The secrets in a project's source: taken out for a bundle, and put back to run it.
 
 use super::files::File;
+use super::screening::Places;
 use super::secret_scan::{dotenv_files_for, learn_secrets_in};
 use super::stored::{Project, stays_inside};
 use crate::redaction::{self, Secrets, is_source, placeholder};
@@ -49,7 +50,12 @@ impl Project {
             let left_out =
                 self.record.left_out.iter().map(|one| Path::new(&one.path)).filter(|path| stays_inside(path));
             let used = self.files.keys().map(AsRef::as_ref).chain(left_out).map(|path| root.join(path));
-            used.chain(dotenv_files_for(root)).for_each(|path| learn_secrets_in(root, &path));
+            let mut places = Places::new(root);
+            for path in used.chain(dotenv_files_for(root)) {
+                let is_left_out =
+                    |relative: &Path| !self.files.contains_key(relative) && places.check(relative).is_err();
+                learn_secrets_in(root, &path, path.strip_prefix(root).map_or(true, is_left_out));
+            }
             for path in self.record.secrets.keys() {
                 if let Ok(original) = File::read(&root.join(path)) {
                     secrets.hide_in_source(path, &original.contents).remember(path);

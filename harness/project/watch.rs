@@ -3,6 +3,7 @@
 use super::environment::Environment;
 use super::files::{File, files_below};
 use super::root::{is_shared, is_watched, root_of};
+use super::screening::Places;
 use super::secret_scan::{dotenv_files_for, learn_secrets_in, learn_secrets_of};
 use super::usage::{Attribution, BYTECODE_FOLDER, LaunchLog, Usage, source_of};
 use crate::os::file_watch::{FileEvent, FileWatch, OpenWatch};
@@ -44,7 +45,7 @@ impl Watch {
             // No read will be seen, so the files that are most likely to be read are searched now.
             let script = environment.scenario.script();
             let modules = script.iter().flat_map(|one| one.files().into_iter().map(|file| one.folder().join(file)));
-            modules.chain(dotenv_files_for(&root)).for_each(|path| learn_secrets_in(&root, &path));
+            modules.chain(dotenv_files_for(&root)).for_each(|path| learn_secrets_in(&root, &path, false));
         }
         Some(Self { id })
     }
@@ -84,6 +85,8 @@ struct WatchedProject {
     /// By interpreter.
     libraries: HashMap<PathBuf, Vec<PathBuf>>,
     gap: Option<String>,
+    /// Tells which files are private. `None` for a bundle's files: we made them private, and its secrets are known.
+    places: Option<Places>,
     copies: Arc<HashMap<PathBuf, File>>,
     /// The files that have no copy yet, nearest to the root first.
     stale: Vec<PathBuf>,
@@ -94,6 +97,8 @@ struct WatchedProject {
 struct WatchedLaunch {
     root: PathBuf,
     scenario: String,
+    /// The script and what the user includes. A bundle holds them even if they are private.
+    asked_for: Vec<PathBuf>,
     libraries: Vec<PathBuf>,
     /// The project's files as they were when it began.
     copies: Arc<HashMap<PathBuf, File>>,
@@ -154,7 +159,9 @@ impl Watcher {
             project.libraries.insert(environment.python.path.clone(), folders);
         }
         let copied = self.refresh_copies(&mut project, &environment.scenario.origin.included);
+        let script = environment.scenario.script().map(|script| &script.path);
         let mut launch = WatchedLaunch {
+            asked_for: environment.scenario.origin.included.iter().chain(script).cloned().collect(),
             root: root.into(),
             scenario: environment.scenario.origin.base_name.clone(),
             libraries: project.libraries[&environment.python.path].clone(),
@@ -181,8 +188,10 @@ impl Watcher {
         for file in dotenv_files_for(root) {
             let _ = self.files.add(&file);
         }
+        let is_staged = environment.scenario.origin.confinement.project.is_some();
+        let places = (!is_staged).then(|| Places::new(root));
         let gap = self.add_folders(root, &mut stale).err();
-        WatchedProject { gap, stale, ..WatchedProject::default() }
+        WatchedProject { gap, places, stale, ..WatchedProject::default() }
     }
 
     /// The folders nearest to the root come first, since there may be too many. The error says what is not watched.
@@ -311,12 +320,21 @@ impl Watcher {
             unscanned.retain(|path| !launch.libraries.iter().any(|library| path.starts_with(library)));
             unscanned.sort();
             for path in unscanned.into_iter().filter(|path| self.scanned.insert(path.clone())) {
+                let places = self.projects.get_mut(&launch.root).and_then(|project| project.places.as_mut());
+                let is_withheld = match (places, path.strip_prefix(&launch.root)) {
+                    _ if launch.asked_for.iter().any(|one| path.starts_with(one)) => false,
+                    (Some(places), Ok(relative)) => {
+                        own_reads.extend(path.ancestors().map(|folder| folder.join(".gitignore")));
+                        places.check(relative).is_err()
+                    }
+                    (_, relative) => relative.is_err(),
+                };
                 let copy = launch.copies.get(&path);
                 if let Some(copy) = copy {
-                    learn_secrets_of(&launch.root, &path, &copy.contents);
+                    learn_secrets_of(&launch.root, &path, &copy.contents, is_withheld);
                 }
                 if copy.is_none() || self.projects.get(&launch.root).is_none_or(|one| one.changed.contains(&path)) {
-                    learn_secrets_in(&launch.root, &path);
+                    learn_secrets_in(&launch.root, &path, is_withheld);
                     own_reads.insert(path);
                 }
             }

@@ -2,15 +2,21 @@
 //!
 //! The store serves the whole process, so that every launch, control and report hides the same values.
 
-use super::patterns::Found;
+use super::patterns::{Found, compile};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::Regex;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub const HIDDEN: &str = "[redacted]";
 /// A shorter value would be found all over innocent text, so it is hidden only beside its name.
 pub const SHORTEST_SOUGHT: usize = 6;
 /// Nearly every word of English is shorter, and nearly every generated key is longer.
 const LONGEST_WORD: usize = 15;
+/// The shortest password that services commonly accept.
+const SHORTEST_GENERATED: usize = 8;
+/// What `urllib.parse.quote` escapes.
+const RESERVED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~');
 /// Usual settings and stand-in passwords. They give nothing away, and are all over innocent text.
 const COMMON_VALUES: &str = "localhost 127.0.0.1 0.0.0.0 development production staging testing default example \
                              enabled disabled warning critical verbose password secret postgres postgresql";
@@ -23,17 +29,19 @@ pub struct Known {
     pub label: String,
     /// The variable that has exactly this value.
     pub variable: Option<String>,
-    /// A value of a `.env` that reads like a setting, such as `strict`. It is hidden in output, and left in files.
+    /// It may be only a setting, such as `strict` in a `.env`. It is hidden in output, and left in files.
     pub is_setting: bool,
 }
 
 impl Known {
-    /// A value is also sought as JSON and Python's `repr` would print it, and line by line.
+    /// A value is also sought as JSON and Python's `repr` would print it, as a URL would hold it, and line by line.
     pub fn forms_of(value: &str, label: &str, variable: Option<&str>) -> Vec<Self> {
         let escaped = value.replace('\\', r"\\").replace('\n', r"\n");
         let printed = [value, &escaped, &escaped.replace('"', "\\\""), &escaped.replace('\'', r"\'")].map(String::from);
         let is_common = |form: &str| COMMON_VALUES.split(' ').any(|common| common.eq_ignore_ascii_case(form));
-        let forms = printed.into_iter().chain(value.lines().map(String::from));
+        let quoted = utf8_percent_encode(value, RESERVED_IN_URL).to_string();
+        let in_url = [quoted.replace("%2F", "/"), quoted.replace("%20", "+"), quoted];
+        let forms = printed.into_iter().chain(in_url).chain(value.lines().map(String::from));
         let sought = forms.filter(|form| form.len() >= SHORTEST_SOUGHT && !is_common(form));
         let known = |form: String| Self {
             variable: variable.filter(|_| form == value).map(String::from),
@@ -64,6 +72,20 @@ impl Known {
 pub fn is_word(value: &str) -> bool {
     let rest = value.strip_prefix(char::is_uppercase).unwrap_or(value);
     value.len() <= LONGEST_WORD && rest.chars().all(|character| character.is_lowercase() || character == '_')
+}
+
+/// Whether it reads like a key or a password, and not like a word, a name, a number, a date, a version or a path.
+pub fn looks_generated(value: &str) -> bool {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| compile(r"^[[:word:]+/=@#!$%^&*?.~-]+$"));
+    // `word`, `WORD`, `HTTPServerName`, `sha256`, `30ms` and the `01T10` of a time.
+    static PLAIN_PART: LazyLock<Regex> = LazyLock::new(|| {
+        compile(concat!(
+            r"^[[:punct:]]*(?:[a-z]{0,15}(?:[A-Z]{1,5}[a-z]{2,15}){0,6}|[A-Z]{1,15}|[A-Za-z]{1,6}\d|[A-Za-z]{1,4}\d{2,3}",
+            r"|\d+(?:[a-z]{0,2}|[A-Z]{1,2}|T\d+Z?))[[:punct:]]*$"
+        ))
+    });
+    let mut parts = value.split(['-', '_', '.', '/', '=']);
+    value.len() >= SHORTEST_GENERATED && TOKEN.is_match(value) && !parts.all(|part| PLAIN_PART.is_match(part))
 }
 
 struct Store {

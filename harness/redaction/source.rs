@@ -1,6 +1,7 @@
 //! Secrets in files: in source code, which must run again, in a `.env`, and in other data.
 
-use super::known::{self, HIDDEN, Known, is_word, placeholder};
+use super::assignments::assigned_secrets;
+use super::known::{self, HIDDEN, Known, is_word, looks_generated, placeholder};
 use super::patterns::{self, Found, compile};
 use encoding_rs::{UTF_8, WINDOWS_1252};
 use regex::Regex;
@@ -73,7 +74,44 @@ fn dotenv_values(text: &str) -> Vec<(&str, &str)> {
 }
 
 pub fn find_in_data(text: &str) -> Vec<Found> {
-    patterns::find(text).into_iter().filter(|found| !is_innocent(text, found)).collect()
+    let all = patterns::find(text).into_iter().chain(yaml_values(text)).chain(column_values(text));
+    patterns::merge(all.filter(|found| !is_innocent(text, found)).collect())
+}
+
+/// The value of `name` at `range`, if that makes it a secret. A plain `token` may be a parser's.
+fn named_value(text: &str, name: &str, range: Range<usize>) -> Option<Found> {
+    let value = &text[range.clone()];
+    let is_secret = patterns::could_be_secret(value) && (!name.eq_ignore_ascii_case("token") || looks_generated(value));
+    is_secret.then(|| Found { range, label: format!("the value of `{name}`"), name: Some(name.into()) })
+}
+
+/// `token: X` on a line of its own, and the first line of a block such as `password: >-`.
+fn yaml_values(text: &str) -> impl Iterator<Item = Found> {
+    static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
+        compile(r#"(?imR)^[ \t-]*([[:word:].-]*SENSITIVE): +(?:[>|][-+]?\s+(\S.*)|([^\s'"&*!>|\[{]\S*)(?: +#.*| *))$"#)
+    });
+    ENTRY.captures_iter(text).filter_map(|entry| named_value(text, &entry[1], entry.get(2).or(entry.get(3))?.range()))
+}
+
+/// The cells of a table's columns that are named like a secret.
+fn column_values(text: &str) -> Vec<Found> {
+    static HEADER: LazyLock<Regex> = LazyLock::new(|| compile(r#"^\x{feff}?[\w "./()-]*([,;\t])[\w "./(),;\t-]*$"#));
+    let header = text.lines().next().filter(|header| patterns::has_sensitive_part(header)).unwrap_or_default();
+    let Some((_, [separator])) = HEADER.captures(header).map(|found| found.extract()) else { return Vec::new() };
+    let names = Vec::from_iter(header.split(separator).map(|name| name.trim_matches([' ', '"', '\u{feff}'])));
+    let is_sensitive =
+        Vec::from_iter(names.iter().map(|name| patterns::is_secret_option(&format!("-{}", name.replace(' ', "_")))));
+    let cell = compile(&format!(r#"(?:"((?:[^"]|"")*)"|([^{separator}\r\n]*))({separator}|\r?\n|$)"#));
+    let mut all = Vec::new();
+    let mut column = 0;
+    for found in cell.captures_iter(text) {
+        let value = found.get(1).or(found.get(2)).filter(|value| value.start() > header.len());
+        if let Some(value) = value.filter(|_| is_sensitive.get(column) == Some(&true)) {
+            all.extend(named_value(text, names[column], value.range()));
+        }
+        column = if &found[3] == separator { column + 1 } else { 0 };
+    }
+    all
 }
 
 /// Whether a match is a template, a name or prose. Output is hidden on suspicion; a file must still work.
@@ -198,6 +236,14 @@ fn named_literal(text: &str, literal: &Literal) -> Option<Found> {
     (is_sensitive && patterns::could_be_secret(value)).then_some(found)
 }
 
+/// Whether it is the `a` of `user, password = "a", "b"`, which belongs to the first name and not to the nearest.
+fn is_first_unpacked(text: &str, range: &Range<usize>) -> bool {
+    static TARGETS: LazyLock<Regex> = LazyLock::new(|| compile(r#"^\s*(?:[\w.]+, *)+[\w.]+ = \(?\w?['"]+$"#));
+    static NEXT_STRING: LazyLock<Regex> = LazyLock::new(|| compile(r#"^['"]+, *\w?['"]"#));
+    let before = text[..range.start].rsplit('\n').next().unwrap_or_default();
+    NEXT_STRING.is_match(&text[range.end..]) && TARGETS.is_match(before)
+}
+
 pub struct Source<'a> {
     path: &'a Path,
     text: String,
@@ -246,6 +292,21 @@ impl<'a> Source<'a> {
         Self { path, literals: is_python.then(|| python_literals(&text)), text, encoding }
     }
 
+    /// Its strings and comments, or all of it if it is not Python.
+    pub fn strings(&self) -> Vec<&str> {
+        let Some(literals) = &self.literals else { return vec![&self.text] };
+        literals.iter().map(|literal| &self.text[literal.range.clone()]).collect()
+    }
+
+    /// The lines in which code stands before a string or a comment, as a traceback would quote them.
+    pub fn lines_with_strings(&self) -> impl Iterator<Item = &str> {
+        self.literals.iter().flatten().filter_map(|literal| {
+            let before = self.text[..literal.range.start].rsplit('\n').next()?;
+            let line = self.text[literal.range.start - before.len()..].lines().next()?;
+            before.contains(char::is_alphanumeric).then(|| line.trim())
+        })
+    }
+
     fn literal_around(&self, range: &Range<usize>) -> Option<&Literal> {
         let literals = self.literals.as_ref()?;
         let literal = literals.get(literals.partition_point(|literal| literal.range.end < range.end))?;
@@ -257,7 +318,10 @@ impl<'a> Source<'a> {
         let text = &self.text;
         let is_in_place = |found: &Found| self.literals.is_none() || self.literal_around(&found.range).is_some();
         let named = self.literals.iter().flatten().filter_map(|literal| named_literal(text, literal));
-        let mut all: Vec<_> = named.chain(patterns::find(text)).collect();
+        let ranges = Vec::from_iter(self.literals.iter().flatten().map(|literal| literal.range.clone()));
+        let is_misnamed = |found: &Found| found.name.is_some() && is_first_unpacked(text, &found.range);
+        let mut all: Vec<_> = named.chain(patterns::find(text)).filter(|found| !is_misnamed(found)).collect();
+        all.extend(assigned_secrets(text, &ranges));
         all.retain(|found| is_in_place(found) && !is_innocent(text, found));
         let own = all.iter().take(MAX_LEARNED_PER_FILE);
         let own: Vec<_> =

@@ -132,6 +132,11 @@ fn a_stored_env_names_its_own_variables_and_what_was_hidden_is_told() {
 #[case("a.py", "os.getenv('DB_PASSWORD', '§')", "DB_PASSWORD_IN_A_PY")]
 #[case("a.py", "D = {'PASSWORD': '§', 'again': '§'}", "PASSWORD_IN_A_PY")]
 #[case("b/a.py", "connect('pg://me:§@db/x')", "SECRET_IN_B_A_PY")]
+#[case("a.py", "ACCESS_KEY = os.getenv('AWS_ACCESS_KEY') or '§'", "ACCESS_KEY_IN_A_PY")]
+#[case("a.py", "API_KEYS = [  # two\n    '§',\n]\nname = 'build42x9'", "API_KEYS_IN_A_PY")]
+#[case("a.py", "user, passwd = 'app', '§'", "PASSWD_IN_A_PY")]
+#[case("a.py", "get(url, auth=('admin', '§'), tag='build42x9')", "AUTH_IN_A_PY")]
+#[case("a.py", "token = decode('§', 'utf-8')", "TOKEN_IN_A_PY")]
 #[case("a.sh", "mysql -p§ shop", "P_IN_A_SH")]
 fn a_secret_in_source_becomes_a_variable(#[case] path: &str, #[case] form: &str, #[case] variable: &str) {
     let redacted = secrets(&[]).hide_in_source(path.as_ref(), form.replace('§', MADE_UP).as_bytes());
@@ -149,6 +154,9 @@ fn a_secret_in_source_becomes_a_variable(#[case] path: &str, #[case] form: &str,
 )]
 #[case(b"if token == \"COLLATE\" or self.token != 'ORDER BY':\n    token = 'is not'\n")]
 #[case(b"if csrf_token == \"NOTPROVIDED\" or next_token != 'END_IF':\n    token = 'EOF'\n")]
+#[case(b"password = config['database'].get('login_field').decode('utf-8')\nTOKENS = ['lambda', 'while']\n")]
+#[case(b"auth = 'digest'\nlogin(password=word, role='reader')\nsecret = a if mode == 'strict' else b\n")]
+#[case(b"tokens = {'root': ['PackedFloat32Array', 'decodeURI']}\n")]
 #[case(b"# coding: latin-1\nos.system('mkdir -p caf\xe9\x81')\n")]
 fn innocent_source_is_kept_byte_for_byte(#[case] source: &[u8]) {
     let kept = secrets(&[]).hide_in_source("a.py".as_ref(), source).contents;
@@ -167,6 +175,9 @@ fn innocent_source_is_kept_byte_for_byte(#[case] source: &[u8]) {
 #[case("api_token == '§'", "correcthorse")]
 #[case("password = '§'", "correcthorse")]
 #[case("password == '§'", "COLLATE")]
+#[case("password = given or '§'", "correcthorse")]
+#[case("auth = ('admin', '§')", "correcthorse")]
+#[case("passwd, user = '§', 'reader'", "correcthorse")]
 fn a_secret_that_resembles_a_keyword_is_redacted(#[case] form: &str, #[case] value: &str) {
     let redacted = secrets(&[]).hide_in_source("a.py".as_ref(), form.replace('§', value).as_bytes());
     assert_eq!(Vec::from_iter(redacted.values.into_values()), [value]);
@@ -176,6 +187,34 @@ fn a_secret_that_resembles_a_keyword_is_redacted(#[case] form: &str, #[case] val
 fn a_secret_in_a_comment_is_not_asked_for() {
     let redacted = secrets(&[]).hide_in_source("a.py".as_ref(), b"# was pg://me:hunter22@db\n");
     assert_eq!((&*redacted.contents, redacted.values.len()), (&b"# was pg://me:[redacted]@db\n"[..], 0));
+}
+
+#[test]
+fn each_part_of_a_joined_string_is_redacted() {
+    let redacted = secrets(&[]).hide_in_source("a.py".as_ref(), b"SECRET = ('correct'\n  'horse')\n");
+    assert_eq!(Vec::from_iter(redacted.values.into_values()), ["correct", "horse"]);
+}
+
+#[rstest]
+#[case("name,password\n\"Lee, Ann\",swordfish\n", true)]
+#[case("id\tAPI key\n1\tswordfish\n", true)]
+#[case("db:\n  password: >-\n    swordfish\n", true)]
+#[case("token: 9f86d081884c\n", true)]
+#[case("name,password\nann,\n", false)]
+#[case("token,count\nParis,3\n1999,4\n", false)]
+#[case("token: identifier\n", false)]
+fn data_holds_a_secret_under_a_telling_key_or_column(#[case] text: &str, #[case] holds: bool) {
+    assert_eq!(secrets(&[]).is_in_data(text), holds);
+}
+
+#[rstest]
+#[case("a.txt", "swordfish\n", &["swordfish"])]
+#[case("a.txt", "db:5432:shop:app:swordfish\n", &["swordfish"])]
+#[case("a.txt", "a: [hunter22, 'p@ssw0rd!']\nb=kXqPzRwT", &["hunter22", "kXqPzRwT", "p@ssw0rd!"])]
+#[case("a.txt", "at 2024-01-31T10:00:00Z /usr/lib/python3.11 x86_64-linux ConnectionError max_retries 123456789", &[])]
+#[case("a.py", "import sha3x256\nif a:\n    f('two words')\n", &["f('two words')"])]
+fn a_withheld_file_gives_what_looks_secret(#[case] path: &str, #[case] text: &str, #[case] values: &[&str]) {
+    assert_eq!(Vec::from_iter(super::withheld::withheld_values(path.as_ref(), text.as_bytes())), values);
 }
 
 proptest! {

@@ -10,6 +10,8 @@ use std::process::{Command, Stdio};
 tests! {
     private_files_are_left_out_and_named [Linux],
     what_git_ignores_is_left_out_wherever_the_rule_is [Linux, Program("git")],
+    what_is_left_out_does_not_leak_through_output [Linux],
+    the_redirected_input_is_taken_only_if_included [Linux],
     another_process_s_reads_are_not_taken [Linux],
     a_secret_in_source_is_replaced_and_asked_for [Linux],
     a_secret_in_a_step_is_replaced_and_asked_for [],
@@ -128,6 +130,34 @@ fn what_git_ignores_is_left_out_wherever_the_rule_is() {
     assert_no_leak(&sandbox, &ran);
     assert_eq!(held(&sandbox, bundle(&ran.case())), "data/kept.txt job.py\n");
     assert_eq!(shell(&sandbox, "git status --short latchrig-out"), "");
+}
+
+fn what_is_left_out_does_not_leak_through_output() {
+    let (sandbox, outside) = (Sandbox::new(), Sandbox::new());
+    sandbox.write(".gitignore", "c.yaml\n").write("c.yaml", "mode: careful\nseed: SEKRET1yaml\n");
+    sandbox.write("mine.txt", "SEKRET2file\n").write(".env", "PW=SEKRET3@a/b\n");
+    sandbox.write("local.py", "def check(text):\n    raise RuntimeError(text or 'SEKRET in words')\n");
+    shell(&sandbox, "chmod 600 mine.txt local.py");
+    let outer = outside.write("outer.env", "FAR=SEKRET4far\n").path("outer.env");
+    let job = format!(
+        "import local, urllib.parse\n\
+         words = [word for name in ['c.yaml', 'mine.txt', '.env', {outer:?}] for word in open(name).read().split()]\n\
+         local.check(' '.join(urllib.parse.quote(word.split('=')[-1], safe=':') for word in words))\n"
+    );
+    let bundle = catch(sandbox.write("job.py", job), &[LATCHRIG]);
+    let message = "mode: careful seed: [redacted] [redacted] [redacted] [redacted]";
+    assert!(sandbox.read(format!("{bundle}/README.md")).contains(message));
+    assert_no_leak(&sandbox, &sandbox.run(&["replay", &bundle]).exits(1).says("the failure came back"));
+}
+
+fn the_redirected_input_is_taken_only_if_included() {
+    for (options, files) in [(&[][..], "job.py\n"), (&["--include", "in.txt"], "in.txt job.py\n")] {
+        let sandbox = Sandbox::new();
+        sandbox.write("in.txt", "oops\n").write("job.py", "# job.py < in.txt\nint(input())\n");
+        let input = std::fs::File::open(sandbox.path("in.txt")).unwrap();
+        let running = stress_job(&sandbox, &[LATCHRIG], options).stdin(input).output().unwrap();
+        assert_eq!(held(&sandbox, bundle(&Ran::from(running).exits(1).case())), files);
+    }
 }
 
 fn another_process_s_reads_are_not_taken() {
