@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parent.parent
-CRATES = sorted(path.parent for path in REPOSITORY.glob("*/lib.rs"))
+CRATES = sorted(path.parent for path in [*REPOSITORY.glob("*/lib.rs"), *REPOSITORY.glob("harness/*/lib.rs")])
 
 COMMENT_OR_LITERAL = re.compile(r'//[^\n]*|\br(#*)".*?"\1|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])\'', re.DOTALL)
 MODULE = re.compile(r"((?:#\[[^\n]*\]\n)*)(?:pub(?:\([^)]*\))? )?mod (\w+);")

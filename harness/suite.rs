@@ -136,8 +136,8 @@ fn latchrig<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Output, Str
 }
 
 fn reason_for_skip(results: &std::path::Path) -> Option<String> {
-    let results: crate::results::Results = serde_json::from_slice(&std::fs::read(results).ok()?).ok()?;
-    results.cases.into_iter().find(|case| case.outcome == crate::model::Outcome::Skip)?.message
+    let results: crate::output::results::Results = serde_json::from_slice(&std::fs::read(results).ok()?).ok()?;
+    results.cases.into_iter().find(|case| case.outcome == crate::trial::model::Outcome::Skip)?.message
 }
 
 impl Case {

@@ -1,23 +1,23 @@
 //! What `run` and `stress` share: their options, and the way from those to results.
 
 use super::crash_watch::CrashWatch;
+use super::progress::Progress;
 use super::report_files::Files;
 use super::selection::{Selection, supplier};
 use super::{Exit, Output};
-use crate::campaign::{Campaign, Event};
-use crate::error::{Context, Error, Result};
-use crate::expectations::{self, Attempt, Expectations};
-use crate::files::PendingFile;
-use crate::interpreter::Supplier;
-use crate::model::{Outcome, Phase};
-use crate::os::interrupt;
-use crate::report::Progress;
-use crate::report::shards::Shard;
-use crate::results::{CaseResult, Results};
-use crate::text::count;
+use crate::output::expectations::{self, Attempt, Expectations};
+use crate::output::report::shards::Shard;
+use crate::output::results::{CaseResult, Results};
+use crate::search::campaign::{Campaign, Event};
+use crate::trial::interpreter::Supplier;
+use crate::trial::model::{Outcome, Phase};
 use crate::trial::{Case, Settings};
-use crate::values;
 use clap::value_parser;
+use latchrig_base::error::{Context, Error, Result};
+use latchrig_base::files::PendingFile;
+use latchrig_base::text::count;
+use latchrig_base::values;
+use latchrig_inspect::os::interrupt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -206,7 +206,7 @@ impl Common {
         for path in &self.include {
             let real = path.canonicalize().on("include", path).map_err(Error::input)?;
             for case in &mut cases {
-                crate::project::check_included(&case.scenario, &real)?;
+                crate::trial::project::check_included(&case.scenario, &real)?;
                 std::sync::Arc::make_mut(&mut case.scenario).origin.included.push(real.clone());
             }
         }

@@ -1,7 +1,7 @@
 //! `latchrig completions`
 
 use super::{Exit, Output};
-use crate::error::Result;
+use latchrig_base::error::Result;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example: source <(latchrig completions bash)")]

@@ -11,7 +11,7 @@ pub struct CrashWatch {
 impl CrashWatch {
     pub fn apply(&self) {
         if self.no_crash_watch {
-            crate::os::disable_crash_watch();
+            latchrig_inspect::os::disable_crash_watch();
         }
     }
 }

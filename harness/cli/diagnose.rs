@@ -1,13 +1,13 @@
 //! `latchrig diagnose`
 
 use super::{Exit, Output, values};
-use crate::bundle::{self, StoredEvidence};
-use crate::diagnosis::{Document, FailureSnapshot, HangDetector, HangKind};
-use crate::error::{Error, Result};
-use crate::model::Signature;
-use crate::os::{self, interrupt};
-use crate::redaction::Secrets;
-use crate::text::one_line;
+use crate::output::bundle::{self, StoredEvidence};
+use crate::trial::model::Signature;
+use latchrig_base::error::{Error, Result};
+use latchrig_base::redaction::Secrets;
+use latchrig_base::text::one_line;
+use latchrig_inspect::diagnosis::{Document, FailureSnapshot, HangDetector, HangKind};
+use latchrig_inspect::os::{self, interrupt};
 use latchrig_reader::target::Process;
 use latchrig_reader::{Error as ReadError, Reader};
 use serde::Serialize;

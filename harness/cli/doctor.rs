@@ -2,14 +2,14 @@
 
 use super::selection::supplier;
 use super::{Exit, Output};
-use crate::cache;
-use crate::error::{Cause, Error, NOT_INSTALLED, Result};
-use crate::interpreter::{Interpreter, Supplier, on_machine};
-use crate::os::{self, Os};
-use crate::scenario::catalog;
-use crate::subject::{self, OURS, Subject};
-use crate::text::table;
+use crate::trial::interpreter::{Interpreter, Supplier, on_machine};
+use crate::trial::scenario::catalog;
+use crate::trial::storage::cache;
+use crate::trial::subject::{self, OURS, Subject};
 use crate::trial::{Case, Settings};
+use latchrig_base::error::{Cause, Error, NOT_INSTALLED, Result};
+use latchrig_base::text::table;
+use latchrig_inspect::os::{self, Os};
 use serde::Serialize;
 use std::sync::Arc;
 
@@ -149,7 +149,7 @@ fn ptrace() -> Result<String> {
 }
 
 fn writable_cache() -> Result<String> {
-    crate::embedded::path("").and_then(|_| cache::root()).map(|root| root.display().to_string())
+    crate::trial::storage::embedded::path("").and_then(|_| cache::root()).map(|root| root.display().to_string())
 }
 
 fn render(findings: &Findings) -> String {

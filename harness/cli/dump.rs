@@ -2,10 +2,10 @@
 
 use super::source::{self, Source};
 use super::{Exit, Output, dump_text, values};
-use crate::error::{Error, Result};
-use crate::files::PendingFile;
-use crate::files::outputs::{self, Kind, OutputFile};
-use crate::text::one_line;
+use latchrig_base::error::{Error, Result};
+use latchrig_base::files::PendingFile;
+use latchrig_base::files::outputs::{self, Kind, OutputFile};
+use latchrig_base::text::one_line;
 use latchrig_reader::target::{Process, Recorder, Target};
 use latchrig_reader::{Dump, Frame, MergedDump, Reader, Task};
 use serde::Serialize;

@@ -1,6 +1,6 @@
 //! A dump as text.
 
-use crate::text::one_line;
+use latchrig_base::text::one_line;
 use latchrig_reader::{Dump, Frame, MergedDump, MergedFrame, MergedThread, Runtime, Task};
 
 pub fn python_stacks(dump: &Dump) -> String {

@@ -3,10 +3,10 @@
 use super::selection::supplier;
 use super::source::Source;
 use super::{Exit, Output};
-use crate::error::{Error, Result};
-use crate::evidence::{Hazard, View, hazards, maps_diff, offsets_diff};
-use crate::interpreter::{Spec, Trait};
-use crate::text::{count, one_line, table};
+use crate::trial::evidence::{Hazard, View, hazards, maps_diff, offsets_diff};
+use crate::trial::interpreter::{Spec, Trait};
+use latchrig_base::error::{Error, Result};
+use latchrig_base::text::{count, one_line, table};
 use latchrig_reader::{Candidate, Reader};
 use serde_json::json;
 
@@ -78,7 +78,7 @@ fn rows(candidate: &Candidate) -> Vec<Vec<String>> {
 pub fn diff(args: &Diff, output: Output) -> Result<Exit> {
     let (a, b) = (view(&args.a, output)?, view(&args.b, output)?);
     let (maps, offsets) = (maps_diff(&a, &b), offsets_diff(&a, &b));
-    let document = json!({"maps": maps, "offsets": offsets, "moved": crate::evidence::moved(&a, &b), "a": a.candidates, "b": b.candidates});
+    let document = json!({"maps": maps, "offsets": offsets, "moved": crate::trial::evidence::moved(&a, &b), "a": a.candidates, "b": b.candidates});
     output.answer(&document, || format!("maps\n{maps}\noffsets\n{offsets}")).map(|()| Exit::AsExpected)
 }
 

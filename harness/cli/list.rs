@@ -2,14 +2,14 @@
 
 use super::selection::{Selection, supplier};
 use super::{Exit, Output, campaign};
-use crate::campaign::{in_parallel, untried};
-use crate::error::Result;
-use crate::expectations::Expectations;
-use crate::interpreter::{Interpreter, Supplier, on_machine};
-use crate::model::step::{KINDS, Otherwise, Type};
-use crate::subject;
-use crate::text::table;
+use crate::output::expectations::Expectations;
+use crate::search::campaign::{in_parallel, untried};
 use crate::trial::Case;
+use crate::trial::interpreter::{Interpreter, Supplier, on_machine};
+use crate::trial::model::step::{KINDS, Otherwise, Type};
+use crate::trial::subject;
+use latchrig_base::error::Result;
+use latchrig_base::text::table;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -4,11 +4,11 @@ use super::campaign::{Common, default_jobs};
 use super::crash_watch::CrashWatch;
 use super::selection::supplier;
 use super::{Exit, Output};
-use crate::error::{Context, Result};
-use crate::interpreter::Spec;
-use crate::os::interrupt;
 use crate::search::minimize::{self, Ending, Report, Request};
-use crate::values;
+use crate::trial::interpreter::Spec;
+use latchrig_base::error::{Context, Result};
+use latchrig_base::values;
+use latchrig_inspect::os::interrupt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 

@@ -11,9 +11,11 @@ mod dump_text;
 mod exit;
 mod explain;
 mod explore;
+mod json_schema;
 mod list;
 mod minimize;
 mod output;
+mod progress;
 mod replay;
 mod report;
 mod report_files;
@@ -24,10 +26,10 @@ mod selection;
 mod source;
 mod stress;
 
-use crate::error::{Cause, Error, Result};
-use crate::values;
 use clap::{CommandFactory, Parser, Subcommand};
 use exit::Exit;
+use latchrig_base::error::{Cause, Error, Result};
+use latchrig_base::values;
 use output::Output;
 use std::io::Write;
 use std::process::ExitCode;
@@ -139,7 +141,7 @@ fn start_log() {
     let mut builder = env_logger::Builder::from_env(filter);
     builder.format(|out, record| {
         // It may quote a target's text.
-        let message = crate::report::github::disarm(&crate::text::one_line(&record.args().to_string()));
+        let message = crate::output::report::github::disarm(&latchrig_base::text::one_line(&record.args().to_string()));
         match record.level() {
             log::Level::Warn => writeln!(out, "warning: {message}"),
             _ => writeln!(out, "[{} {}] {message}", out.timestamp_millis(), record.target()),

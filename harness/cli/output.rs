@@ -1,11 +1,11 @@
 //! Standard output and standard error. A closed pipe is no error: its reader has seen enough.
 
-use crate::error::{Context, Error, Result};
-use crate::model::Outcome;
-use crate::report::github;
-use crate::text::printable;
-use crate::values::from_word;
+use crate::output::report::github;
+use crate::trial::model::Outcome;
 use anstream::{AutoStream, ColorChoice};
+use latchrig_base::error::{Context, Error, Result};
+use latchrig_base::text::printable;
+use latchrig_base::values::from_word;
 use serde::Serialize;
 use std::io::{ErrorKind, Write};
 

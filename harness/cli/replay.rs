@@ -1,20 +1,21 @@
 //! `latchrig replay`
 
 use super::crash_watch::CrashWatch;
+use super::progress::Progress;
 use super::selection::supplier;
 use super::{Exit, Output, campaign};
-use crate::bundle::Bundle;
-use crate::campaign::{Campaign, Event};
-use crate::error::{Error, Result};
-use crate::expectations::Expectations;
-use crate::interpreter::Spec;
-use crate::model::{Outcome, Signature};
-use crate::os::interrupt;
-use crate::project::Project;
-use crate::report::{Progress, title};
-use crate::results::{CaseResult, Finding, Results};
+use crate::output::bundle::Bundle;
+use crate::output::expectations::Expectations;
+use crate::output::report::title;
+use crate::output::results::{CaseResult, Finding, Results};
 use crate::search::Sought;
-use crate::text::{count, one_line};
+use crate::search::campaign::{Campaign, Event};
+use crate::trial::interpreter::Spec;
+use crate::trial::model::{Outcome, Signature};
+use crate::trial::project::Project;
+use latchrig_base::error::{Error, Result};
+use latchrig_base::text::{count, one_line};
+use latchrig_inspect::os::interrupt;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -2,11 +2,11 @@
 
 use super::report_files::{Context, Files};
 use super::{Exit, Output, campaign};
-use crate::error::Result;
-use crate::report::causes::Labels;
-use crate::report::comparison::Comparison;
-use crate::report::{shards, terminal};
-use crate::results::Results;
+use crate::output::report::causes::Labels;
+use crate::output::report::comparison::Comparison;
+use crate::output::report::{shards, terminal};
+use crate::output::results::Results;
+use latchrig_base::error::Result;
 use serde::Serialize;
 use std::path::PathBuf;
 

@@ -1,14 +1,14 @@
 //! The options for report files, which `run`, `stress` and `report` share.
 
 use super::Output;
-use crate::error::{Context as _, Error, Result};
-use crate::files::outputs::{self, Kind, OutputFile};
-use crate::files::{PendingFile, is_stream, write_atomically};
-use crate::report::causes::Labels;
-use crate::report::comparison::Comparison;
-use crate::report::shards::{Shard, Stored};
-use crate::report::{github, html, junit, markdown};
-use crate::results::Results;
+use crate::output::report::causes::Labels;
+use crate::output::report::comparison::Comparison;
+use crate::output::report::shards::{Shard, Stored};
+use crate::output::report::{github, html, junit, markdown};
+use crate::output::results::Results;
+use latchrig_base::error::{Context as _, Error, Result};
+use latchrig_base::files::outputs::{self, Kind, OutputFile};
+use latchrig_base::files::{PendingFile, is_stream, write_atomically};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]

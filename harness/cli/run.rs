@@ -2,9 +2,9 @@
 
 use super::campaign::{Common, Finished, Request, unless_unwritten};
 use super::{Exit, Output};
-use crate::error::Result;
-use crate::report::shards::{Shard, Stored};
-use crate::report::terminal;
+use crate::output::report::shards::{Shard, Stored};
+use crate::output::report::terminal;
+use latchrig_base::error::Result;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig run --tag duplicate --python conda:3.14.3 --subject cpython")]

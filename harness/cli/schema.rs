@@ -1,8 +1,8 @@
 //! `latchrig schema`
 
+use super::json_schema::Of;
 use super::{Exit, Output};
-use crate::error::Result;
-use crate::schema::Of;
+use latchrig_base::error::Result;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example: latchrig schema scenario > scenario.schema.json")]

@@ -1,11 +1,11 @@
 //! The options that say which cases are meant.
 
 use super::Output;
-use crate::error::{Error, Result};
-use crate::interpreter::{Interpreter, Spec, Supplier, one_of_each_kind};
-use crate::scenario::{Scenario, catalog};
-use crate::subject::{OURS, Subject};
 use crate::trial::Case;
+use crate::trial::interpreter::{Interpreter, Spec, Supplier, one_of_each_kind};
+use crate::trial::scenario::{Scenario, catalog};
+use crate::trial::subject::{OURS, Subject};
+use latchrig_base::error::{Error, Result};
 use std::ffi::OsString;
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! What the reading commands are pointed at: a pid or a file.
 
-use crate::error::Result;
-use crate::os::interrupt;
+use latchrig_base::error::Result;
+use latchrig_inspect::os::interrupt;
 use latchrig_reader::Error;
 use latchrig_reader::target::{self, Process, Target};
 use std::path::PathBuf;
@@ -52,7 +52,7 @@ pub fn once_started<T>(wait: Duration, mut attempt: impl FnMut() -> latchrig_rea
             }
             Err(error) if may_be_starting(&error) && !wait.is_zero() => {
                 let help = format!("no Python was running in it after {}", humantime::format_duration(wait));
-                return Err(crate::error::Error::from(error).help(help));
+                return Err(latchrig_base::error::Error::from(error).help(help));
             }
             result => return Ok(result?),
         }

@@ -2,16 +2,16 @@
 
 use super::campaign::{Common, Finished, Request, unless_unwritten};
 use super::{Exit, Output, minimize};
-use crate::chaos::Chaos;
-use crate::error::{Context, Error, Result};
-use crate::interpreter::{Interpreter, Supplier};
-use crate::model::PYTHON;
-use crate::report::terminal;
-use crate::results::Results;
-use crate::scenario::Scenario;
-use crate::subject::{NOBODY, Subject, missing_program};
+use crate::output::report::terminal;
+use crate::output::results::Results;
+use crate::trial::chaos::Chaos;
+use crate::trial::interpreter::{Interpreter, Supplier};
+use crate::trial::model::PYTHON;
+use crate::trial::scenario::Scenario;
+use crate::trial::subject::{NOBODY, Subject, missing_program};
 use crate::trial::{Case, Held, Settings};
-use crate::values::{self, Pattern};
+use latchrig_base::error::{Context, Error, Result};
+use latchrig_base::values::{self, Pattern};
 use serde::Serialize;
 use std::sync::Arc;
 use std::time::Duration;
@@ -128,7 +128,9 @@ fn cases(args: &Args, supplier: &Supplier, output: Output) -> Result<Vec<Case>> 
         }
         vec![scenario.own_python(supplier)?]
     };
-    if selection.subjects.iter().any(|name| name != NOBODY) && crate::os::subjects_reach_only_the_first_process() {
+    if selection.subjects.iter().any(|name| name != NOBODY)
+        && latchrig_inspect::os::subjects_reach_only_the_first_process()
+    {
         output.note(
             "warning: Yama's ptrace_scope is 1, so a subject is attached only to the command's first process. \
              To reach its children too, use sudo or `sudo sysctl kernel.yama.ptrace_scope=0`.",

@@ -1,9 +1,9 @@
 //! The exceptions that a target prints. A candidate that prints one which the original never did is merely broken,
 //! even if it has the right signature: a thread that died of a NameError may cause the same hang.
 
-use crate::model::generalize;
-use crate::os::Finished;
-use crate::text::without_colours;
+use crate::trial::model::generalize;
+use latchrig_base::text::without_colours;
+use latchrig_inspect::os::Finished;
 use regex::Regex;
 use std::collections::HashSet;
 use std::path::Path;
@@ -46,7 +46,7 @@ fn lines_in(output: &Finished) -> HashSet<String> {
     let mut lines: HashSet<_> = lines.map(|line| generalize(line.as_str(), &[])).collect();
     // An exception of the user's own may have any name.
     if output.stderr.contains("Traceback (most recent call last):") && lines.is_empty() {
-        lines.extend(crate::complaint::complaint(&output.stderr).map(|line| generalize(&line, &[])));
+        lines.extend(crate::trial::complaint::complaint(&output.stderr).map(|line| generalize(&line, &[])));
     }
     lines
 }

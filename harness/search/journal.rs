@@ -1,8 +1,8 @@
 //! The file from which a search resumes. One run holds it at a time.
 
-use crate::bundle::create_output_folder;
-use crate::error::{Context, Error, Result};
-use crate::files::write_atomically;
+use crate::output::bundle::create_output_folder;
+use latchrig_base::error::{Context, Error, Result};
+use latchrig_base::files::write_atomically;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fs::{File, TryLockError};

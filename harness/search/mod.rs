@@ -2,6 +2,7 @@
 //! from [`repeat`].
 
 pub mod bisect;
+pub mod campaign;
 mod exceptions;
 pub mod explore;
 mod journal;

@@ -1,12 +1,12 @@
 //! Whether a launch used the release that was installed for it. `python -I`, or a copy in the project, passes it by.
 
-use crate::complaint::complaint;
-use crate::error::{Error, Result};
-use crate::interpreter::Requirement;
-use crate::os::Launcher;
-use crate::os::file_watch::{FileEvent, FileWatch};
-use crate::project::{BYTECODE_FOLDER, source_of};
 use crate::trial::Plan;
+use crate::trial::complaint::complaint;
+use crate::trial::interpreter::Requirement;
+use crate::trial::project::{BYTECODE_FOLDER, source_of};
+use latchrig_base::error::{Error, Result};
+use latchrig_inspect::os::Launcher;
+use latchrig_inspect::os::file_watch::{FileEvent, FileWatch};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,6 +1,6 @@
 //! Tells the user how a search is going.
 
-use crate::text::one_line;
+use latchrig_base::text::one_line;
 use std::time::{Duration, Instant};
 
 /// After this long without a word, a search should say that it is still going.

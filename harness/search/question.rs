@@ -2,8 +2,8 @@
 
 use super::exceptions::KnownExceptions;
 use super::package_use::PackageWatch;
-use crate::model::{Fault, Outcome, Phase, Signature};
 use crate::trial::Trial;
+use crate::trial::model::{Fault, Outcome, Phase, Signature};
 
 /// The failure that a search is after.
 #[derive(Clone, Copy)]
@@ -134,7 +134,7 @@ fn never_got_going(signature: &Signature) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Failure;
+    use crate::trial::model::Failure;
     use rstest::rstest;
 
     fn failed(outcome: Outcome, phase: Phase, message: &str) -> Trial {

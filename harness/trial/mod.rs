@@ -1,40 +1,19 @@
-//! One trial: launch a target, attach the subject wherever the program allows, and record what happens.
-//!
-//! The trial decides nothing. It hands each entry of its recording to the judge, and stops when the judge has found a
-//! failure, so that the target is still there to take evidence from.
+//! All that makes one trial: what is launched, with which interpreter and subject, what is recorded, and how it is judged.
 
-mod aftermath;
-mod attach;
-mod blame;
-mod case;
-mod channel;
-mod command;
-mod evidence;
-mod flow;
-mod follower;
-mod held;
-mod interference;
-mod invocation;
-mod job_control;
+pub mod chaos;
+pub mod complaint;
+pub mod dap;
+pub mod evidence;
+pub mod interpreter;
+pub mod judge;
 mod launch;
-mod learned;
-mod limits;
-mod printed;
-mod recorder;
-mod remark;
-mod result;
-mod rigged;
-mod run;
-mod sampler;
-mod secrets;
-mod settings;
-mod tree;
-mod window;
+pub mod model;
+pub mod project;
+pub mod recording;
+pub mod scenario;
+pub mod storage;
+pub mod subject;
 
-pub use case::{Case, Plan, confinement_of};
-pub use evidence::{Exchange, Survey};
-pub use held::Held;
-pub use interference::VettedTrials;
-pub use limits::DEFAULT_TIMEOUT;
-pub use result::Trial;
-pub use settings::{Conditions, Settings};
+pub use launch::{
+    Case, Conditions, DEFAULT_TIMEOUT, Exchange, Held, Plan, Settings, Survey, Trial, VettedTrials, confinement_of,
+};

@@ -2,29 +2,32 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../../harness/model/claim.rs"]
+#[path = "../../../harness/trial/model/claim.rs"]
 mod claim;
-#[path = "../../../harness/subject/decoder/mod.rs"]
+#[path = "../../../harness/trial/complaint.rs"]
+mod complaint;
+#[path = "../../../harness/trial/subject/decoder/mod.rs"]
 mod decoder;
-#[path = "../../../harness/error.rs"]
-mod error;
-#[path = "../../../harness/pprof.rs"]
+#[path = "../../../harness/trial/subject/pprof.rs"]
 mod pprof;
-#[path = "../../../harness/model/stack.rs"]
+#[path = "../../../harness/trial/model/stack.rs"]
 mod stack;
-#[path = "../../../harness/text.rs"]
-mod text;
-#[path = "../../../harness/values.rs"]
-mod values;
-#[path = "../../../harness/yaml/mod.rs"]
-mod yaml;
 
-mod model {
-    pub use crate::{claim::*, stack::*};
+/// The paths by which those modules name each other.
+mod trial {
+    pub mod model {
+        pub use crate::{claim::*, stack::*};
+    }
+    pub mod subject {
+        pub mod pprof {
+            pub use crate::pprof::*;
+        }
+    }
 }
 
 use decoder::Decoder;
-use model::Answer;
+use latchrig_base::{error, values, yaml};
+use trial::model::Answer;
 use std::sync::LazyLock;
 
 /// As much of a manifest as says how its output is read.
@@ -57,16 +60,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             assert!(answer.stacks.iter().all(|stack| !stack.frames.is_empty()));
         }
     }
-    assert!(!text::complaint(&output).unwrap_or_default().contains(char::is_control));
+    assert!(!complaint::complaint(&output).unwrap_or_default().contains(char::is_control));
 });
-
-/// The decoder's rules derive a schema, which is of no use here.
-impl schemars::JsonSchema for values::Pattern {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Pattern".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        true.into()
-    }
-}

@@ -3,7 +3,7 @@
 //! Widths are in percent, so the graph fills any window. Each box is an `<svg>` of its own, which clips its label.
 
 use super::stacks::Stacks;
-use crate::text::{count, one_line};
+use latchrig_base::text::{count, one_line};
 use latchrig_reader::Frame;
 use quick_xml::escape::escape;
 use std::collections::BTreeMap;

@@ -11,12 +11,12 @@ mod tree;
 pub use args::Args;
 
 use super::{Exit, Output, source};
-use crate::error::{Context, Error, Result};
-use crate::files::PendingFile;
-use crate::files::outputs::{self, Kind, OutputFile};
-use crate::os::interrupt;
-use crate::text::count;
 use args::Format;
+use latchrig_base::error::{Context, Error, Result};
+use latchrig_base::files::PendingFile;
+use latchrig_base::files::outputs::{self, Kind, OutputFile};
+use latchrig_base::text::count;
+use latchrig_inspect::os::interrupt;
 use latchrig_reader::Profile;
 use latchrig_reader::target::Process;
 use process::{Recorded, attach, record};

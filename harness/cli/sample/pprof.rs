@@ -1,7 +1,7 @@
 //! The profile format of pprof: a gzipped protocol buffer.
 
 use super::stacks::{Owner, Stacks};
-use crate::pprof::{Function, Label, Line, Location, Profile, Sample, ValueType};
+use crate::trial::subject::pprof::{Function, Label, Line, Location, Profile, Sample, ValueType};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use latchrig_reader::Frame;

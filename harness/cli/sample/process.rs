@@ -2,7 +2,7 @@
 
 use super::args::Args;
 use crate::cli::Output;
-use crate::os::interrupt;
+use latchrig_inspect::os::interrupt;
 use latchrig_reader::{Profile, Reader};
 use std::time::{Duration, Instant};
 

@@ -1,6 +1,6 @@
 //! The stacks of a finished run, which every format is written from, and their collapsed form.
 
-use crate::text::one_line;
+use latchrig_base::text::one_line;
 use latchrig_reader::{Frame, Profile};
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -3,7 +3,7 @@
 use super::args::Args;
 use super::process::{self, Recorded};
 use crate::cli::{Output, source};
-use crate::os::interrupt;
+use latchrig_inspect::os::interrupt;
 use latchrig_reader::target::Process;
 use latchrig_reader::{Error, Profile};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};

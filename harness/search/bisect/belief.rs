@@ -2,7 +2,7 @@
 //!
 //! So one failure is proof, and a pass is only evidence: the more, the higher the rate is known to be.
 
-use crate::stats::Rate;
+use latchrig_base::stats::Rate;
 
 /// The prior on the rate is Beta(PRIOR_SHAPE, 1). As in Jeffreys's prior, 0.5 leans to rare failures, which makes passes count for less.
 const PRIOR_SHAPE: f64 = 0.5;

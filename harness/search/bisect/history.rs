@@ -1,10 +1,10 @@
 //! The row of builds to search, oldest first.
 
-use crate::error::{Cause, Error, Result};
-use crate::interpreter::{Origin, Release, Requirement, Source, Spec, Supplier, on_machine};
-use crate::scenario::Scenario;
-use crate::subject::{Install, NOBODY, OURS, Subject};
-use crate::version::Version;
+use crate::trial::interpreter::{Origin, Release, Requirement, Source, Spec, Supplier, on_machine};
+use crate::trial::scenario::Scenario;
+use crate::trial::subject::{Install, NOBODY, OURS, Subject};
+use latchrig_base::error::{Cause, Error, Result};
+use latchrig_base::version::Version;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -1,11 +1,11 @@
 //! What a search's launches depend on. Counts hold only for as long as none of it changes.
 
-use crate::cache;
-use crate::error::Result;
-use crate::os::{Launcher, has_input};
-use crate::project::{BYTECODE_FOLDER, Usage, root_of};
-use crate::scenario::Scenario;
 use crate::trial::Plan;
+use crate::trial::project::{BYTECODE_FOLDER, Usage, root_of};
+use crate::trial::scenario::Scenario;
+use crate::trial::storage::cache;
+use latchrig_base::error::Result;
+use latchrig_inspect::os::{Launcher, has_input};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fmt;

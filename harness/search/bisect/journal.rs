@@ -2,14 +2,15 @@
 
 use super::history::{Build, History};
 use super::inputs::Input;
-use crate::error::{Context, Result};
-use crate::model::Signature;
-use crate::scenario::Scenario;
 use crate::search::journal::JournalFile;
-use crate::stats::Rate;
-use crate::text::{count, file_name};
-use crate::values::Format;
-use crate::{cache, yaml};
+use crate::trial::model::Signature;
+use crate::trial::scenario::Scenario;
+use crate::trial::storage::cache;
+use latchrig_base::error::{Context, Result};
+use latchrig_base::stats::Rate;
+use latchrig_base::text::{count, file_name};
+use latchrig_base::values::Format;
+use latchrig_base::yaml;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

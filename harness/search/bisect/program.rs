@@ -1,10 +1,10 @@
 //! Makes a scenario run on the build that is being tried, and on no other.
 
 use super::history::{Build, History, Vary};
-use crate::error::{Error, Result};
-use crate::interpreter::Requirement;
-use crate::model::PYTHON;
-use crate::scenario::Scenario;
+use crate::trial::interpreter::Requirement;
+use crate::trial::model::PYTHON;
+use crate::trial::scenario::Scenario;
+use latchrig_base::error::{Error, Result};
 
 /// Has a command start each build's interpreter. Left as it is, `python job.py` would run the same one every time.
 pub fn on_chosen_interpreter(scenario: &Scenario, history: &History, is_python_given: bool) -> Result<Scenario> {

@@ -4,9 +4,9 @@ use super::history::{Build, Vary};
 use super::journal::Record;
 use super::strategy::{Boundary, Change, Side};
 use super::trials::BuildTrials;
-use crate::subject::NOBODY;
-use crate::text::{count, one_line, table};
-use crate::values::Format;
+use crate::trial::subject::NOBODY;
+use latchrig_base::text::{count, one_line, table};
+use latchrig_base::values::Format;
 use serde::Serialize;
 use std::path::PathBuf;
 

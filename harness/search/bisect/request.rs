@@ -2,9 +2,9 @@
 
 use super::history::Span;
 use super::strategy::Strategy;
-use crate::interpreter::Supplier;
-use crate::scenario::Scenario;
 use crate::trial::Settings;
+use crate::trial::interpreter::Supplier;
+use crate::trial::scenario::Scenario;
 use std::path::Path;
 
 pub struct Request<'a> {

@@ -2,7 +2,7 @@
 
 use super::belief::{Belief, chance_of_luck};
 use crate::search::repeat::launches_to_see;
-use crate::stats::Rate;
+use latchrig_base::stats::Rate;
 use serde::Serialize;
 
 /// Before a pass counts for much, the rate must be known a little. After 3 failures in 3, one pass has a chance of 22%.

@@ -3,9 +3,9 @@
 use super::condition::{Condition, Stage};
 use super::property::Property;
 use super::vocabulary::{Id, Vocabulary};
-use crate::model::{Program, Step};
-use crate::scenario::{Racy, Scenario};
-use crate::values::{Name, Share};
+use crate::trial::model::{Program, Step};
+use crate::trial::scenario::{Racy, Scenario};
+use latchrig_base::values::{Name, Share};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::num::NonZeroU32;

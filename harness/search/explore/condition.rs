@@ -1,9 +1,9 @@
 //! A condition: one thing that a generated scenario can have or lack, taken from a small scenario by rule.
 
 use super::property::{self, Properties, Property};
-use crate::interpreter::{Build, Trait};
-use crate::model::{Claim, Effect, Need, Program, Step};
-use crate::scenario::Scenario;
+use crate::trial::interpreter::{Build, Trait};
+use crate::trial::model::{Claim, Effect, Need, Program, Step};
+use crate::trial::scenario::Scenario;
 
 /// The condition after which shapes run in a thread of their own.
 pub const IN_A_THREAD: &str = "in-a-thread";

@@ -4,12 +4,12 @@ use super::explorer::Explorer;
 use super::journal::{Finding, Suspect, Unconfirmed};
 use super::triage::{Triage, Triaged};
 use super::vocabulary::Id;
-use crate::campaign::in_parallel;
-use crate::error::Result;
-use crate::model::Outcome;
+use crate::search::campaign::in_parallel;
 use crate::search::question::may_be_same_fault;
 use crate::search::repeat::OUT_OF_TIME;
-use crate::stats::Rate;
+use crate::trial::model::Outcome;
+use latchrig_base::error::Result;
+use latchrig_base::stats::Rate;
 
 const MAX_VARIANTS: usize = 20;
 /// A target that hangs by itself is no finding, and is reduced only so that the search can avoid it. Each launch of

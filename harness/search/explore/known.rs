@@ -5,13 +5,13 @@
 
 use super::explorer::{Explorer, case_with};
 use super::repeats::Repeats;
-use crate::campaign::untried;
-use crate::error::Result;
-use crate::interpreter::Trait;
-use crate::model::{Signature, Step};
-use crate::scenario::Scenario;
+use crate::search::campaign::untried;
 use crate::search::repeat::launches_to_see;
-use crate::stats::Rate;
+use crate::trial::interpreter::Trait;
+use crate::trial::model::{Signature, Step};
+use crate::trial::scenario::Scenario;
+use latchrig_base::error::Result;
+use latchrig_base::stats::Rate;
 
 /// Of the scenarios that have all of a cause, only the smallest so many are launched, and each at most so often. That
 /// is enough for a rate of 14%, about the lowest that triage confirms.

@@ -29,11 +29,11 @@ pub use report::{Report, list};
 pub use request::Request;
 pub use vocabulary::Filter;
 
-use crate::error::{Error, Result};
-use crate::os::interrupt;
 use crate::search::progress::PROGRESS_INTERVAL;
 use crate::search::repeat::unless_cut_short;
 use explorer::{Explorer, case_with};
+use latchrig_base::error::{Error, Result};
+use latchrig_inspect::os::interrupt;
 use std::time::Instant;
 
 /// Ctrl-C is no error once the search has begun: what was found by then is the result.

@@ -2,10 +2,10 @@
 //!
 //! A typed step declares its needs and effects. Code declares nothing, so it is known by the words in it.
 
-use crate::interpreter::{Build, Trait};
-use crate::model::step::Launch;
-use crate::model::{Effect, Need, Step};
-use crate::scenario::Scenario;
+use crate::trial::interpreter::{Build, Trait};
+use crate::trial::model::step::Launch;
+use crate::trial::model::{Effect, Need, Step};
+use crate::trial::scenario::Scenario;
 use Property::*;
 use std::collections::BTreeSet;
 

@@ -2,13 +2,14 @@
 
 use super::explorer::{Explorer, case_with};
 use super::journal::{Finding, Suspect};
-use crate::error::{Cause, Context, Result};
-use crate::files::write_atomically;
-use crate::scenario::Scenario;
+use crate::output::bundle;
 use crate::search::repeat::{Launched, unless_cut_short};
-use crate::text::{file_name, one_line};
-use crate::values::Name;
-use crate::{bundle, cache};
+use crate::trial::scenario::Scenario;
+use crate::trial::storage::cache;
+use latchrig_base::error::{Cause, Context, Result};
+use latchrig_base::files::write_atomically;
+use latchrig_base::text::{file_name, one_line};
+use latchrig_base::values::Name;
 use std::path::PathBuf;
 use std::sync::Arc;
 

@@ -4,10 +4,10 @@ use super::compose::{self, Judging};
 use super::journal::Suspect;
 use super::knowledge::Knowledge;
 use super::vocabulary::Id;
-use crate::error::Result;
-use crate::scenario::Scenario;
 use crate::search::minimize::{Candidate, Care, Oracle, Reducer, prune};
 use crate::search::repeat::Tally;
+use crate::trial::scenario::Scenario;
+use latchrig_base::error::Result;
 
 pub struct Reduction<'a> {
     knowledge: Knowledge<'a>,

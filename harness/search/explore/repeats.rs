@@ -1,13 +1,13 @@
 //! Launches generated scenarios again and again, for one suspect's fault.
 
 use super::explorer::{Explorer, Pace};
-use crate::error::Result;
-use crate::model::{Outcome, Signature};
-use crate::scenario::Scenario;
 use crate::search::minimize::{Candidate, Oracle};
 use crate::search::question::{Answer, Sought};
 use crate::search::repeat::{Goal, Launched, Series, Tally};
-use crate::stats::Rate;
+use crate::trial::model::{Outcome, Signature};
+use crate::trial::scenario::Scenario;
+use latchrig_base::error::Result;
+use latchrig_base::stats::Rate;
 use std::time::Duration;
 
 /// A failure that takes this long to show gets one launch where others get several. A usual launch takes 0.1 to 1 s.

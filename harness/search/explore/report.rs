@@ -6,13 +6,13 @@ use super::explorer::Explorer;
 use super::journal::{Finding, Suspect, Unconfirmed};
 use super::knowledge::Probe;
 use super::vocabulary::{self, Filter};
-use crate::error::Result;
-use crate::os::interrupt;
-use crate::scenario::Scenario;
 use crate::search::question::caused_by_subject;
-use crate::stats::Rate;
-use crate::text::{count, excerpt, one_line, table};
-use crate::values::Format;
+use crate::trial::scenario::Scenario;
+use latchrig_base::error::Result;
+use latchrig_base::stats::Rate;
+use latchrig_base::text::{count, excerpt, one_line, table};
+use latchrig_base::values::Format;
+use latchrig_inspect::os::interrupt;
 use serde_json::{Map, Value, json};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -122,7 +122,7 @@ fn all_unconfirmed(explorer: &Explorer) -> Vec<Entry> {
     let entry = |Unconfirmed { suspect, sightings, repeats, reason }| {
         let scenario = compose::scenario(&explorer.vocabulary, &suspect.ids, suspect.judging);
         let steps: Vec<_> = scenario.steps().iter().map(ToString::to_string).collect();
-        let yaml = crate::yaml::to_string(&scenario).unwrap_or_default();
+        let yaml = latchrig_base::yaml::to_string(&scenario).unwrap_or_default();
         let more = json!({"steps": steps, "sightings": sightings, "repeats": repeats, "reason": reason, "yaml": yaml});
         let mut entry = failure(explorer, "unconfirmed", &suspect, more);
         let (seen, tried) = (count(sightings, "time"), count(repeats.of, "repeat"));

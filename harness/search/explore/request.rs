@@ -1,11 +1,11 @@
 //! What the user asks of an exploration.
 
 use super::vocabulary::Filter;
-use crate::expectations::Expectations;
-use crate::interpreter::Supplier;
-use crate::report::shards::Shard;
-use crate::scenario::Scenario;
+use crate::output::expectations::Expectations;
+use crate::output::report::shards::Shard;
 use crate::trial::Case;
+use crate::trial::interpreter::Supplier;
+use crate::trial::scenario::Scenario;
 use std::path::Path;
 use std::time::Duration;
 

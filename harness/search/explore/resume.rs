@@ -8,16 +8,16 @@ use super::knowledge::Probe;
 use super::repeats::Repeats;
 use super::request::Request;
 use super::vocabulary::{self, Vocabulary};
-use crate::cache;
-use crate::campaign::in_parallel;
-use crate::error::Result;
-use crate::interpreter::Trait;
-use crate::scenario::Scenario;
+use crate::search::campaign::in_parallel;
 use crate::search::journal::JournalFile;
 use crate::search::repeat::Runner;
-use crate::text::{count, file_name};
+use crate::trial::interpreter::Trait;
+use crate::trial::scenario::Scenario;
+use crate::trial::storage::cache;
 use crate::trial::{Case, Plan};
-use crate::yaml::Document;
+use latchrig_base::error::Result;
+use latchrig_base::text::{count, file_name};
+use latchrig_base::yaml::Document;
 use std::time::Duration;
 
 /// The folder of the output that holds the journals.

@@ -1,7 +1,7 @@
 //! The state that a launch brought its target into, in terms that do not depend on the steps that led there.
 
-use crate::evidence::hazards;
 use crate::trial::Survey;
+use crate::trial::evidence::hazards;
 use latchrig_reader::Role;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;

@@ -7,13 +7,13 @@ use super::property::Property;
 use super::reduction::Reduction;
 use super::repeats::Repeats;
 use super::vocabulary::Id;
-use crate::error::{Error, Result};
-use crate::model::Outcome;
-use crate::scenario::Scenario;
 use crate::search::question::{Sought, caused_by_subject, is_same_class};
 use crate::search::repeat::{Goal, Launched, Tally, unless_cut_short};
-use crate::stats::Rate;
-use crate::yaml;
+use crate::trial::model::Outcome;
+use crate::trial::scenario::Scenario;
+use latchrig_base::error::{Error, Result};
+use latchrig_base::stats::Rate;
+use latchrig_base::yaml;
 
 /// A failure that comes back this many times in a row is steady. One of rate 50% does that once in 16 times.
 const STEADY_LAUNCHES: u64 = 4;

@@ -2,11 +2,12 @@
 
 use super::condition::{Condition, IN_A_THREAD};
 use super::property::Property;
-use crate::error::{Error, Result};
-use crate::scenario::Scenario;
-use crate::text::suggestion;
-use crate::yaml::Document;
-use crate::{cache, embedded};
+use crate::trial::scenario::Scenario;
+use crate::trial::storage::cache;
+use crate::trial::storage::embedded;
+use latchrig_base::error::{Error, Result};
+use latchrig_base::text::suggestion;
+use latchrig_base::yaml::Document;
 
 /// A condition's place in its vocabulary.
 pub type Id = usize;

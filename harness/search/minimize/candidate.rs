@@ -1,11 +1,11 @@
 //! A scenario with its project's files: all that a reduction may change.
 
 use super::test_runner::TestRunner;
-use crate::cache;
-use crate::chaos::Choices;
-use crate::model::{CommandProgram, PYTHON, Program, Step};
-use crate::project::{Project, is_python};
-use crate::scenario::Scenario;
+use crate::trial::chaos::Choices;
+use crate::trial::model::{CommandProgram, PYTHON, Program, Step};
+use crate::trial::project::{Project, is_python};
+use crate::trial::scenario::Scenario;
+use crate::trial::storage::cache;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
@@ -174,7 +174,7 @@ impl Candidate {
         let line = |step: &Step| match step {
             Step::Import { module } => format!("import {module}\n"),
             Step::Exec { code } => format!("{}\n", code.trim_end()),
-            _ => format!("# step: {}\n", crate::text::one_line(&step.to_string())),
+            _ => format!("# step: {}\n", latchrig_base::text::one_line(&step.to_string())),
         };
         let titled = |place: &Place| match place {
             Place::File(path) => format!("# {}\n{}", path.display(), text(place)),

@@ -2,8 +2,8 @@
 
 use super::candidate::Candidate;
 use super::reducer::{Reducer, prune};
-use crate::error::Result;
 use crate::search::repeat::{Goal, Tally};
+use latchrig_base::error::Result;
 
 /// A candidate that fails this many times in a row without chaos no longer depends on it. A race that shows in
 /// one launch of 4 by itself does that once in 256 times.

@@ -2,7 +2,7 @@
 
 use super::candidate::{Candidate, Place};
 use super::reducer::{Reducer, prune};
-use crate::error::Result;
+use latchrig_base::error::Result;
 use serde_json::Value;
 use std::path::Path;
 

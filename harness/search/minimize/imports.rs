@@ -4,8 +4,8 @@ use super::candidate::Candidate;
 use super::reducer::{Reducer, prune};
 use super::source::{Import, Statement};
 use super::statements::replaced;
-use crate::error::Result;
-use crate::model::Step;
+use crate::trial::model::Step;
+use latchrig_base::error::Result;
 
 fn is_within(module: &str, package: &str) -> bool {
     module.strip_prefix(package).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))

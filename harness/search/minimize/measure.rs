@@ -3,11 +3,11 @@
 use super::candidate::Candidate;
 use super::reducer::Oracle;
 use super::trials::CandidateTrials;
-use crate::error::{Error, Result};
-use crate::os::interrupt;
 use crate::search::question::Answer;
 use crate::search::repeat::{Goal, Tally, unless_cut_short};
-use crate::text::{count, shell_line};
+use latchrig_base::error::{Error, Result};
+use latchrig_base::text::{count, shell_line};
+use latchrig_inspect::os::interrupt;
 use std::time::{Duration, Instant};
 
 /// A failure that shows in this many launches in a row is taken to be steady.

@@ -4,9 +4,9 @@ use super::candidate::Candidate;
 use super::reducer::Reducer;
 use super::source::Statement;
 use super::statements::replaced;
-use crate::error::Result;
-use crate::model::Step;
 use crate::search::question::Answer;
+use crate::trial::model::Step;
+use latchrig_base::error::Result;
 use serde::Serialize;
 
 /// The pairs grow with the square, and a longer list is no explanation anyway.

@@ -2,9 +2,9 @@
 
 use super::candidate::Candidate;
 use super::reducer::{Care, Reducer, prune};
-use crate::error::Result;
-use crate::model::Program;
-use crate::scenario::Scenario;
+use crate::trial::model::Program;
+use crate::trial::scenario::Scenario;
+use latchrig_base::error::Result;
 use std::collections::BTreeMap;
 
 impl Reducer<'_> {

@@ -2,10 +2,10 @@
 
 use super::source::{self, Statement};
 use super::test_runner::Collected;
-use crate::embedded;
-use crate::error::{Context, Result};
-use crate::os::Launcher;
 use crate::trial::Plan;
+use crate::trial::storage::embedded;
+use latchrig_base::error::{Context, Result};
+use latchrig_inspect::os::Launcher;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;

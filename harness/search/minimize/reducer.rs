@@ -3,10 +3,10 @@
 use super::candidate::Candidate;
 use super::source::Statement;
 use super::test_runner::Collected;
-use crate::error::Result;
 use crate::search::question::Answer;
 use crate::search::repeat::{Comparison, Goal, Tally};
-use crate::stats::Rate;
+use latchrig_base::error::Result;
+use latchrig_base::stats::Rate;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 

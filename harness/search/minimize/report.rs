@@ -3,11 +3,11 @@
 use super::candidate::Size;
 use super::order::Order;
 use super::store::Other;
-use crate::chaos::Choices;
-use crate::model::Signature;
-use crate::stats::Rate;
-use crate::text::{count, excerpt, one_line, shell_line};
-use crate::values::Format;
+use crate::trial::chaos::Choices;
+use crate::trial::model::Signature;
+use latchrig_base::stats::Rate;
+use latchrig_base::text::{count, excerpt, one_line, shell_line};
+use latchrig_base::values::Format;
 use serde::Serialize;
 use std::fmt;
 use std::path::PathBuf;

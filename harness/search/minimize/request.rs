@@ -1,6 +1,6 @@
 //! What the user asks of a reduction.
 
-use crate::interpreter::{Spec, Supplier};
+use crate::trial::interpreter::{Spec, Supplier};
 use std::path::Path;
 use std::time::Duration;
 

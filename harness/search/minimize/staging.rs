@@ -2,11 +2,11 @@
 
 use super::candidate::Candidate;
 use super::request::Request;
-use crate::error::{NOT_INSTALLED, Result};
-use crate::project::Project;
-use crate::scratch::Scratch;
 use crate::search::repeat::Prepared;
+use crate::trial::project::Project;
+use crate::trial::storage::scratch::Scratch;
 use crate::trial::{Case, Plan, confinement_of};
+use latchrig_base::error::{NOT_INSTALLED, Result};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use tempfile::TempDir;

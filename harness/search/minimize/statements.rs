@@ -3,7 +3,7 @@
 use super::candidate::{Candidate, Place};
 use super::reducer::Reducer;
 use super::source::{self, Statement};
-use crate::error::Result;
+use latchrig_base::error::Result;
 use std::rc::Rc;
 
 /// One block of one piece of source, as the best candidate had it when it was read.

@@ -1,15 +1,15 @@
 //! The folder of a reduction. From the first result on, it holds a whole bundle and its script.
 
 use super::candidate::Candidate;
-use crate::bundle::{self, Bundle};
-use crate::error::{Context, Error, Result};
-use crate::files::write_atomically;
-use crate::model::Signature;
-use crate::project;
-use crate::scenario::Scenario;
-use crate::scratch::{FolderGuard, Scratch};
+use crate::output::bundle::{self, Bundle};
 use crate::search::repeat::Launched;
 use crate::trial::Settings;
+use crate::trial::model::Signature;
+use crate::trial::project;
+use crate::trial::scenario::Scenario;
+use crate::trial::storage::scratch::{FolderGuard, Scratch};
+use latchrig_base::error::{Context, Error, Result};
+use latchrig_base::files::write_atomically;
 use serde::Serialize;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};

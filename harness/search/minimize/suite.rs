@@ -4,7 +4,7 @@ use super::candidate::{Candidate, Place};
 use super::reducer::{Reducer, prune};
 use super::source::{self, Statement};
 use super::test_runner::{Collected, TestRunner};
-use crate::error::Result;
+use latchrig_base::error::Result;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;

@@ -2,9 +2,9 @@
 //!
 //! An unknown is never taken for a no. It uses up a launch, and a series that gets nothing better ends as unknown.
 
-use crate::error::Result;
 use crate::search::question::Answer;
-use crate::stats::Rate;
+use latchrig_base::error::Result;
+use latchrig_base::stats::Rate;
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,12 +1,12 @@
 //! The real launches of every search.
 
 use super::policy::{Goal, Tally};
-use crate::campaign::in_parallel;
-use crate::error::{Cause, Error, Result};
-use crate::model::{Failure, Fault, Outcome, Phase, Signature};
-use crate::os::interrupt;
+use crate::search::campaign::in_parallel;
 use crate::search::question::{Answer, Doubt, Question, Sought, why_not_judged};
+use crate::trial::model::{Failure, Fault, Outcome, Phase, Signature};
 use crate::trial::{Plan, Settings, Trial};
+use latchrig_base::error::{Cause, Error, Result};
+use latchrig_inspect::os::interrupt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 

@@ -1,5 +1,5 @@
 //! What the trial must observe for the judge to catch a bad tool. The judge's own liars need no process, and are in
-//! `harness/judge/tests/`.
+//! `harness/trial/judge/tests/`.
 
 use crate::support::needs::CONDA;
 use crate::support::needs::Need::{Downloads, Linux};

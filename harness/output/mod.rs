@@ -1,0 +1,6 @@
+//! What is kept and shown of trials: results, the expectations that they are held to, bundles and reports.
+
+pub mod bundle;
+pub mod expectations;
+pub mod report;
+pub mod results;

@@ -1,0 +1,18 @@
+//! Results, for people and for other programs. Each form is made from `Results` alone, and the bundles that it names.
+
+pub mod causes;
+mod checks;
+pub mod comparison;
+pub mod github;
+mod grouping;
+pub mod html;
+pub mod junit;
+pub mod markdown;
+mod profiles;
+mod score;
+pub mod shards;
+mod standings;
+pub mod terminal;
+mod wording;
+
+pub use wording::title;

@@ -1,0 +1,99 @@
+//! The phrases that every kind of report uses for a case.
+
+use crate::output::results::{CaseResult, Results};
+use crate::trial::model::{ExitCause, Fault, Outcome, Signature};
+use latchrig_base::text::{count, excerpt, one_line, shell_line};
+
+pub fn title(case: &CaseResult) -> String {
+    one_line(&format!("{} {} {}", case.scenario, case.python, case.subject))
+}
+
+/// What is unexpected is in capitals, and a known failure in brackets, so that neither needs colour.
+pub fn cell(case: &CaseResult) -> String {
+    match case.outcome {
+        outcome if !case.expected => outcome.to_string().to_uppercase(),
+        Outcome::Skip => "-".into(),
+        Outcome::Pass if case.slow.is_some() => "slow".into(),
+        Outcome::Pass => "pass".into(),
+        _ if case.limit().is_some() => "(limit)".into(),
+        outcome => format!("({outcome})"),
+    }
+}
+
+/// What tries this case alone. Only `stress` takes a command of the user's.
+pub fn command(case: &CaseResult) -> String {
+    let verb = if case.arguments.iter().any(|word| word == "--") { "stress" } else { "run" };
+    format!("latchrig {verb} {}", shell_line(&case.arguments))
+}
+
+/// The outcome `target-crash` also stands for ends that nobody would call a crash, so those are put into words.
+fn what_happened(signature: &Signature) -> Option<&'static str> {
+    Some(match &signature.fault {
+        _ if signature.outcome != Outcome::TargetCrash => return None,
+        Fault::OutputMatched(_) => "The program printed a line that counts as a failure. It did not crash.",
+        Fault::Exit { cause: Some(ExitCause::Test(_)), .. } => "A test failed. The program did not crash.",
+        Fault::Exit { cause: Some(ExitCause::Raised(raised)), .. } if raised.kind == "AssertionError" => {
+            "An assertion failed, and the program exited. It did not crash."
+        }
+        Fault::Exit { .. } => "The program exited by itself. No signal killed it.",
+        _ => return None,
+    })
+}
+
+/// What there is to say of a case that is no bug, and no plain pass either.
+pub fn remark(case: &CaseResult) -> Option<String> {
+    let limit = case.limit().map(|limit| format!("beyond a limit of its design: {limit}"));
+    limit.or(case.slow.map(|seconds| format!("slow, but not stuck: it took {seconds:.0} s, which is over its timeout")))
+}
+
+/// Each failure of a case, with the next command to type.
+pub fn account(case: &CaseResult) -> String {
+    let mut lines = Vec::new();
+    if case.outcome == Outcome::Skip {
+        lines.extend(case.help.iter().map(|help| format!("help:   {}", one_line(help))));
+    }
+    for finding in &case.failures {
+        let times = if case.launches > 1 {
+            format!(" [{} of {}]", finding.count, count(case.launches, "launch"))
+        } else {
+            String::new()
+        };
+        lines.push(one_line(&format!("{}{times}", finding.failure.signature)));
+        lines.extend(what_happened(&finding.failure.signature).map(String::from));
+        lines.extend(excerpt(&finding.failure.detail, 12).lines().map(|line| format!("  {line}")));
+        if let Some(bundle) = &finding.bundle {
+            lines.push(format!("report: {}", bundle.join("README.md").display()));
+            lines.extend(
+                [("again: ", "replay"), ("reduce:", "minimize")]
+                    .map(|(why, verb)| format!("{why} latchrig {verb} {}", shell_line([bundle]))),
+            );
+        }
+    }
+    if case.failures.iter().all(|finding| finding.bundle.is_none()) {
+        lines.push(format!("again:  {}", command(case)));
+    }
+    lines.join("\n")
+}
+
+/// Why an unexpected case is unexpected, then its account.
+pub fn surprise_account(case: &CaseResult) -> String {
+    format!("{}\n{}", case.surprise.as_deref().unwrap_or_default(), account(case))
+}
+
+/// Such as `9 cases: 7 passed, 2 skipped`.
+pub fn tally(results: &Results) -> String {
+    let number = |holds: fn(&CaseResult) -> bool| results.cases.iter().filter(|case| holds(case)).count();
+    let parts = [
+        (number(|case| case.expected && case.outcome == Outcome::Pass), "passed"),
+        (number(|case| case.expected && case.outcome.is_failure() && case.limit().is_none()), "failed as expected"),
+        (number(|case| case.expected && case.limit().is_some()), "beyond a stated limit"),
+        (number(|case| !case.expected), "unexpected"),
+        (number(|case| case.expected && case.outcome == Outcome::Skip), "skipped"),
+    ];
+    let parts: Vec<_> =
+        parts.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}")).collect();
+    let ending = if results.interrupted { "; interrupted" } else { "" };
+    format!("{}: {}{ending}", count(results.cases.len() as u64, "case"), parts.join(", "))
+        .trim_end_matches([':', ' '])
+        .into()
+}
