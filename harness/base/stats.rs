@@ -42,7 +42,8 @@ impl Rate {
         if self.of == 0 {
             return (0.0, 1.0);
         }
-        let (n, share) = (self.of as f64, self.count.min(self.of) as f64 / self.of as f64);
+        let n = self.of as f64;
+        let share = self.count.min(self.of) as f64 / self.of as f64;
         let spread = z * (share * (1.0 - share) / n + z * z / (4.0 * n * n)).sqrt();
         let bound = |offset: f64| ((share + z * z / (2.0 * n) + offset) / (1.0 + z * z / n)).clamp(0.0, 1.0);
         (if self.count == 0 { 0.0 } else { bound(-spread) }, if self.count >= self.of { 1.0 } else { bound(spread) })

@@ -113,7 +113,8 @@ pub fn table(rows: &[Vec<String>]) -> String {
 /// The two ends of a long output. A subject's answer may run to 64 MiB, which is too much to keep, and slow to search.
 pub fn ends(text: &str) -> std::borrow::Cow<'_, str> {
     const KEPT: usize = 256 << 10;
-    let (head, tail) = (text.floor_char_boundary(KEPT), text.ceil_char_boundary(text.len().saturating_sub(KEPT)));
+    let head = text.floor_char_boundary(KEPT);
+    let tail = text.ceil_char_boundary(text.len().saturating_sub(KEPT));
     if head >= tail {
         text.into()
     } else {

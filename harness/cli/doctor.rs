@@ -59,7 +59,8 @@ fn check(name: &str, finding: Result<String>) -> Result<Check> {
 }
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
-    let (pythons, supplier) = (on_machine()?, supplier(args.install, output));
+    let pythons = on_machine()?;
+    let supplier = supplier(args.install, output);
     let describe =
         |python: &Arc<Interpreter>| check(&python.label, Ok(format!("{}, {}", python.kind(), python.path.display())));
     let mut interpreters = pythons.iter().map(describe).collect::<Result<Vec<_>>>()?;

@@ -133,7 +133,8 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
         (source, Some(path)) => {
             let input = if let Source::File(input) = source { Some(input.as_path()) } else { None };
             outputs::check(&[OutputFile { option: "--snapshot", path, kind: Kind::Snapshot }], input.as_slice())?;
-            let (file, mut recorder) = (PendingFile::create_private(path)?, None);
+            let file = PendingFile::create_private(path)?;
+            let mut recorder = None;
             let answer = once_started(args, || {
                 let recorder = recorder.insert(Arc::new(Recorder::new(source.open()?)));
                 latchrig_reader::survey(&**recorder)?;
@@ -171,7 +172,9 @@ fn read(target: Arc<dyn Target>, args: &Args) -> latchrig_reader::Result<Answer>
 
 /// The first Python process of the tree stands in for a root that is only a launcher.
 fn read_tree(root: u32, args: &Args) -> latchrig_reader::Result<Answer> {
-    let (mut dumps, mut warnings, mut refusal) = (Vec::new(), Vec::new(), None);
+    let mut dumps = Vec::new();
+    let mut warnings = Vec::new();
+    let mut refusal = None;
     for pid in std::iter::once(root).chain(Process::descendants(root)) {
         match Process::open(pid).and_then(|process| Reading::read(Arc::new(process), args)) {
             Ok(dump) => dumps.push(dump),

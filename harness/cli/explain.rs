@@ -76,8 +76,10 @@ fn rows(candidate: &Candidate) -> Vec<Vec<String>> {
 }
 
 pub fn diff(args: &Diff, output: Output) -> Result<Exit> {
-    let (a, b) = (view(&args.a, output)?, view(&args.b, output)?);
-    let (maps, offsets) = (maps_diff(&a, &b), offsets_diff(&a, &b));
+    let a = view(&args.a, output)?;
+    let b = view(&args.b, output)?;
+    let maps = maps_diff(&a, &b);
+    let offsets = offsets_diff(&a, &b);
     let document = json!({"maps": maps, "offsets": offsets, "moved": crate::trial::evidence::moved(&a, &b), "a": a.candidates, "b": b.candidates});
     output.answer(&document, || format!("maps\n{maps}\noffsets\n{offsets}")).map(|()| Exit::AsExpected)
 }

@@ -39,7 +39,8 @@ pub struct Args {
 type Listing = (Value, Vec<Vec<String>>);
 
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
-    let (selection, supplier) = (&args.selection, supplier(args.selection.install, output));
+    let selection = &args.selection;
+    let supplier = supplier(args.selection.install, output);
     let (document, rows) = match () {
         () if args.pythons && selection.pythons.is_empty() => pythons(on_machine()?),
         () if args.pythons => pythons(&selection.pythons(&supplier)?),
@@ -51,7 +52,9 @@ pub fn execute(args: &Args, output: Output) -> Result<Exit> {
 }
 
 fn scenarios(selection: &Selection) -> Result<Listing> {
-    let (mut scenarios, mut subjects, mut rows) = (Vec::new(), Vec::new(), Vec::new());
+    let mut scenarios = Vec::new();
+    let mut subjects = Vec::new();
+    let mut rows = Vec::new();
     let first_sentence = |text: &str| text.split_inclusive(". ").next().unwrap_or_default().trim().replace('\n', " ");
     for one in selection.scenarios()? {
         rows.push(vec![one.name.to_string(), one.origin.family.clone(), first_sentence(&one.description)]);
@@ -77,7 +80,8 @@ pub fn pythons(found: &[Arc<Interpreter>]) -> Listing {
 }
 
 fn steps() -> Listing {
-    let (mut steps, mut rows) = (Vec::new(), Vec::new());
+    let mut steps = Vec::new();
+    let mut rows = Vec::new();
     for kind in KINDS {
         let parameters = kind.parameters.iter().map(|parameter| match (&parameter.takes, &parameter.otherwise) {
             (Type::Choice(among), _) => format!("{}: {}", parameter.name, among.join("|")),
@@ -98,7 +102,9 @@ fn test_name(Case { scenario, python, subject }: &Case) -> String {
 }
 
 fn cases(args: &Args, supplier: &Supplier) -> Result<Listing> {
-    let (mut cases, mut listed, mut rows) = (args.selection.cases(supplier)?, Vec::new(), Vec::new());
+    let mut cases = args.selection.cases(supplier)?;
+    let mut listed = Vec::new();
+    let mut rows = Vec::new();
     let expectations = args.expectations.as_deref().map(Expectations::read).transpose()?.unwrap_or_default();
     if args.selection.pythons.is_empty() {
         expectations.check_interpreters(&cases)?;
@@ -114,7 +120,9 @@ fn cases(args: &Args, supplier: &Supplier) -> Result<Listing> {
             expectations.judge_extent(case, &mut result, supplier);
         }
         let label = if result.expected || args.expectations.is_none() { "skip" } else { "SKIP" };
-        let (scenario, python, subject) = (&case.scenario, &case.python.label, &case.subject.label);
+        let scenario = &case.scenario;
+        let python = &case.python.label;
+        let subject = &case.subject.label;
         rows.push(vec![
             scenario.name.to_string(),
             python.clone(),

@@ -85,7 +85,8 @@ pub fn after_stress(
     common: &Common,
     output: Output,
 ) -> Result<(serde_json::Value, String)> {
-    let (jobs, install) = (common.jobs, common.selection.install);
+    let jobs = common.jobs;
+    let install = common.selection.install;
     let args = Args {
         bundle: bundle.into(),
         budget: None,

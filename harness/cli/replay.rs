@@ -59,7 +59,8 @@ struct Answer {
 pub fn execute(args: &Args, output: Output) -> Result<Exit> {
     interrupt::install();
     args.crash_watch.apply();
-    let (mut bundle, supplier) = (Bundle::open(&args.bundle)?, supplier(args.install, output));
+    let mut bundle = Bundle::open(&args.bundle)?;
+    let supplier = supplier(args.install, output);
     bundle.scenario.expect = None;
     // It is no scenario that `run` could be given, so no remedy should say so.
     bundle.scenario.origin.base_name.clear();

@@ -73,7 +73,8 @@ pub fn in_parallel<T: Sync, U: Send + Sync>(items: &[T], jobs: usize, work: impl
 
 /// A case before its first launch.
 pub fn untried(case: &Case, prepared: &std::result::Result<Plan, Error>) -> CaseResult {
-    let (plan, lack) = (prepared.as_ref().ok(), prepared.as_ref().err());
+    let plan = prepared.as_ref().ok();
+    let lack = prepared.as_ref().err();
     CaseResult {
         scenario: case.scenario.name.to_string(),
         python: case.python.label.clone(),
@@ -178,9 +179,11 @@ impl Shared<'_> {
     }
 
     fn next_launch(&self) -> Option<(usize, u64)> {
-        let (mut state, count) = (self.state(), self.plans.len() as u64);
+        let mut state = self.state();
+        let count = self.plans.len() as u64;
         for _ in 0..count {
-            let (slot, round) = ((state.next % count) as usize, state.next / count);
+            let slot = (state.next % count) as usize;
+            let round = state.next / count;
             let is_late =
                 state.next > 0 && self.campaign.duration.is_some_and(|duration| self.start.elapsed() >= duration);
             if state.stopping || is_late || self.campaign.launches.is_some_and(|launches| round >= launches) {
@@ -229,7 +232,8 @@ impl Shared<'_> {
         }
         campaign.expectations.judge(result, own);
         (campaign.observer)(Event::Launched { case: result, failed: trial.failure.is_some() });
-        let (launches, is_unexpected) = (result.launches, !result.expected);
+        let launches = result.launches;
+        let is_unexpected = !result.expected;
         state.stopping |= campaign.until_fail && is_unexpected && (may_stop || trial.failure.is_none());
         if is_unexpected && state.held.is_none() {
             state.held = trial.held.take().map(Arc::new);

@@ -24,7 +24,7 @@ const LONGEST_HOLD: Duration = Duration::from_micros(300);
 /// How long an attempt waits for a thread that is due on another core.
 const ARRIVAL_WAIT: Duration = Duration::from_micros(15);
 /// A sample that has taken this long, or this many attempts beyond one for each core, must make do with what it has.
-const PATIENCE: Duration = Duration::from_millis(100);
+const MAX_DELAY: Duration = Duration::from_millis(100);
 const SPARE_ATTEMPTS: usize = 12;
 /// How often the calling thread asks whether to go on.
 const CALLER_INTERVAL: Duration = Duration::from_millis(50);
@@ -67,7 +67,7 @@ impl Attempt<'_> {
     pub fn is_last(&self) -> bool {
         // On a busy machine, a thread without real-time priority can take milliseconds to get its core.
         let has_tried_enough = self.number >= self.cores.by_number.len() + SPARE_ATTEMPTS;
-        self.delay > PATIENCE || (has_tried_enough && !self.cores.is_another_due(self.own_core, self.now))
+        self.delay > MAX_DELAY || (has_tried_enough && !self.cores.is_another_due(self.own_core, self.now))
     }
 
     /// Whether one of our threads is on this core at some moment during the call, so that no other thread is.
@@ -299,7 +299,7 @@ impl<'a, 'b> Shared<'a, 'b> {
                 return;
             }
             let mut wake = now + CALLER_INTERVAL;
-            let is_overdue = now.saturating_duration_since(state.schedule.due()) > PATIENCE;
+            let is_overdue = now.saturating_duration_since(state.schedule.due()) > MAX_DELAY;
             if state.cores.served() == 0 || is_overdue {
                 wake = wake.min(state.attempt(None));
             }

@@ -1,7 +1,7 @@
 //! Targets that are starting, ending, or no longer who they were.
 
 use crate::support::needs::UNSHARE;
-use crate::support::{Launch, PATIENCE, Python, cases, fixture, refusal, role, scratch};
+use crate::support::{HANDSHAKE_TIMEOUT, Launch, Python, cases, fixture, refusal, role, scratch};
 use latchrig_reader::{Dump, Reader};
 use std::process::Command;
 use std::time::Instant;
@@ -69,7 +69,7 @@ fn every_instant_from_exec_to_exit_has_an_answer_or_its_true_cause(python: &Pyth
                 Err(error) if error.kind() == "exited" => break,
                 Err(error) => assert!(["not-python", "not-initialized", "replaced"].contains(&error.kind()), "{error}"),
             }
-            assert!(began.elapsed() < PATIENCE, "the target never exited");
+            assert!(began.elapsed() < HANDSHAKE_TIMEOUT, "the target never exited");
         }
         assert_eq!(target.child.wait().unwrap().code(), Some(7));
     }

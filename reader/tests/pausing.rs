@@ -1,6 +1,6 @@
 //! Pausing leaves the target as it found it, whatever happens to either side meanwhile.
 
-use crate::support::{Launch, PATIENCE, Python, cases, refusal, role, scratch, until};
+use crate::support::{HANDSHAKE_TIMEOUT, Launch, Python, cases, refusal, role, scratch, until};
 use latchrig_reader::target::Target;
 use latchrig_reader::{Error, Reader};
 use nix::sys::signal::Signal;
@@ -162,7 +162,7 @@ fn pause_throughout(python: &Python, act: &str, excuses: &[&str]) {
         if let Some(truth) = target.truth_if_parked() {
             break truth;
         }
-        assert!(began.elapsed() < PATIENCE, "the target made no progress");
+        assert!(began.elapsed() < HANDSHAKE_TIMEOUT, "the target made no progress");
     };
     truth.check(&reader.dump().unwrap());
 }

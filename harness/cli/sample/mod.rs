@@ -164,7 +164,8 @@ impl Summary {
         let mut notes =
             vec![format!("{}, {} dropped, in {:.2} s", count(self.samples, "sample"), self.dropped, self.seconds)];
         if self.shortened > 0 {
-            let (number, percent) = (self.shortened, percent(self.shortened));
+            let number = self.shortened;
+            let percent = percent(self.shortened);
             notes.push(format!(
                 "{number} of them ({percent}) have a stack that lacks its inner calls and ends in <cut>"
             ));

@@ -101,7 +101,9 @@ impl<'scope> Tree<'scope> {
             self.refused.remove(&pid);
             self.output.note(&format!("sampling process {pid} after all"));
         }
-        let (args, end, signal_mask) = (self.args, self.end, self.signal_mask);
+        let args = self.args;
+        let end = self.end;
+        let signal_mask = self.signal_mask;
         let sample = move || {
             _ = signal_mask.map(|mask| mask.thread_set_mask());
             process::record(args, pid, profile, end)

@@ -83,7 +83,8 @@ impl<'a> Change<'a> {
 
 /// How much of the time between two censuses the tree was free to use.
 pub(super) fn time_given(before: &Census, after: &Census) -> Duration {
-    let (mut longest_queue, mut computed) = (Duration::ZERO, Duration::ZERO);
+    let mut longest_queue = Duration::ZERO;
+    let mut computed = Duration::ZERO;
     for change in changes(before, after) {
         longest_queue = longest_queue.max(change.queued);
         computed += change.computed;

@@ -114,7 +114,8 @@ impl FailureSnapshot {
         let is_new = |time| time + Duration::from_secs(2) >= since;
         for name in std::collections::BTreeSet::from_iter(pids).into_iter().map(|pid| format!("hs_err_pid{pid}.log")) {
             let read = |folder: &PathBuf| {
-                let (path, mut bytes) = (folder.join(&name), Vec::new());
+                let path = folder.join(&name);
+                let mut bytes = Vec::new();
                 path.metadata().ok().filter(|file| file.is_file() && file.modified().is_ok_and(is_new))?;
                 std::fs::File::open(path).ok()?.take(MAX_CRASH_LOG).read_to_end(&mut bytes).ok()?;
                 Some(secrets.hide(&without_environment(&String::from_utf8_lossy(&bytes))))
@@ -152,7 +153,8 @@ fn threads(census: &Census, start: Duration) -> String {
     let mut rows = vec![heading.map(String::from).to_vec()];
     rows.extend(census.threads().map(|(member, thread)| {
         let [computed, queued] = [thread.computed, thread.queued].map(|time| format!("{:.3} s", time.as_secs_f64()));
-        let (state, waits) = (format!("{:?}", thread.state).to_lowercase(), thread.waits.to_string());
+        let state = format!("{:?}", thread.state).to_lowercase();
+        let waits = thread.waits.to_string();
         let [blocked, pending] = [thread.blocked, thread.pending].map(signal_names);
         let name = thread.name.clone();
         vec![member.pid.to_string(), thread.tid.to_string(), name, state, computed, queued, waits, blocked, pending]

@@ -17,9 +17,9 @@ use std::time::{Duration, Instant};
 const PAGE: usize = 4096;
 const MAX_PAGES: usize = 512;
 /// A word that takes this many values is a counter. Tuned on the spins and computations in `tests/fixtures/hangs`.
-const DISTINCT: usize = 12;
+const MIN_COUNTER_VALUES: usize = 12;
 /// A counter would have shown among this many states.
-const ENOUGH_STATES: usize = 2 * DISTINCT;
+const ENOUGH_STATES: usize = 2 * MIN_COUNTER_VALUES;
 /// How much of the thread's own running time is watched, and the pause between two samples of it.
 const WATCHED: Duration = Duration::from_millis(100);
 const INTERVAL: Duration = Duration::from_millis(1);
@@ -171,7 +171,8 @@ fn has_counter(pid: u32, tid: u32, hot: &[u32], bytecode: &[Range<u64>]) -> Opti
         |address: u64| bytecode.iter().any(|range| range.start < address.saturating_add(8) && address < range.end);
     let copy = || Vec::from_iter(pages.iter().map(|&page| read(&process, page, PAGE).unwrap_or_default()));
     let mut values: HashMap<u64, HashSet<[u8; 8]>> = HashMap::new();
-    let (mut states_seen, mut is_found) = (0, false);
+    let mut states_seen = 0;
+    let mut is_found = false;
     let computed = || os::thread(pid, tid).map(|thread| thread.computed).unwrap_or_default();
     let start = computed();
     let mut earlier = Glimpse { sleeps: sleeps(), computed: start, pages: copy() };
@@ -191,7 +192,7 @@ fn has_counter(pid: u32, tid: u32, hot: &[u32], bytecode: &[Range<u64>]) -> Opti
                     }
                     let seen = values.entry(address).or_default();
                     seen.insert(value);
-                    is_found |= seen.len() >= DISTINCT;
+                    is_found |= seen.len() >= MIN_COUNTER_VALUES;
                 }
             }
         }

@@ -168,7 +168,8 @@ impl Inquiry<'_> {
 
     /// The first sign of progress that the two looks show by themselves.
     fn progress(&self) -> Option<String> {
-        let (before, after) = (&self.before.census, &self.after.census);
+        let before = &self.before.census;
+        let after = &self.after.census;
         let pids = |census: &Census| Vec::from_iter(census.members.iter().map(|member| member.pid));
         if pids(before) != pids(after) {
             return Some("processes start and end".into());
@@ -275,7 +276,8 @@ impl Inquiry<'_> {
         };
         let native = self.after.native_calls(member.pid, thread.tid).find(is_extension);
         let native = native.map(|call| format!(" in {call}, called")).unwrap_or_default();
-        let (who, at) = (self.graph.who(id), self.graph.at(id));
+        let who = self.graph.who(id);
+        let at = self.graph.at(id);
         let place = if at.is_empty() { native.trim_end_matches(", called").into() } else { native + &at };
         format!("{who} spins{place}: it computed for {:.1} s without getting anywhere", computed.as_secs_f64())
     }

@@ -118,7 +118,8 @@ fn drain(shared: &Shared, stop: &std::io::PipeReader) {
     let pipes = &shared.pipes;
     // These touch only as much of their memory as they fill. After a fork, each page that we write is a fault.
     let mut readers = pipes.each_ref().map(|pipe| BufReader::with_capacity(64 << 10, pipe));
-    let (mut open, mut reads_since_stop) = (vec![0, 1], 0);
+    let mut open = vec![0, 1];
+    let mut reads_since_stop = 0;
     while !open.is_empty() && reads_since_stop < LAST_READS {
         let sources = open.iter().map(|&index: &usize| pipes[index].as_fd()).chain([stop.as_fd()]);
         let mut polled: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();

@@ -287,7 +287,7 @@ mod tests {
     use crate::os::threads;
     use rstest::rstest;
 
-    const PATIENCE: Duration = Duration::from_secs(60);
+    const TIMEOUT: Duration = Duration::from_secs(60);
 
     fn shell(script: &str) -> Command {
         let mut command = Command::new("sh");
@@ -300,13 +300,13 @@ mod tests {
     #[case("exit 7", Ending::Status(7))]
     #[case("kill -SEGV $$", Ending::Signal(11))]
     fn the_ending_is_the_process_s_own(#[case] script: &str, #[case] ending: Ending) {
-        assert_eq!(Launcher::default().run(shell(script), PATIENCE).unwrap().ending, Some(ending));
+        assert_eq!(Launcher::default().run(shell(script), TIMEOUT).unwrap().ending, Some(ending));
     }
 
     #[test]
     fn an_orphan_in_its_own_group_is_ended_too() {
         let script = "pid=$(perl -e 'exit if fork; setpgrp; print $$; close STDOUT; sleep 600'); echo $pid";
-        let finished = Launcher::default().run(shell(script), PATIENCE).unwrap();
+        let finished = Launcher::default().run(shell(script), TIMEOUT).unwrap();
         assert_eq!(threads(finished.stdout.trim().parse().unwrap()), []);
     }
 
@@ -314,7 +314,7 @@ mod tests {
     #[cfg_attr(target_os = "macos", ignore = "macOS lets no process adopt orphans")]
     fn a_daemon_in_its_own_session_is_ended_too() {
         let script = "pid=$(perl -MPOSIX -e 'exit if fork; setsid; print $$; close STDOUT; sleep 600'); echo $pid";
-        let finished = Launcher::default().run(shell(script), PATIENCE).unwrap();
+        let finished = Launcher::default().run(shell(script), TIMEOUT).unwrap();
         assert_eq!(threads(finished.stdout.trim().parse().unwrap()), []);
     }
 
@@ -334,7 +334,7 @@ mod tests {
     #[case(1001, true)]
     fn one_byte_past_the_limit_is_too_much(#[case] bytes: usize, #[case] overflowed: bool) {
         let launcher = Launcher { stdout_limit: Some(1000), ..Launcher::default() };
-        let finished = launcher.run(shell(&format!("head -c {bytes} /dev/zero")), PATIENCE).unwrap();
+        let finished = launcher.run(shell(&format!("head -c {bytes} /dev/zero")), TIMEOUT).unwrap();
         assert_eq!(finished.overflowed, overflowed);
     }
 

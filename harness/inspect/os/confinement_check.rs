@@ -34,7 +34,8 @@ impl Confinement {
 /// Has a confined shell overwrite a file, and checks that it could, and that the file is unchanged.
 fn try_confining() -> Result<()> {
     let temporary = || tempfile::Builder::new().prefix("latchrig-").tempdir().doing("make a temporary folder");
-    let (own_folder, project) = (temporary()?, temporary()?);
+    let own_folder = temporary()?;
+    let project = temporary()?;
     let witness = project.path().join("witness");
     std::fs::write(&witness, "kept").on("write", &witness)?;
 

@@ -47,7 +47,8 @@ pub struct Orders {
 pub fn split(orders: &mut Orders) -> std::io::Result<()> {
     // SAFETY: these are async-signal-safe calls on values that live on this stack.
     unsafe {
-        let (mut all, mut none) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut all = std::mem::zeroed();
+        let mut none = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::sigemptyset(&mut none);
         libc::sigprocmask(libc::SIG_SETMASK, &all, null_mut());
@@ -115,7 +116,9 @@ fn keep(child: pid_t, orders: &Orders) -> ! {
         let mut only_children = std::mem::zeroed();
         libc::sigfillset(&mut only_children);
         libc::sigdelset(&mut only_children, libc::SIGCHLD);
-        let (mut readable, mut order, mut started) = (std::mem::zeroed(), 0_u8, false);
+        let mut readable = std::mem::zeroed();
+        let mut order = 0_u8;
+        let mut started = false;
         loop {
             libc::FD_SET(LINE, &mut readable);
             if libc::pselect(LINE + 1, &mut readable, null_mut(), null_mut(), null(), &only_children) > 0 {

@@ -63,7 +63,8 @@ pub struct SubjectIdentity {
 
 impl Index {
     pub(super) fn of(plan: &Plan, settings: Settings, trial: &Trial, failure: &Failure, launches: u64) -> Self {
-        let (case, subject) = (&plan.case, &plan.case.subject);
+        let case = &plan.case;
+        let subject = &plan.case.subject;
         Self {
             version: RevisedFormat::CURRENT,
             latchrig: env!("CARGO_PKG_VERSION").into(),

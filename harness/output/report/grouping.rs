@@ -8,7 +8,8 @@ pub fn grouped<'a, T, K: Eq + std::hash::Hash + Clone>(
     items: impl IntoIterator<Item = &'a T>,
     key: impl Fn(&'a T) -> K,
 ) -> Vec<(K, Vec<&'a T>)> {
-    let (mut groups, mut places) = (Vec::<(K, Vec<_>)>::new(), HashMap::new());
+    let mut groups = Vec::<(K, Vec<_>)>::new();
+    let mut places = HashMap::new();
     for item in items {
         let place = *places.entry(key(item)).or_insert_with_key(|key| {
             groups.push((key.clone(), Vec::new()));

@@ -60,7 +60,8 @@ pub struct Stored {
 }
 
 fn read(path: &Path) -> Result<Stored> {
-    let (shown, mut bytes) = (path.display(), Vec::new());
+    let shown = path.display();
+    let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_RESULTS + 1).read_to_end(&mut bytes));
     read.map_err(|error| Error::input(format!("cannot read {shown}: {error}")))?;
     let text = if bytes.len() as u64 > MAX_RESULTS {
@@ -93,7 +94,8 @@ pub fn merge(paths: &[PathBuf]) -> Result<Results> {
         whole.cases.extend(part.cases);
         whole
     });
-    let (mut merged, mut seen) = (merged.ok_or_else(|| Error::input("no results were given"))?, HashSet::new());
+    let mut merged = merged.ok_or_else(|| Error::input("no results were given"))?;
+    let mut seen = HashSet::new();
     if let Some(twice) = merged.cases.iter().find(|case| !seen.insert(title(case))) {
         let help = "to compare two runs, give the earlier one with `--baseline`".to_owned();
         return Err(Error::input(format!("two of the files hold the case `{}`", title(twice))).help(help));

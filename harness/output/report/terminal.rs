@@ -167,12 +167,14 @@ pub fn chaos_summary(results: &Results) -> String {
 
 /// For `stress`. Attaches to one process are not independent, so the interval is over launches.
 pub fn launch_summary(results: &Results, stopped_at_failure: bool) -> String {
-    let (mut failed, mut attaches) = (Rate::default(), 0);
+    let mut failed = Rate::default();
+    let mut attaches = 0;
     for case in results.tried() {
         failed.add(case.failed);
         attaches += case.attaches;
     }
-    let (failures, launches) = (count(failed.count, "failure"), count(failed.of, "launch"));
+    let failures = count(failed.count, "failure");
+    let launches = count(failed.of, "launch");
     let bias = if stopped_at_failure {
         "Stopping at the first failure overstates the rate: measure it without --until-fail.\n"
     } else {

@@ -39,7 +39,9 @@ pub struct Belief {
 impl Belief {
     pub fn new(builds: &[Rate]) -> Self {
         let last_failing = builds.iter().rposition(|build| build.count > 0).unwrap_or(0);
-        let (mut seen, mut chance, mut hypotheses) = (Rate::default(), 1.0, Vec::new());
+        let mut seen = Rate::default();
+        let mut chance = 1.0;
+        let mut hypotheses = Vec::new();
         for (index, &build) in builds.iter().enumerate() {
             if index > last_failing {
                 chance *= chance_of_luck(seen, build.of);
@@ -65,7 +67,8 @@ impl Belief {
 
     /// For each build from the last failing one on, how much one more trial of it would tell, in nats.
     pub fn gains(&self) -> Vec<(usize, f64)> {
-        let (mut fails, mut noise) = (0.0, 0.0);
+        let mut fails = 0.0;
+        let mut noise = 0.0;
         let gain = |(offset, one): (usize, &Hypothesis)| {
             fails += one.chance * one.rate;
             noise += one.chance * entropy(one.rate);

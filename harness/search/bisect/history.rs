@@ -254,13 +254,15 @@ fn between(offered: &BTreeSet<Version>, [from, to]: [&Version; 2], ends: Ends, l
             Ends::OrSeries => offered.get(wanted).or_else(|| offered.iter().rfind(|version| version.is_within(wanted))),
         };
         found.ok_or_else(|| {
-            let (older, newer) = (offered.range(..wanted).next_back(), offered.range(wanted..).next());
+            let older = offered.range(..wanted).next_back();
+            let newer = offered.range(wanted..).next();
             let nearest: Vec<_> = older.into_iter().chain(newer).map(Version::to_string).collect();
             let help = (!nearest.is_empty()).then(|| format!("the nearest: {}", nearest.join(" and ")));
             Error::unable(format!("{lack} {wanted}")).help(help)
         })
     };
-    let (one, other) = (end(from)?, end(to)?);
+    let one = end(from)?;
+    let other = end(to)?;
     let takes_all = one.is_pre_release() || other.is_pre_release();
     let row = offered.range(one.min(other)..=one.max(other));
     Ok(row.filter(|found| takes_all || !found.is_pre_release()).cloned().collect())

@@ -130,10 +130,10 @@ fn walk(root: &Path) -> impl Iterator<Item = PathBuf> {
     let is_foreign = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_ours = || name.starts_with("bisect_") || entry.path().join("bundle.json").exists();
-        let is_tool_s = name.starts_with('.')
+        let belongs_to_a_tool = name.starts_with('.')
             || name.starts_with("latchrig-")
             || ["node_modules", BYTECODE_FOLDER].contains(&&*name);
-        entry.depth() > 0 && entry.file_type().is_dir() && (is_tool_s || is_ours())
+        entry.depth() > 0 && entry.file_type().is_dir() && (belongs_to_a_tool || is_ours())
     };
     let entries = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(move |entry| !is_foreign(entry));
     entries.flatten().take(MAX_ENTRIES).map(DirEntry::into_path)

@@ -39,8 +39,10 @@ pub fn run(request: &Request) -> Result<Report> {
     let options = format!("{:?}", (request.matching, timeout, attaches, chaos));
     let mut journal = Journal::open(request.out, &scenario, &history, &options)?;
     journal.drop_if_stale(|_| true).inspect(|note| (request.note)(note));
-    let (builds, resumed) = (&history.builds, journal.launches());
-    let (first, last) = (&builds[0].name, &builds[builds.len() - 1].name);
+    let builds = &history.builds;
+    let resumed = journal.launches();
+    let first = &builds[0].name;
+    let last = &builds[builds.len() - 1].name;
     (request.note)(&format!("{} from {first} to {last}", count(builds.len() as u64, "build")));
     if resumed > 0 {
         (request.note)(&format!("resuming after {}", count(resumed, "launch")));
@@ -119,7 +121,8 @@ fn explain(
                 finding.crossings.push(Row::new(&pair, trials));
                 Ok(record.stepped_over.is_none().then_some(record.failed.count > 0))
             };
-            let (follows_subject, follows_target) = (cross(failing, passing)?, cross(passing, failing)?);
+            let follows_subject = cross(failing, passing)?;
+            let follows_target = cross(passing, failing)?;
             follows_subject.zip(follows_target).map(|(subject, target)| Side::deciding(subject, target))
         }
     };

@@ -161,7 +161,8 @@ impl Report {
     pub fn render(&self) -> String {
         let is_tried = |row: &&Row| row.record.failed.of > 0 || row.record.stepped_over.is_some();
         let rows: Vec<_> = self.builds.iter().filter(is_tried).map(Row::cells).collect();
-        let (builds, launches) = (count(self.builds.len() as u64, "build"), count(self.launches, "launch"));
+        let builds = count(self.builds.len() as u64, "build");
+        let launches = count(self.launches, "launch");
         let subject = if self.subject == NOBODY { String::new() } else { format!(" with {}", self.subject) };
         let head = format!("{}{subject}: {} of {builds} tried, in {launches}", self.scenario, rows.len());
         let findings: String = self.boundaries.iter().map(ReportedBoundary::render).collect();
@@ -170,7 +171,8 @@ impl Report {
     }
 
     fn closing(&self) -> Option<String> {
-        let (first, last) = (&self.builds.first()?.record, &self.builds.last()?.record);
+        let first = &self.builds.first()?.record;
+        let last = &self.builds.last()?.record;
         let scan = if self.scan || self.builds.len() == 2 { "" } else { "\nhelp: `--scan` tries the builds between" };
         Some(match self.verdict {
             _ if self.interrupted => "interrupted; the same command goes on from here".into(),

@@ -96,7 +96,8 @@ impl Oriented {
 
     fn unchecked_end(&self) -> Option<usize> {
         let last = self.builds.len() - 1;
-        let (failing, passes) = (self.builds[0].failed, self.builds[last].failed.of);
+        let failing = self.builds[0].failed;
+        let passes = self.builds[last].failed.of;
         let has_moved_inward = self.builds[1..last].iter().any(|build| build.failed.of > 0 || build.stepped_over);
         match () {
             () if passes == 0 => Some(last),
@@ -140,7 +141,8 @@ impl Strategy {
         let boundary = |row: Oriented| {
             let clean =
                 row.open().find(|&index| row.belief.is_clean(index) >= self.confidence).or(row.open().last())?;
-            let (one, other) = (row.original(row.belief.last_failing), row.original(clean));
+            let one = row.original(row.belief.last_failing);
+            let other = row.original(clean);
             let change = if row.reversed { Change::Broke } else { Change::Fixed };
             let confidence = row.belief.is_clean(clean);
             Some(Boundary { before: one.min(other), after: one.max(other), change, confidence })

@@ -8,7 +8,8 @@ const SCAN: Strategy = Strategy { scan: true, ..BISECT };
 
 /// `rates` has `None` for a build that will not install. Returns the builds in the order tried.
 fn run(strategy: Strategy, rates: &[Option<f64>], builds: &mut [BuildCounts], seed: u64, most: usize) -> Vec<usize> {
-    let (mut random, mut order) = (fastrand::Rng::with_seed(seed), Vec::new());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut order = Vec::new();
     while let Some(index) = strategy.next(builds).filter(|_| order.len() < most) {
         order.push(index);
         match rates[index] {
@@ -69,10 +70,14 @@ fn a_search_that_is_cut_short_gives_a_range_and_goes_on_from_there() {
 #[rstest]
 fn over_64_builds_the_boundary_is_right_and_the_confidence_honest(#[values(0.1, 0.3, 1.0)] rate: f64) {
     const RUNS: usize = 1000;
-    let (mut right, mut stated, mut trials, mut installs) = (0, 0.0, Vec::new(), 0);
+    let mut right = 0;
+    let mut stated = 0.0;
+    let mut trials = Vec::new();
+    let mut installs = 0;
     for seed in 0..RUNS as u64 {
         let mut random = fastrand::Rng::with_seed(!seed);
-        let (after, change) = (random.usize(1..64), if random.bool() { Change::Fixed } else { Change::Broke });
+        let after = random.usize(1..64);
+        let change = if random.bool() { Change::Fixed } else { Change::Broke };
         let fails = |index| (index < after) == (change == Change::Fixed);
         let rates: Vec<_> = (0..64).map(|index| Some(if fails(index) { rate } else { 0.0 })).collect();
         let mut builds = [BuildCounts::default(); 64];
@@ -83,7 +88,9 @@ fn over_64_builds_the_boundary_is_right_and_the_confidence_honest(#[values(0.1, 
         stated += found.first().map_or(0.0, |boundary| boundary.confidence);
     }
     trials.sort_unstable();
-    let (median, high, installs) = (trials[RUNS / 2], trials[RUNS * 95 / 100], installs / RUNS);
+    let median = trials[RUNS / 2];
+    let high = trials[RUNS * 95 / 100];
+    let installs = installs / RUNS;
     println!("rate {rate}: right {right}, stated {stated:.0}, trials {median} and {high}, builds {installs}");
     assert!(right >= 950, "{right}");
     // The mistakes are close to a Poisson count, so this allows three standard deviations.

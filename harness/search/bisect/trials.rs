@@ -105,7 +105,8 @@ impl<'a> BuildTrials<'a> {
             return Ok(plan.clone());
         }
         let supplier = self.request.supplier;
-        let (python, subject) = (build.python.resolve(supplier)?, Subject::resolve(&build.subject, supplier)?);
+        let python = build.python.resolve(supplier)?;
+        let subject = Subject::resolve(&build.subject, supplier)?;
         let plan =
             Case { scenario: Arc::new(with_package(&self.scenario, build)), python, subject }.prepare(supplier)??;
         self.journal.depend_on(Input::of_plan(&plan)?);

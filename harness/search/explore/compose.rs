@@ -59,7 +59,8 @@ fn add_settings(whole: &mut Scenario, part: &Scenario) {
     whole.confined |= part.confined;
     add_new(&mut whole.checks, &part.checks);
 
-    let (all, own) = (&mut whole.requires, &part.requires);
+    let all = &mut whole.requires;
+    let own = &part.requires;
     all.os = all.os.or(own.os);
     all.root |= own.root;
     all.python = match (all.python.take(), &own.python) {

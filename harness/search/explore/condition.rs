@@ -134,7 +134,8 @@ impl Condition {
     }
 
     pub fn conflicts_with(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.scenario, &other.scenario);
+        let ours = &self.scenario;
+        let theirs = &other.scenario;
         // Such as a JVM, which starts only once.
         let share_a_package = ours.requires.packages.iter().any(|package| theirs.requires.packages.contains(package));
         let disagree = ours.env.iter().any(|(name, value)| theirs.env.get(name).is_some_and(|other| other != value));
@@ -143,7 +144,8 @@ impl Condition {
 
     /// Whether the two make a target do the same.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.scenario, &other.scenario);
+        let ours = &self.scenario;
+        let theirs = &other.scenario;
         (&ours.program, &ours.env, &ours.python_args, ours.build)
             == (&theirs.program, &theirs.env, &theirs.python_args, theirs.build)
     }

@@ -43,7 +43,8 @@ fn triple_index(low: Id, middle: Id, high: Id) -> usize {
 fn tuples(ids: &[Id], fit: impl Fn(Id, Id) -> bool) -> (Vec<usize>, Vec<usize>) {
     let mut ids = ids.to_vec();
     ids.sort_unstable();
-    let (mut pairs, mut triples) = (Vec::new(), Vec::new());
+    let mut pairs = Vec::new();
+    let mut triples = Vec::new();
     for (count, &high) in ids.iter().enumerate() {
         for (lower, &middle) in ids[..count].iter().enumerate().filter(|&(_, &middle)| fit(middle, high)) {
             pairs.push(pair_index(middle, high));

@@ -23,7 +23,8 @@ const DOUBT: f64 = 0.05;
 impl Explorer<'_> {
     /// The name of the scenario that explains the failure. `rate` is how often `reduced` shows it.
     pub fn explain(&self, reduced: &Scenario, signature: &Signature, rate: Rate) -> Result<Option<String>> {
-        let (catalog, expectations) = (self.request.catalog, self.request.expectations);
+        let catalog = self.request.catalog;
+        let expectations = self.request.expectations;
         let is_shared = self.case.python.has(Trait::Shared);
         let mut candidates: Vec<_> = catalog.iter().filter(|written| covers(written, reduced, is_shared)).collect();
         candidates.sort_by_key(|written| (written.build != reduced.build, size(written)));
@@ -62,7 +63,8 @@ pub fn covers(written: &Scenario, reduced: &Scenario, is_shared: bool) -> bool {
 
 /// Whether `step` does what `wanted` does, at the same size or a larger one.
 fn is_at_least(step: &Step, wanted: &Step, is_static: bool) -> bool {
-    let (mut step, mut wanted) = (normalized(step, is_static), normalized(wanted, is_static));
+    let mut step = normalized(step, is_static);
+    let mut wanted = normalized(wanted, is_static);
     for ((_, size), (_, least)) in step.sizes_mut().into_iter().zip(wanted.sizes_mut()) {
         *size = (*size).min(*least);
     }

@@ -53,7 +53,8 @@ pub fn run(request: &Request) -> Result<Report> {
 fn open<'a>(request: &'a Request) -> Result<(Vec<Explorer<'a>>, Vec<String>)> {
     let conditions = vocabulary::conditions(request.catalog, request.filter)?;
     let seed = request.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    let (mut explorers, mut lacks) = (Vec::new(), Vec::new());
+    let mut explorers = Vec::new();
+    let mut lacks = Vec::new();
     for case in request.cases {
         match case_with(case, &case.scenario).prepare(request.supplier)? {
             Ok(plan) => explorers.push(Explorer::open(request, case, &plan, &conditions, seed)?),

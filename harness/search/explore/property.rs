@@ -3,7 +3,7 @@
 //! A typed step declares its needs and effects. Code declares nothing, so it is known by the words in it.
 
 use crate::trial::interpreter::{Build, Trait};
-use crate::trial::model::step::Launch;
+use crate::trial::model::step::RelaunchMethod;
 use crate::trial::model::{Effect, Need, Step};
 use crate::trial::scenario::Scenario;
 use Property::*;
@@ -177,10 +177,12 @@ fn of_step(step: &Step) -> Vec<Property> {
         Step::MapPage { of, .. } | Step::MapFile { of, .. } if of == "runtime" || of == "executable" => {
             properties.push(OpensRuntimeFile);
         }
-        Step::Relaunch { via: Launch::Memfd } => properties.extend([RelaunchesLast, RunsFromMemory]),
-        Step::Relaunch { via: Launch::Loader | Launch::UvRun } => properties.push(RelaunchesLast),
-        Step::Relaunch { via: Launch::PidNamespace | Launch::MountNamespace } => properties.push(EntersNamespace),
-        Step::Relaunch { via: Launch::UserNamespace } => properties.extend([EntersNamespace, HasOneUser]),
+        Step::Relaunch { via: RelaunchMethod::Memfd } => properties.extend([RelaunchesLast, RunsFromMemory]),
+        Step::Relaunch { via: RelaunchMethod::Loader | RelaunchMethod::UvRun } => properties.push(RelaunchesLast),
+        Step::Relaunch { via: RelaunchMethod::PidNamespace | RelaunchMethod::MountNamespace } => {
+            properties.push(EntersNamespace)
+        }
+        Step::Relaunch { via: RelaunchMethod::UserNamespace } => properties.extend([EntersNamespace, HasOneUser]),
         Step::AttachStopped | Step::AttachAndKill => properties.push(AttachesAlone),
         _ => {}
     }

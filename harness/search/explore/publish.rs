@@ -42,7 +42,8 @@ impl Explorer<'_> {
         let stem = if names.is_empty() { "plain".to_owned() } else { file_name(&names.join("+")) };
         let digest = cache::digest([serde_json::json!(scenario).to_string()]);
         scenario.name = Name(format!("{stem}-{}", &digest[..6]));
-        let (subject, python) = (&self.case.subject.label, &self.case.python.label);
+        let subject = &self.case.subject.label;
+        let python = &self.case.python.label;
         scenario.description = one_line(&format!("{subject} fails this on {python}: {}", reduced.signature.message()));
         scenario
     }

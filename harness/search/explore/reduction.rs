@@ -79,7 +79,8 @@ impl<'a> Reduction<'a> {
     fn exchange(&mut self, id: Id) -> Result<()> {
         let vocabulary = self.knowledge.vocabulary;
         let Some(position) = self.ids.iter().position(|&own| own == id) else { return Ok(()) };
-        let (before, after) = (&self.ids[..position], &self.ids[position + 1..]);
+        let before = &self.ids[..position];
+        let after = &self.ids[position + 1..];
         let mut simpler: Vec<Id> = Vec::new();
         for part in self.knowledge.included_in(id) {
             if before.iter().chain(after).chain(&simpler).all(|&other| vocabulary.are_compatible(part, other)) {

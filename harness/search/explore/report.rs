@@ -73,8 +73,10 @@ impl Report {
 
 /// What every entry for a failure begins with. `more` has the other keys of its document.
 fn failure(explorer: &Explorer, label: &str, suspect: &Suspect, more: Value) -> Entry {
-    let (subject, python) = (&explorer.case.subject.label, &explorer.case.python.label);
-    let (outcome, message) = (suspect.signature.outcome, suspect.signature.message());
+    let subject = &explorer.case.subject.label;
+    let python = &explorer.case.python.label;
+    let outcome = suspect.signature.outcome;
+    let message = suspect.signature.message();
     let conditions = explorer.vocabulary.names(&suspect.ids);
     let mut document =
         json!({"subject": subject, "python": python, "outcome": outcome, "message": message, "conditions": conditions});
@@ -125,7 +127,8 @@ fn all_unconfirmed(explorer: &Explorer) -> Vec<Entry> {
         let yaml = latchrig_base::yaml::to_string(&scenario).unwrap_or_default();
         let more = json!({"steps": steps, "sightings": sightings, "repeats": repeats, "reason": reason, "yaml": yaml});
         let mut entry = failure(explorer, "unconfirmed", &suspect, more);
-        let (seen, tried) = (count(sightings, "time"), count(repeats.of, "repeat"));
+        let seen = count(sightings, "time");
+        let tried = count(repeats.of, "repeat");
         entry.lines.push(format!("  seen {seen}, and in {} of {tried}: {reason}", repeats.count));
         entry
     };
@@ -136,7 +139,8 @@ fn all_unconfirmed(explorer: &Explorer) -> Vec<Entry> {
 /// The search for one subject on one interpreter.
 fn search(explorer: &Explorer) -> Entry {
     let Explorer { journal, vocabulary, case, .. } = explorer;
-    let (subject, python) = (&case.subject.label, &case.python.label);
+    let subject = &case.subject.label;
+    let python = &case.python.label;
     let (open, figures, covered) = coverage(explorer);
     let untried = journal.probes.iter().filter(|probe| matches!(probe, Probe::NotYet)).count();
     let mut unusable = Map::new();
@@ -183,7 +187,8 @@ fn search(explorer: &Explorer) -> Entry {
 fn coverage(explorer: &Explorer) -> (usize, Figures, String) {
     let open = explorer.generator(None).open;
     let figures = explorer.coverage.figures(&explorer.vocabulary, &open);
-    let (pairs, triples) = (figures.pairs.percent(), figures.triples.percent());
+    let pairs = figures.pairs.percent();
+    let triples = figures.triples.percent();
     let conditions = count(open.len() as u64, "condition");
     (open.len(), figures, format!("{pairs}% of the pairs and {triples}% of the triples of {conditions}"))
 }
@@ -199,7 +204,8 @@ pub fn progress(explorer: &Explorer) -> String {
 
 /// The conditions, as JSON and as text.
 pub fn list(catalog: &[Scenario], filter: &Filter) -> Result<(Value, String)> {
-    let (mut documents, mut rows) = (Vec::new(), Vec::new());
+    let mut documents = Vec::new();
+    let mut rows = Vec::new();
     for condition in vocabulary::conditions(catalog, filter)? {
         let scenario = &condition.scenario;
         let steps: Vec<_> = scenario.steps().iter().map(ToString::to_string).collect();

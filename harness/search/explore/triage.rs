@@ -126,7 +126,8 @@ impl Triage<'_> {
     }
 
     fn reduce(&self, suspect: &Suspect, mut repeats: Repeats, mut tally: Tally) -> Result<Triaged> {
-        let (explorer, judging) = (self.explorer, suspect.judging);
+        let explorer = self.explorer;
+        let judging = suspect.judging;
         repeats.update_witness();
         let others = std::mem::take(&mut repeats.series.others);
         repeats.series.question.usual_faults = others.iter().filter_map(Launched::signature).cloned().collect();

@@ -102,7 +102,8 @@ impl CandidateTrials<'_> {
         }
         let (kind, message, mut help) = match self.store.others.first().filter(|_| baseline.fresh.no == 0) {
             Some(now) => {
-                let (was, now) = (&self.bundle.index.failure.signature, &now.signature);
+                let was = &self.bundle.index.failure.signature;
+                let now = &now.signature;
                 let replay = format!("latchrig replay {}", shell_line([&self.bundle.folder]));
                 let message = format!("the untouched program fails differently: it was `{was}`, and is now `{now}`");
                 let help =

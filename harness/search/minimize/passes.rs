@@ -59,7 +59,8 @@ impl Reducer<'_> {
         items: Vec<T>,
         with: impl Fn(&Candidate, &[T]) -> Candidate,
     ) -> Result<Vec<T>> {
-        let (base, how) = (self.best.clone(), format!("removed {what}"));
+        let base = self.best.clone();
+        let how = format!("removed {what}");
         prune(items, |fewer| self.attempt(with(&base, fewer), &how))
     }
 

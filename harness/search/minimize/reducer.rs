@@ -161,7 +161,8 @@ impl<'a> Reducer<'a> {
             self.ruled_out.insert(given_up);
             self.descents.truncate(descents);
         };
-        let (old, new) = (self.tally.rate_of_launches().interval(), tally.rate_of_launches().interval());
+        let old = self.tally.rate_of_launches().interval();
+        let new = tally.rate_of_launches().interval();
         if old.0 <= new.1 && new.0 <= old.1 {
             self.tally.add(tally)
         } else {

@@ -76,7 +76,8 @@ pub struct Report {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (steps, lines) = (count(self.steps as u64, "step"), count(self.lines as u64, "line"));
+        let steps = count(self.steps as u64, "step");
+        let lines = count(self.lines as u64, "line");
         match self {
             Self { steps: 0, lines: 0, .. } => f.write_str("no code"),
             Self { steps: 0, files: files @ 2.., .. } => write!(f, "{lines} in {files} files"),

@@ -79,7 +79,8 @@ impl Store {
 
     /// `launches` is how many it takes to see the failure once, which tells `replay` how long to try.
     pub fn replace_best(&mut self, best: &Candidate, witness: &Launched, launches: u64) -> Result<()> {
-        let (new, place) = (self.draft(best, witness, launches)?, self.bundle());
+        let new = self.draft(best, witness, launches)?;
+        let place = self.bundle();
         // A folder cannot be renamed over another. Between the two renames, the old one is whole under another name.
         let old = self.folder.join(".replaced");
         if place.exists() {
@@ -103,7 +104,8 @@ impl Store {
         else {
             return Ok(false);
         };
-        let (draft, folder) = (self.draft(candidate, witness, 1)?, self.folder.join("other"));
+        let draft = self.draft(candidate, witness, 1)?;
+        let folder = self.folder.join("other");
         let bundle = folder.join(draft.file_name().unwrap_or_default());
         std::fs::create_dir_all(&folder).and_then(|()| std::fs::rename(draft, &bundle)).on("create", &bundle)?;
         self.others.push(Other { signature, bundle });

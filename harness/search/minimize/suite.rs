@@ -60,7 +60,8 @@ impl Reducer<'_> {
 
     /// With no argument at all a runner would run everything, so one always stays.
     fn prune_arguments(&mut self, what: &str, options: &[String], arguments: Vec<String>) -> Result<Vec<String>> {
-        let (base, how) = (self.best.clone(), format!("removed {what}"));
+        let base = self.best.clone();
+        let how = format!("removed {what}");
         let with = |arguments: &[String]| base.with_command([options, arguments].concat());
         let kept = prune(arguments, |kept| Ok(!kept.is_empty() && self.attempt(with(kept), &how)?))?;
         if !kept.is_empty() {

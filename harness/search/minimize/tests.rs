@@ -102,8 +102,8 @@ fn script(text: &str) -> Candidate {
 fn minimized(original: &Candidate, seed: u64, rate_of: impl Fn(&Candidate) -> Option<f64>) -> (Candidate, Vec<Order>) {
     let failures = (rate_of(original).unwrap() * 40.0) as u64;
     let mut oracle = Simulated { rate_of, random: fastrand::Rng::with_seed(seed), launches: 0 };
-    let (mut search, mut orders) =
-        (Reducer::new(&mut oracle, original.clone(), Tally::new(failures, 40 - failures)), Vec::new());
+    let mut search = Reducer::new(&mut oracle, original.clone(), Tally::new(failures, 40 - failures));
+    let mut orders = Vec::new();
     search.reduce().and_then(|()| search.find_orders(&mut orders)).unwrap();
     let best = search.best;
     println!("{} launches", oracle.launches);

@@ -24,7 +24,8 @@ pub struct Split {
 impl Split {
     /// Nothing is said unless the two intervals are apart.
     fn remark(&self) -> &'static str {
-        let (with, without) = (self.with.interval(), self.without.interval());
+        let with = self.with.interval();
+        let without = self.without.interval();
         if with.0 > without.1 {
             "goes with failures"
         } else if with.1 < without.0 {

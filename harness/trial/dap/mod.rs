@@ -61,7 +61,8 @@ pub fn transcript(folder: &Path) -> String {
 pub fn neglected(transcript: &str) -> Vec<String> {
     let mut waiting = BTreeMap::new();
     for entry in transcript.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
-        let (received, sent) = (&entry["received"], &entry["sent"]);
+        let received = &entry["received"];
+        let sent = &entry["sent"];
         let child = |configuration: &Value| configuration["subProcessId"].as_u64();
         if received["event"] == "debugpyAttach" {
             waiting.extend(child(&received["body"]).map(|pid| (pid, "a `debugpyAttach` event")));

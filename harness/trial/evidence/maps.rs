@@ -15,7 +15,8 @@ pub fn maps_diff(before: &View, after: &View) -> String {
 /// Mappings that could pass for Python come in address order, since that decides which one a careless reader takes.
 /// Other files come by name, a line each, since where the loader puts them varies.
 fn lines(view: &View) -> Vec<String> {
-    let (mut lines, mut others) = (Vec::new(), BTreeSet::new());
+    let mut lines = Vec::new();
+    let mut others = BTreeSet::new();
     let mut anonymous = 0;
     for region in &view.regions {
         let holder = view.candidates.iter().find(|candidate| {

@@ -22,7 +22,8 @@ impl View {
     /// A process that our reader may not read still shows its mappings, more often than not.
     pub fn of_process(pid: u32, label: String, scratch: &std::path::Path) -> Option<Self> {
         let process = Process::open(pid).ok()?;
-        let (regions, candidates) = (process.regions().ok()?, survey(&process).unwrap_or_default());
+        let regions = process.regions().ok()?;
+        let candidates = survey(&process).unwrap_or_default();
         Some(Self { label, regions, candidates, scratch: Some(scratch.display().to_string()) })
     }
 

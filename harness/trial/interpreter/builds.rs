@@ -36,7 +36,8 @@ impl Build {
             }
             _ => {}
         }
-        let (label, inputs) = (format!("{}+{self}", plain.label), self.inputs(plain, supplier)?);
+        let label = format!("{}+{self}", plain.label);
+        let inputs = self.inputs(plain, supplier)?;
         let recipes = embedded::FIXTURES.get_dir(BUILDS).map(embedded::files).unwrap_or_default();
         let identity = [plain.path.as_os_str().as_encoded_bytes(), plain.banner.as_bytes()].into_iter();
         let parts = identity.chain(inputs.iter().map(|input| input.as_encoded_bytes()));

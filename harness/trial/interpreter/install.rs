@@ -169,7 +169,8 @@ impl Supplier {
             check_installed(&requirement, &library.join("site-packages"))
         };
         let install = |folder: &Path, host: &Interpreter| {
-            let (mut create, mut add) = (self.uv()?, self.uv()?);
+            let mut create = self.uv()?;
+            let mut add = self.uv()?;
             create.args(["venv", "--no-project", "--clear", "--python"]).arg(&host.path).arg(folder);
             add.args(["pip", "install"]).args(options).arg("--python").arg(folder).args(["--", &wanted]);
             run(create, folder, &format!("install {wanted}"))?;
@@ -253,7 +254,8 @@ pub(super) fn micromamba_command(verb: &str, purpose: &str) -> Result<(Command, 
     let mut command = Command::new(program);
     command.args([verb, "--yes", "--override-channels", "--channel", "conda-forge"]);
     // It lists each environment under the home folder. So it gets another home, and the user's settings by name.
-    let (root, home) = (cache::root()?.join("mamba"), std::env::home_dir().unwrap_or_default());
+    let root = cache::root()?.join("mamba");
+    let home = std::env::home_dir().unwrap_or_default();
     command.env("MAMBA_ROOT_PREFIX", &root).env("HOME", &root);
     for (variable, file) in [("CONDARC", ".condarc"), ("MAMBARC", ".mambarc"), ("NETRC", ".netrc")] {
         if std::env::var_os(variable).is_none() && home.join(file).exists() {

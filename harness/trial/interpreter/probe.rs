@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Valid in every Python, so that an old one can say how old it is.
 const BOOTSTRAP: &str = "import sys; print('latchrig ' + sys.version.split()[0].rstrip('+')); \
                          sys.version_info >= (3, 8) and eval(compile(sys.argv[1], 'probe', 'exec'))";
@@ -35,9 +35,9 @@ pub fn probe(path: &Path) -> Result<Interpreter> {
     command.args(["-E", "-s", "-c", BOOTSTRAP, embedded::fixture_text("probe.py")]);
     // A program made by PyInstaller unpacks its libraries there, and must be able to load them.
     command.env("TMPDIR", tmpdir::choose(None));
-    let finished = Launcher::default().run(command, PATIENCE)?;
+    let finished = Launcher::default().run(command, PROBE_TIMEOUT)?;
     if finished.ending.is_none() {
-        let waited = humantime::format_duration(PATIENCE);
+        let waited = humantime::format_duration(PROBE_TIMEOUT);
         return Err(Error::unable(format!("{shown} did not describe itself within {waited}")));
     }
     let mut lines = finished.stdout.lines().filter_map(|line| line.strip_prefix("latchrig "));

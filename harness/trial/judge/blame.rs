@@ -4,7 +4,7 @@
 
 use super::target;
 use crate::trial::model::{Failure, Fault, Findings, Outcome, Phase};
-use crate::trial::recording::{Controls, Recording, Terms};
+use crate::trial::recording::{Controls, JudgeConfig, Recording};
 use latchrig_inspect::os::Aspect;
 
 /// If the target fails by itself, this many failures fall on the attached side alone 1 time in 2^7, or 128.
@@ -81,7 +81,7 @@ pub fn standing_failures(recording: &Recording, findings: &Findings) -> Vec<Fail
         }
     }
     let Some(controls) = &recording.controls else { return standing };
-    let (caused_by_subject, reason) = weigh(&recording.terms, first, controls);
+    let (caused_by_subject, reason) = weigh(&recording.config, first, controls);
     log::debug!("the subject is blamed for the target's failure: {caused_by_subject}, since {reason}");
     // A subject's death by a signal counts, whatever the target did.
     if let Some(crash) = rest.iter().find(|other| other.outcome() == Outcome::Crash && !caused_by_subject) {
@@ -102,7 +102,7 @@ pub fn standing_failures(recording: &Recording, findings: &Findings) -> Vec<Fail
 }
 
 /// Whether the subject caused the failure, and the counts that say so.
-fn weigh(terms: &Terms, failure: &Failure, controls: &Controls) -> (bool, String) {
+fn weigh(config: &JudgeConfig, failure: &Failure, controls: &Controls) -> (bool, String) {
     let Counts { attached, attached_failures: failures, unattached, fails_unattached } = Counts::of(failure, controls);
     if fails_unattached {
         return (false, "it also fails in this way with nothing attached".into());
@@ -117,7 +117,7 @@ fn weigh(terms: &Terms, failure: &Failure, controls: &Controls) -> (bool, String
         reason += ": too rare to be sure whose fault it is";
         // A parked target runs nothing of its own, unless it has other threads.
         let was_parked = failure.signature.phase != Phase::Run;
-        let was_sampled = terms.sampler_step.is_some_and(|start| failure.step >= Some(start));
+        let was_sampled = config.sampler_step.is_some_and(|start| failure.step >= Some(start));
         // Two failures in 20 rounds can be chance: a target that fails by itself 1 time in 50 often has them.
         let is_usual = failures > 1 && failures * 2 > attached;
         was_parked || was_sampled || is_usual

@@ -3,7 +3,7 @@
 use super::pairing::Pairing;
 use super::verdict::{Objection, Verdict};
 use crate::trial::model::{Claim, Defect, ThreadDetails, ThreadKind, TrueThread};
-use crate::trial::recording::{Attach, Terms, Window};
+use crate::trial::recording::{Attach, JudgeConfig, Window};
 use latchrig_inspect::os::State;
 
 /// A thread of the target, and what the subject says of it.
@@ -12,11 +12,11 @@ pub type Described<'a> = (&'a TrueThread, &'a ThreadDetails);
 /// Gives `judge` every thread, if the scenario checks the claim and the answer's Python stacks are right.
 pub fn check<'a>(
     claim: Claim,
-    terms: &Terms,
+    config: &JudgeConfig,
     attach: &'a Attach,
     judge: impl FnOnce(&Pairing<'a>, &[Described<'a>]) -> Verdict,
 ) -> Option<Verdict> {
-    if !terms.claims.contains(&claim) || attach.answer().is_none() {
+    if !config.claims.contains(&claim) || attach.answer().is_none() {
         return None;
     }
     let Some(pairing) = Pairing::of(attach).filter(|pairing| pairing.inexact.is_empty()) else {

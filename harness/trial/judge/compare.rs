@@ -39,7 +39,8 @@ fn spelt_like<'a>(truth: &'a str, shown: &str) -> Cow<'a, str> {
 
 impl Comparer {
     pub fn is_same_file(self, true_frame: &Frame, frame: &Frame) -> bool {
-        let (true_file, file) = (true_frame.file.as_deref().unwrap_or_default(), frame.file.as_deref());
+        let true_file = true_frame.file.as_deref().unwrap_or_default();
+        let file = frame.file.as_deref();
         let true_file = spelt_like(true_file, file.unwrap_or_default());
         let folder = file.and_then(|file| true_file.strip_suffix(file));
         !self.0.file || folder.is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))

@@ -2,7 +2,7 @@
 
 use super::verdict::{Objection, Verdict};
 use crate::trial::model::Outcome;
-use crate::trial::recording::{Attach, Doubt, Knowledge};
+use crate::trial::recording::{Attach, Doubt, TruthSource};
 
 pub const ENDING: &str = "the process was ending as the subject attached";
 
@@ -14,7 +14,7 @@ const CONFIRMATIONS: u32 = 3;
 pub fn for_an_ending_target(attach: &Attach, verdict: Verdict) -> Verdict {
     let Verdict::Fail(objection) = verdict else { return verdict };
     let is_explained = matches!(objection.outcome, Outcome::Wrong | Outcome::Error);
-    if matches!(attach.knowledge, Knowledge::Checkpoint) || !is_explained {
+    if matches!(attach.truth_source, TruthSource::Checkpoint) || !is_explained {
         Verdict::Fail(objection)
     } else if attach.target_was_ending {
         Verdict::not_judged(ENDING)

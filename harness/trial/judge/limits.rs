@@ -6,23 +6,23 @@
 use super::pairing::Pairing;
 use super::verdict::Objection;
 use crate::trial::model::{Limits, Outcome, ThreadLimit};
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 
 /// The limit that explains the fault that this check found, in words.
-pub fn explaining(terms: &Terms, attach: &Attach, check: &str, objection: &Objection) -> Option<String> {
+pub fn explaining(config: &JudgeConfig, attach: &Attach, check: &str, objection: &Objection) -> Option<String> {
     match (check, objection.outcome) {
-        ("exit", Outcome::Error) | ("health", _) if terms.declares_pausing && terms.forbids_pausing => {
+        ("exit", Outcome::Error) | ("health", _) if config.declares_pausing && config.forbids_pausing => {
             Some("it stops the target in order to read it".into())
         }
         ("exit", Outcome::Error) => {
             let run = attach.run.as_ref()?;
             let said = run.admitted_failure.as_ref().or(run.complaint.as_ref())?;
-            exceeded_cap(&terms.limits, attach).filter(|_| terms.limits.says.iter().any(|says| says.0.is_match(said)))
+            exceeded_cap(&config.limits, attach).filter(|_| config.limits.says.iter().any(|says| says.0.is_match(said)))
         }
         // It marks a stack as incomplete. The `stacks` check then says that frames are missing, as they are.
-        ("format", Outcome::Error) => exceeded_cap(&terms.limits, attach),
-        ("stacks", _) if has_only_cut_stacks_wrong(attach) => exceeded_cap(&terms.limits, attach),
-        ("stacks", _) if terms.limits.threads == Some(ThreadLimit::Main) && has_just_the_main_thread(attach) => {
+        ("format", Outcome::Error) => exceeded_cap(&config.limits, attach),
+        ("stacks", _) if has_only_cut_stacks_wrong(attach) => exceeded_cap(&config.limits, attach),
+        ("stacks", _) if config.limits.threads == Some(ThreadLimit::Main) && has_just_the_main_thread(attach) => {
             Some("it reads only the main thread".into())
         }
         _ => None,
@@ -45,7 +45,8 @@ fn has_only_cut_stacks_wrong(attach: &Attach) -> bool {
         let is_honest = pairing.inexact.iter().all(|(expected, stack)| {
             let Some(stack) = stack.filter(|stack| stack.is_cut) else { return false };
             // The marker stands at one end, unless the manifest's `ignore` has taken it out.
-            let (truth, frames) = (&expected.thread.frames, &stack.frames);
+            let truth = &expected.thread.frames;
+            let frames = &stack.frames;
             let last = frames.len().saturating_sub(1);
             [&frames[..], &frames[..last], &frames[frames.len() - last..]].into_iter().any(|shown| {
                 let Some(lacking) = truth.len().checked_sub(shown.len()) else { return false };

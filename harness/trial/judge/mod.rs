@@ -18,7 +18,7 @@ mod verdict;
 pub use blame::{ControlKind, next_control, standing_failures};
 
 use crate::trial::model::{CheckResult, CheckStatus, Failure, Fault, Findings, Outcome, Phase, generalize};
-use crate::trial::recording::{Attach, Doubt, Entry, Event, Manner, Recording, Terms};
+use crate::trial::recording::{Attach, AttachKind, Doubt, Entry, Event, JudgeConfig, Recording};
 use checks::{CHECKS, Check, Concern, EXIT_CHECK};
 use verdict::{Objection, Verdict};
 
@@ -35,17 +35,17 @@ pub enum Impact {
 pub fn judge(recording: &Recording) -> Findings {
     let mut findings = recording.earlier.clone();
     for entry in &recording.entries {
-        findings.add(&recording.terms, entry);
+        findings.add(&recording.config, entry);
     }
     findings
 }
 
 /// The faults of an entry that quote a program's own text, each with its check. The trial asks before it redacts.
-pub fn faults_with_text(terms: &Terms, entry: &Entry) -> Vec<(&'static str, Fault)> {
+pub fn faults_with_text(config: &JudgeConfig, entry: &Entry) -> Vec<(&'static str, Fault)> {
     let (check, objections) = match &entry.event {
-        Event::TargetFailure(observed) => (target::CHECK, target::objections(terms, observed)),
+        Event::TargetFailure(observed) => (target::CHECK, target::objections(config, observed)),
         Event::Attach(attach) => {
-            (EXIT_CHECK, Vec::from_iter(checks::exit(terms, attach).and_then(Verdict::into_objection)))
+            (EXIT_CHECK, Vec::from_iter(checks::exit(config, attach).and_then(Verdict::into_objection)))
         }
         Event::Completed => return Vec::new(),
     };
@@ -53,21 +53,21 @@ pub fn faults_with_text(terms: &Terms, entry: &Entry) -> Vec<(&'static str, Faul
 }
 
 /// The first doubt about an attach that the trial has yet to follow up.
-pub fn doubt(terms: &Terms, attach: &Attach) -> Option<Doubt> {
-    let objections = verdicts(terms, attach).filter_map(|(_, verdict)| verdict.into_objection());
+pub fn doubt(config: &JudgeConfig, attach: &Attach) -> Option<Doubt> {
+    let objections = verdicts(config, attach).filter_map(|(_, verdict)| verdict.into_objection());
     objections.filter_map(|objection| objection.doubt).find(|doubt| !attach.followed_up.contains(doubt))
 }
 
-fn verdicts<'a>(terms: &'a Terms, attach: &'a Attach) -> impl Iterator<Item = (&'static Check, Verdict)> + 'a {
-    CHECKS.iter().filter_map(|check| Some((check, excuses::for_an_ending_target(attach, (check.run)(terms, attach)?))))
+fn verdicts<'a>(config: &'a JudgeConfig, attach: &'a Attach) -> impl Iterator<Item = (&'static Check, Verdict)> + 'a {
+    CHECKS.iter().filter_map(|check| Some((check, excuses::for_an_ending_target(attach, (check.run)(config, attach)?))))
 }
 
 impl Findings {
-    pub fn add(&mut self, terms: &Terms, entry: &Entry) -> Impact {
+    pub fn add(&mut self, config: &JudgeConfig, entry: &Entry) -> Impact {
         match &entry.event {
-            Event::Attach(attach) => self.add_attach(terms, entry, attach),
+            Event::Attach(attach) => self.add_attach(config, entry, attach),
             Event::TargetFailure(observed) => {
-                let objections = target::objections(terms, observed).into_iter();
+                let objections = target::objections(config, observed).into_iter();
                 let failures: Vec<_> =
                     objections.map(|one| failure(target::CHECK, one, observed.phase, entry)).collect();
                 failures.iter().for_each(|failure| self.note_failure(failure));
@@ -75,28 +75,28 @@ impl Findings {
                 self.failures.splice(..0, failures);
                 Impact::Failure
             }
-            Event::Completed => self.complete(terms, entry),
+            Event::Completed => self.complete(config, entry),
         }
     }
 
-    fn add_attach(&mut self, terms: &Terms, entry: &Entry, attach: &Attach) -> Impact {
+    fn add_attach(&mut self, config: &JudgeConfig, entry: &Entry, attach: &Attach) -> Impact {
         // A tool's sampler has a format of its own, which often has fewer fields.
         let format = if attach.sampling().is_some() { " in samples" } else { "" };
         let lacking = attach.stacks().into_iter().flat_map(|answer| answer.fields.lacking());
         self.lacks.extend(lacking.map(|field| field + format));
-        self.profile = profile::figures(terms, attach).or(self.profile);
+        self.profile = profile::figures(config, attach).or(self.profile);
         let finished_late = attach.run.iter().filter(|run| run.ending.is_some() && run.effort.total() > run.timeout);
         self.slow = finished_late.map(|run| run.effort.total()).chain(self.slow).max();
         self.met_an_ending_target |= attach.target_was_ending;
         let mut failures = Vec::new();
         let mut is_answer_judged = false;
-        for (check, verdict) in verdicts(terms, attach) {
+        for (check, verdict) in verdicts(config, attach) {
             self.rates.add(verdict.rates());
             if let Verdict::NotJudged(reason) = verdict {
                 log::debug!("the check `{}` is not judged: {reason}", check.name);
                 self.note(check.name, CheckStatus::NotJudged, Some(reason));
             } else if let Some(objection) = verdict.into_objection() {
-                let limit = limits::explaining(terms, attach, check.name, &objection);
+                let limit = limits::explaining(config, attach, check.name, &objection);
                 log::debug!("the check `{}` fails; the limit that excuses it: {limit:?}", check.name);
                 failures.push(Failure { limit, ..failure(check.name, objection, attach.phase(), entry) });
             } else {
@@ -107,7 +107,7 @@ impl Findings {
         // A limit of design must not hide a fault.
         failures.sort_by_key(|failure| failure.limit.is_some());
         let mut impact = Impact::None;
-        if terms.ceilings.is_some() && !matches!(attach.manner, Manner::Sampler(_)) {
+        if config.ceilings.is_some() && !matches!(attach.kind, AttachKind::Sampler(_)) {
             // What a limit of design explains is no matter of luck.
             let is_counted = |failure: &mut Failure| {
                 failure.limit.is_none() && matches!(failure.outcome(), Outcome::Wrong | Outcome::Error)
@@ -143,21 +143,22 @@ impl Findings {
         Impact::Example
     }
 
-    fn complete(&mut self, terms: &Terms, entry: &Entry) -> Impact {
+    fn complete(&mut self, config: &JudgeConfig, entry: &Entry) -> Impact {
         self.note(target::CHECK, CheckStatus::Pass, None);
-        if let Some(failure) = self.exceeded_ceiling(terms, entry) {
+        if let Some(failure) = self.exceeded_ceiling(config, entry) {
             self.note_failure(&failure);
             self.failures.push(failure);
             return Impact::Failure;
         }
-        if terms.subject.is_some() {
-            self.not_judged = self.why_not_judged(terms);
+        if config.subject.is_some() {
+            self.not_judged = self.why_not_judged(config);
         }
         Impact::None
     }
 
-    fn exceeded_ceiling(&self, terms: &Terms, entry: &Entry) -> Option<Failure> {
-        let (ceilings, example) = (terms.ceilings?, self.example.as_ref()?);
+    fn exceeded_ceiling(&self, config: &JudgeConfig, entry: &Entry) -> Option<Failure> {
+        let ceilings = config.ceilings?;
+        let example = self.example.as_ref()?;
         let mut objection = verdict::too_many_false(self.rates.wrong, ceilings.wrong)
             .or_else(|| verdict::too_many_errors(self.rates.error, ceilings.error))?
             .for_example(&example.signature.message(), &example.detail);
@@ -166,7 +167,7 @@ impl Findings {
     }
 
     /// A subject passes only if an answer of it was found true, and it was killed in the act if it was to be.
-    fn why_not_judged(&self, terms: &Terms) -> Option<String> {
+    fn why_not_judged(&self, config: &JudgeConfig) -> Option<String> {
         let results = |concern| {
             let checks = CHECKS.iter().filter(move |check| check.concern == concern);
             checks.filter_map(|check| self.checks.get(check.name))
@@ -174,7 +175,7 @@ impl Findings {
         if let Some(kill) = results(Concern::Kill).next() {
             return kill.reason.clone().filter(|_| kill.status == CheckStatus::NotJudged);
         }
-        let needs_profile = terms.profile.is_some_and(|profile| !profile.is_optional);
+        let needs_profile = config.profile.is_some_and(|profile| !profile.is_optional);
         if let Some(shares) =
             results(Concern::Profile).find(|result| needs_profile && result.status == CheckStatus::NotJudged)
         {

@@ -2,7 +2,7 @@
 
 use super::compare::{Comparer, has_id_of, may_belong_to};
 use crate::trial::model::{Stack, Stacks, ThreadKind, TrueThread, Truth};
-use crate::trial::recording::{Attach, Manner, Motion, Window};
+use crate::trial::recording::{Attach, AttachKind, Motion, Window};
 use std::collections::{BTreeSet, HashSet};
 
 /// How well a thread's stack during the attach is known.
@@ -39,7 +39,7 @@ pub struct Pairing<'a> {
 impl<'a> Pairing<'a> {
     /// `None` unless this is one answer with stacks, at a checkpoint.
     pub fn of(attach: &'a Attach) -> Option<Self> {
-        let answer = attach.stacks().filter(|_| matches!(attach.manner, Manner::Once))?;
+        let answer = attach.stacks().filter(|_| matches!(attach.kind, AttachKind::Once))?;
         let window = attach.windows.first()?;
         Some(Self::new(window, window.truth.as_ref()?, answer))
     }
@@ -84,7 +84,8 @@ impl<'a> Pairing<'a> {
 
     /// Returns the threads that nothing matches.
     fn pair_exactly(&mut self, threads: Vec<Expected<'a>>) -> Vec<Expected<'a>> {
-        let (truth, comparer) = (self.truth, self.comparer);
+        let truth = self.truth;
+        let comparer = self.comparer;
         let mut shown_whole = HashSet::new();
         for parts in threads.chunk_by(|one, next| one.thread.ident == next.thread.ident) {
             let [_, .., outer] = *parts else { continue };
@@ -114,7 +115,8 @@ impl<'a> Pairing<'a> {
     }
 
     fn take_counterpart(&mut self, thread: &TrueThread) -> Option<&'a Stack> {
-        let (truth, comparer) = (self.truth, self.comparer);
+        let truth = self.truth;
+        let comparer = self.comparer;
         self.take(thread, |stack| has_id_of(stack, thread))
             .or_else(|| self.take(thread, |stack| comparer.are_same(&thread.frames, &stack.frames)))
             .or_else(|| {

@@ -3,7 +3,7 @@
 use super::verdict::Objection;
 use crate::trial::complaint::{Raised, exception_line, failed_tests};
 use crate::trial::model::{Defect, ExitCause, Fault, Outcome};
-use crate::trial::recording::{TargetEvent, TargetFailure, Terms};
+use crate::trial::recording::{JudgeConfig, TargetEvent, TargetFailure};
 use latchrig_base::text::{excerpt, shell_line};
 use latchrig_inspect::diagnosis::explain_caveat;
 use latchrig_inspect::os::{Caveat, Ending, is_fault, signal_name};
@@ -15,9 +15,9 @@ const KILLED_STATUS: i32 = 128;
 const SHOWN_LINES: usize = 12;
 
 /// One, unless several tests failed.
-pub fn objections(terms: &Terms, observed: &TargetFailure) -> Vec<Objection> {
+pub fn objections(config: &JudgeConfig, observed: &TargetFailure) -> Vec<Objection> {
     // Otherwise one crash would be two faults, by whether a subject was attached at that moment.
-    let place = observed.crash.as_ref().filter(|_| !terms.attaches_in_passing).and_then(|crash| crash.place());
+    let place = observed.crash.as_ref().filter(|_| !config.attaches_in_passing).and_then(|crash| crash.place());
     let crash =
         |signal, in_worker, exception| Fault::Crash { signal: signal_name(signal), in_worker, place, exception };
     let (outcome, faults, detail) = match &observed.event {
@@ -61,7 +61,7 @@ pub fn objections(terms: &Terms, observed: &TargetFailure) -> Vec<Objection> {
         TargetEvent::Skipped { reason } => (Outcome::Skip, vec![Fault::Reported(reason.clone())], Vec::new()),
     };
     let of_crash = observed.crash.as_ref().map(|crash| crash.lines()).unwrap_or_default();
-    let detail = [of_crash, detail, notes_on_the_watch(terms, observed)].concat().join("\n");
+    let detail = [of_crash, detail, notes_on_the_watch(config, observed)].concat().join("\n");
     faults.into_iter().map(|fault| Objection::new(outcome, fault).detail(&detail)).collect()
 }
 
@@ -79,7 +79,7 @@ fn failing_exit(status: i32, stdout: &str, stderr: &str) -> Vec<Fault> {
 }
 
 /// Why a crash has no stack, or how the watch for crashes may have changed the run.
-fn notes_on_the_watch(terms: &Terms, observed: &TargetFailure) -> Vec<String> {
+fn notes_on_the_watch(config: &JudgeConfig, observed: &TargetFailure) -> Vec<String> {
     let signal = match &observed.event {
         TargetEvent::Ended { ending: Ending::Signal(signal), .. } => *signal,
         TargetEvent::Ended { ending: Ending::Status(status), .. } => status - KILLED_STATUS,
@@ -93,7 +93,7 @@ fn notes_on_the_watch(terms: &Terms, observed: &TargetFailure) -> Vec<String> {
         Caveat::ShownAsTraced | Caveat::InterruptedCall => false,
     };
     let mut notes: Vec<_> = observed.caveats.iter().filter(is_relevant).map(explain_caveat).collect();
-    if lacks_stack && notes.is_empty() && (observed.was_attached_to || terms.attaches_in_passing) {
+    if lacks_stack && notes.is_empty() && (observed.was_attached_to || config.attaches_in_passing) {
         let note =
             "there is no stack of the crash: the watch for crashes gave way to the subject; try `--subject none`";
         notes.push(note.into());

@@ -8,7 +8,7 @@ use super::target::Launch;
 use super::window::{Observer, POLL_INTERVAL};
 use crate::trial::judge;
 use crate::trial::model::Answer;
-use crate::trial::recording::{Attach, Doubt, Knowledge, Manner, Reply, Terms, Window};
+use crate::trial::recording::{Attach, AttachKind, Doubt, JudgeConfig, Reply, TruthSource, Window};
 use crate::trial::subject::RunningSubject;
 use latchrig_base::error::Result;
 use latchrig_inspect::os::{CoreRotation, interrupt};
@@ -36,8 +36,8 @@ pub struct OpenAttach<'a> {
 }
 
 impl<'a> OpenAttach<'a> {
-    pub fn new(manner: Manner, knowledge: Knowledge) -> Self {
-        Self { subject: None, attach: Attach::new(manner, knowledge), observers: Vec::new(), exchange: None }
+    pub fn new(kind: AttachKind, truth_source: TruthSource) -> Self {
+        Self { subject: None, attach: Attach::new(kind, truth_source), observers: Vec::new(), exchange: None }
     }
 
     pub fn open_window(&mut self, (observer, window): (Observer, Window)) {
@@ -86,13 +86,13 @@ impl<'a> OpenAttach<'a> {
             let deadline = Instant::now() + subject.timeout;
             subject.wait(deadline)?;
         }
-        self.attach.manner = Manner::Killed { was_holding };
+        self.attach.kind = AttachKind::Killed { was_holding };
         Ok(())
     }
 
     /// Takes the look at the target that follows the subject's end. Whatever the subject left running is still there.
     /// `was_stopped` says that the harness stopped the process before the attach.
-    pub fn close_windows(&mut self, launch: &mut Launch, terms: &Terms, was_stopped: bool) -> Flow<()> {
+    pub fn close_windows(&mut self, launch: &mut Launch, config: &JudgeConfig, was_stopped: bool) -> Flow<()> {
         self.open_windows().for_each(|(observer, window)| observer.end(window));
         for (observer, window) in self.open_windows() {
             match observer.peer.filter(|_| was_stopped) {
@@ -107,7 +107,7 @@ impl<'a> OpenAttach<'a> {
         loop {
             self.look();
             if self.attach.windows.iter().any(has_failed)
-                || judge::doubt(terms, &self.attach) != Some(Doubt::PassingChange)
+                || judge::doubt(config, &self.attach) != Some(Doubt::PassingChange)
             {
                 return Ok(());
             }
@@ -168,8 +168,13 @@ impl<'a> OpenAttach<'a> {
     }
 
     /// Gathers whatever further evidence the judge asks for.
-    pub fn follow_up_doubts(&mut self, launch: &mut Launch, follower: &mut dyn Follower, terms: &Terms) -> Flow<()> {
-        while let Some(doubt) = judge::doubt(terms, &self.attach) {
+    pub fn follow_up_doubts(
+        &mut self,
+        launch: &mut Launch,
+        follower: &mut dyn Follower,
+        config: &JudgeConfig,
+    ) -> Flow<()> {
+        while let Some(doubt) = judge::doubt(config, &self.attach) {
             self.attach.followed_up.push(doubt);
             match doubt {
                 // The first was followed up as the windows closed. The second is for the caller, who attaches again.
@@ -191,7 +196,7 @@ impl<'a> OpenAttach<'a> {
                         .flat_map(|answer| &answer.stacks)
                         .flat_map(|stack| &stack.frames);
                     let nonexistent = launch.find_nonexistent(frames)?;
-                    if let Manner::Sampler(sampling) = &mut self.attach.manner {
+                    if let AttachKind::Sampler(sampling) = &mut self.attach.kind {
                         sampling.nonexistent = nonexistent;
                     }
                 }

@@ -94,7 +94,8 @@ impl Case {
 
     /// What costs nothing to check comes before what takes a download.
     fn plan(&self, supplier: &Supplier) -> Result<Plan> {
-        let (scenario, requires) = (&self.scenario, &self.scenario.requires);
+        let scenario = &self.scenario;
+        let requires = &self.scenario.requires;
         // Only Linux has capabilities to go without.
         if let Some(os) = requires.os.or(scenario.unprivileged.then_some(Os::Linux)).filter(|&os| os != OS) {
             return Err(Error::unable(format!("needs {os}")));
@@ -152,7 +153,8 @@ impl Case {
     }
 
     fn check_subject_applies(&self) -> Result<()> {
-        let (scenario, manifest) = (&self.scenario, &self.subject.manifest);
+        let scenario = &self.scenario;
+        let manifest = &self.subject.manifest;
         let has_tasks = scenario.has_effect(Effect::StartsTasks) || scenario.checks.contains(&Claim::TaskStacks);
         let lack = if let Some(claim) = scenario.checks.iter().find(|&&claim| !manifest.has_claim(claim)) {
             format!("does not claim {claim}")

@@ -6,7 +6,7 @@ use super::follower::{Follower, Opportunity};
 use super::remark::Remark;
 use super::target::Launch;
 use crate::trial::model::Phase;
-use crate::trial::recording::{Knowledge, TargetEvent};
+use crate::trial::recording::{TargetEvent, TruthSource};
 use latchrig_base::error::Context;
 use latchrig_inspect::diagnosis::HangDetector;
 use latchrig_inspect::os::{self, Death, Ending, Family, Origin, interrupt};
@@ -136,7 +136,7 @@ impl Follower for CommandFollower<'_> {
             // An attach would disturb the detector's two looks.
             let queue = self.queue.as_mut().filter(|_| !self.hang_detector.is_examining());
             if let Some(pid) = queue.and_then(|queue| queue.take(self.plan, launch)) {
-                return Ok(Some(Opportunity::InPassing { pid, knowledge: Knowledge::Command }));
+                return Ok(Some(Opportunity::InPassing { pid, truth_source: TruthSource::Command }));
             }
         }
     }

@@ -3,14 +3,14 @@
 use super::channel::Mode;
 use super::flow::Flow;
 use super::target::Launch;
-use crate::trial::recording::Knowledge;
+use crate::trial::recording::TruthSource;
 use std::time::Duration;
 
 pub enum Opportunity {
     /// The target and its workers have reported their threads, and wait.
     Checkpoint { mode: Mode, is_final: bool },
     /// This process is running, and does not wait for the subject.
-    InPassing { pid: u32, knowledge: Knowledge },
+    InPassing { pid: u32, truth_source: TruthSource },
 }
 
 pub trait Follower {

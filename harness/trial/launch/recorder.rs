@@ -14,8 +14,8 @@ use crate::trial::chaos::ActiveChaos;
 use crate::trial::judge::{self, Impact};
 use crate::trial::model::{Claim, Effect, Findings, Phase, Program};
 use crate::trial::recording::{
-    Ceilings, Doubt, Entry, Event, Knowledge, Manner, Recording, Reply, RequiredNames, Sampling, TargetEvent, Terms,
-    Window,
+    AttachKind, Ceilings, Doubt, Entry, Event, JudgeConfig, Recording, Reply, RequiredNames, Sampling, TargetEvent,
+    TruthSource, Window,
 };
 use crate::trial::subject::{self, Assignment, Shape};
 use latchrig_base::error::{Cause, Result};
@@ -55,7 +55,7 @@ pub fn record(plan: &Plan, settings: Settings, role: Role, own_changes: BTreeSet
         plan,
         settings,
         role,
-        trial: Trial { recording: Recording::new(terms(plan, role, own_changes)), ..Trial::default() },
+        trial: Trial { recording: Recording::new(judge_config(plan, role, own_changes)), ..Trial::default() },
         findings_after_each: VecDeque::new(),
         timing: Timing::default(),
         random: fastrand::Rng::with_seed(settings.seed),
@@ -63,10 +63,11 @@ pub fn record(plan: &Plan, settings: Settings, role: Role, own_changes: BTreeSet
     recorder.run()
 }
 
-fn terms(plan: &Plan, role: Role, own_changes: BTreeSet<Aspect>) -> Terms {
-    let (scenario, manifest) = (&plan.case.scenario, plan.tool.manifest());
+fn judge_config(plan: &Plan, role: Role, own_changes: BTreeSet<Aspect>) -> JudgeConfig {
+    let scenario = &plan.case.scenario;
+    let manifest = plan.tool.manifest();
     let is_attached = matches!(role, Role::Attached) && !plan.case.subject.is_nobody();
-    Terms {
+    JudgeConfig {
         subject: is_attached.then(|| manifest.name.to_string()),
         // An injected script runs at a time of the target's choosing, so only a checkpoint can tell whether it did.
         attaches_in_passing: is_attached
@@ -161,7 +162,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn follow(&mut self) -> Flow<()> {
-        let attaches_in_passing = self.trial.recording.terms.attaches_in_passing;
+        let attaches_in_passing = self.trial.recording.config.attaches_in_passing;
         let script_time = match self.role {
             Role::Attached => None,
             Role::Control(timing) => Some(lengthened(timing.in_all)),
@@ -182,8 +183,8 @@ impl<'a> Recorder<'a> {
             };
             match opportunity {
                 Opportunity::Checkpoint { mode, is_final } => self.timed_checkpoint(&mut *follower, mode, is_final)?,
-                Opportunity::InPassing { pid, knowledge } => {
-                    let mut open = OpenAttach::new(Manner::Once, knowledge);
+                Opportunity::InPassing { pid, truth_source } => {
+                    let mut open = OpenAttach::new(AttachKind::Once, truth_source);
                     open.open_window(Observer::in_passing(pid));
                     self.attach(open, &mut *follower, Mode::Attach)?;
                 }
@@ -228,22 +229,22 @@ impl<'a> Recorder<'a> {
     }
 
     fn observe_peer(&self, index: usize) -> Result<(Observer, Window)> {
-        let terms = &self.trial.recording.terms;
+        let config = &self.trial.recording.config;
         let is_excused =
-            terms.declared_changes.contains(&Aspect::Memory) || terms.own_changes.contains(&Aspect::Memory);
-        if !terms.claims.is_empty() {
+            config.declared_changes.contains(&Aspect::Memory) || config.own_changes.contains(&Aspect::Memory);
+        if !config.claims.is_empty() {
             await_parked_threads(&self.launch.peers[index])?;
         }
         Observer::at_checkpoint(&self.launch, index, !is_excused)
     }
 
     fn wait_as_control(&mut self, time: Duration) -> Flow<()> {
-        let mut open = OpenAttach::new(Manner::Once, Knowledge::Checkpoint);
+        let mut open = OpenAttach::new(AttachKind::Once, TruthSource::Checkpoint);
         for index in 0..self.launch.peers.len() {
             open.open_window(self.observe_peer(index)?);
         }
         interrupt::sleep_until(Instant::now() + time)?;
-        let closed = open.close_windows(&mut self.launch, &self.trial.recording.terms, false);
+        let closed = open.close_windows(&mut self.launch, &self.trial.recording.config, false);
         self.conclude(open, closed)
     }
 
@@ -253,7 +254,7 @@ impl<'a> Recorder<'a> {
             if mode == Mode::AttachStopped {
                 self.launch.stop(index)?;
             }
-            let mut open = OpenAttach::new(Manner::Once, Knowledge::Checkpoint);
+            let mut open = OpenAttach::new(AttachKind::Once, TruthSource::Checkpoint);
             open.attach.repeats = repeats;
             open.open_window(self.observe_peer(index)?);
             if !self.attach(open, follower, mode)?.contains(&Doubt::ThreadMovedOnce) {
@@ -283,7 +284,7 @@ impl<'a> Recorder<'a> {
 
     /// Returns whether the subject has ended.
     fn kill(&mut self, open: &mut OpenAttach, is_sampler: bool) -> Result<bool> {
-        open.attach.manner = Manner::Killed { was_holding: false };
+        open.attach.kind = AttachKind::Killed { was_holding: false };
         if is_sampler && !open.await_sampler()? {
             return Ok(false);
         }
@@ -305,16 +306,16 @@ impl<'a> Recorder<'a> {
         has_subject_ended: bool,
         was_stopped: bool,
     ) -> Flow<()> {
-        let terms = &self.trial.recording.terms;
+        let config = &self.trial.recording.config;
         let closed = match open.observers.first().and_then(|observer| observer.peer) {
-            _ if has_subject_ended => open.close_windows(&mut self.launch, terms, was_stopped),
+            _ if has_subject_ended => open.close_windows(&mut self.launch, config, was_stopped),
             // What state the target is in says nothing of a subject that we cut short. That it has died does.
             Some(index) => self.launch.poll(index, Instant::now()).map(drop),
             None => Ok(()),
         };
         open.finish_subject();
         closed?;
-        open.follow_up_doubts(&mut self.launch, follower, terms)
+        open.follow_up_doubts(&mut self.launch, follower, config)
     }
 
     /// Gives the sampler its time at one checkpoint. It is started at the first, and ended at the last.
@@ -328,7 +329,7 @@ impl<'a> Recorder<'a> {
         let is_first = self.sampler.is_none();
         let mut open = self.sampler.take().unwrap_or_else(|| {
             let sampling = Sampling { rate, became_ready: true, spans_steps: !is_final, ..Sampling::default() };
-            OpenAttach::new(Manner::Sampler(sampling), Knowledge::Checkpoint)
+            OpenAttach::new(AttachKind::Sampler(sampling), TruthSource::Checkpoint)
         });
         open.observers.clear();
         for index in 0..self.launch.peers.len() {
@@ -363,7 +364,7 @@ impl<'a> Recorder<'a> {
             self.sampler = Some(open);
             return Ok(());
         }
-        if let (Some(subject), Manner::Sampler(sampling)) = (&mut open.subject, &mut open.attach.manner) {
+        if let (Some(subject), AttachKind::Sampler(sampling)) = (&mut open.subject, &mut open.attach.kind) {
             subject.reset_time_budget();
             subject.send(Signal::SIGINT)?;
             sampling.is_complete = true;
@@ -439,9 +440,9 @@ impl<'a> Recorder<'a> {
         let mut entry = Entry { step: self.launch.step, ids, event };
         let Trial { recording, findings, .. } = &mut self.trial;
         // Redaction changes what is shown and stored, and never which faults are the same.
-        let unredacted = judge::faults_with_text(&recording.terms, &entry);
+        let unredacted = judge::faults_with_text(&recording.config, &entry);
         secrets::redact(&mut entry.event, &self.launch.tree.secrets);
-        let impact = findings.add(&recording.terms, &entry);
+        let impact = findings.add(&recording.config, &entry);
         let mut failures = findings.failures.iter_mut().filter(|failure| failure.signature.unredacted.is_none());
         for (check, fault) in unredacted {
             let found = failures.find(|failure| failure.check.as_deref() == Some(check));

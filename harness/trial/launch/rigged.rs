@@ -8,7 +8,7 @@ use super::flow::{Flow, Stop};
 use super::follower::{Follower, Opportunity};
 use super::target::Launch;
 use crate::trial::model::{Phase, Possible};
-use crate::trial::recording::Knowledge;
+use crate::trial::recording::TruthSource;
 use latchrig_inspect::os::Ending;
 use std::time::{Duration, Instant};
 
@@ -104,9 +104,9 @@ impl Follower for RiggedFollower {
                     if self.await_script(launch, deadline)? || Instant::now() >= until {
                         continue;
                     }
-                    let knowledge = Knowledge::Script { functions: functions.clone() };
+                    let truth_source = TruthSource::Script { functions: functions.clone() };
                     self.stage = Stage::InScript { functions, until };
-                    Some(Opportunity::InPassing { pid: launch.peers[0].pid, knowledge })
+                    Some(Opportunity::InPassing { pid: launch.peers[0].pid, truth_source })
                 }
             };
             if opportunity.is_some() {

@@ -1,7 +1,7 @@
 //! Giving a sampler its time. Time alone proves nothing on a loaded machine, so it must also be seen to get on.
 
 use super::attach::OpenAttach;
-use crate::trial::recording::{Manner, SamplingPeriod};
+use crate::trial::recording::{AttachKind, SamplingPeriod};
 use crate::trial::subject::RunningSubject;
 use latchrig_base::error::Result;
 use latchrig_inspect::os;
@@ -28,7 +28,7 @@ impl OpenAttach<'_> {
         {
             is_ready = !self.subject.as_mut().is_some_and(RunningSubject::is_out_of_time);
         }
-        if let Manner::Sampler(sampling) = &mut self.attach.manner {
+        if let AttachKind::Sampler(sampling) = &mut self.attach.kind {
             sampling.became_ready = is_ready;
         }
         Ok(is_ready)
@@ -48,7 +48,7 @@ impl OpenAttach<'_> {
         let target_after = target_threads(self).unwrap_or_default();
         let subject_after = subject_threads(self).unwrap_or_default();
         let duration = start.elapsed();
-        if let Manner::Sampler(sampling) = &mut self.attach.manner {
+        if let AttachKind::Sampler(sampling) = &mut self.attach.kind {
             sampling.period =
                 SamplingPeriod { duration, target_before, target_after, subject_before, subject_after, idle };
         }
@@ -58,7 +58,9 @@ impl OpenAttach<'_> {
     /// Returns once `at_least` has passed and the sampler has slept `waits` times, or has worked long enough without.
     pub fn let_sample(&mut self, waits: u64, at_least: Duration) -> Result<()> {
         let Some(subject) = &self.subject else { return Ok(()) };
-        let (start, first, longest) = (Instant::now(), subject.progress(), at_least + subject.timeout);
+        let start = Instant::now();
+        let first = subject.progress();
+        let longest = at_least + subject.timeout;
         while !self.watch_briefly()? && start.elapsed() < longest {
             let Some(now) = self.subject.as_ref().filter(|_| start.elapsed() >= at_least).map(RunningSubject::progress)
             else {

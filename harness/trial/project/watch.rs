@@ -202,7 +202,8 @@ impl Watcher {
         // The hidden folders of a home are other programs'.
         let is_home = std::env::home_dir().is_some_and(|home| home == root);
         let mut pending = VecDeque::from([root.to_owned()]);
-        let (mut folders, mut entries) = (0, 0);
+        let mut folders = 0;
+        let mut entries = 0;
         while let Some(folder) = pending.pop_front() {
             folders += 1;
             if folders > MAX_FOLDERS || entries > MAX_ENTRIES {

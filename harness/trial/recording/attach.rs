@@ -10,8 +10,10 @@ use std::time::Duration;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Attach {
-    pub manner: Manner,
-    pub knowledge: Knowledge,
+    #[serde(rename = "manner")]
+    pub kind: AttachKind,
+    #[serde(rename = "knowledge")]
+    pub truth_source: TruthSource,
     /// `None` in a control, which goes through the same motions with nothing attached.
     pub run: Option<SubjectRun>,
     /// One, except under a sampler, which has one for each process at each checkpoint.
@@ -26,7 +28,7 @@ pub struct Attach {
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Manner {
+pub enum AttachKind {
     /// The subject ran once, to its end.
     Once,
     /// The subject was to be killed while it held the target.
@@ -70,7 +72,7 @@ pub struct SamplingPeriod {
 /// What is known of the target's stacks during an attach.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Knowledge {
+pub enum TruthSource {
     /// It is at a checkpoint, and each window has its truth.
     Checkpoint,
     /// It is somewhere in a script that has these functions, the module first.
@@ -150,10 +152,10 @@ pub enum LostSamples {
 }
 
 impl Attach {
-    pub fn new(manner: Manner, knowledge: Knowledge) -> Self {
+    pub fn new(kind: AttachKind, truth_source: TruthSource) -> Self {
         Self {
-            manner,
-            knowledge,
+            kind,
+            truth_source,
             run: None,
             windows: Vec::new(),
             repeats: 0,
@@ -167,18 +169,18 @@ impl Attach {
     }
 
     pub fn sampling(&self) -> Option<&Sampling> {
-        match &self.manner {
-            Manner::Sampler(sampling) => Some(sampling),
-            Manner::Once | Manner::Killed { .. } => None,
+        match &self.kind {
+            AttachKind::Sampler(sampling) => Some(sampling),
+            AttachKind::Once | AttachKind::Killed { .. } => None,
         }
     }
 
     /// The answer, if the subject was let finish and claimed success.
     pub fn answer(&self) -> Option<&Answer> {
-        let is_due = match &self.manner {
-            Manner::Once => true,
-            Manner::Killed { .. } => false,
-            Manner::Sampler(sampling) => sampling.is_complete,
+        let is_due = match &self.kind {
+            AttachKind::Once => true,
+            AttachKind::Killed { .. } => false,
+            AttachKind::Sampler(sampling) => sampling.is_complete,
         };
         self.run.as_ref().filter(|run| is_due && run.claims_success()).map(|run| &run.answer)
     }

@@ -6,7 +6,7 @@ mod attach;
 mod target;
 mod window;
 
-pub use attach::{Attach, Doubt, Effort, Knowledge, LostSamples, Manner, Sampling, SamplingPeriod, SubjectRun};
+pub use attach::{Attach, AttachKind, Doubt, Effort, LostSamples, Sampling, SamplingPeriod, SubjectRun, TruthSource};
 pub use target::{TargetEvent, TargetFailure};
 pub use window::{Holds, Motion, Reply, Window};
 
@@ -20,7 +20,8 @@ const MAX_ENTRIES: usize = 64;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Recording {
-    pub terms: Terms,
+    #[serde(rename = "terms")]
+    pub config: JudgeConfig,
     /// In the order of time.
     pub entries: VecDeque<Entry>,
     /// How many earlier entries were judged and then dropped.
@@ -48,7 +49,7 @@ pub struct ControlLaunch {
 /// What the scenario and the manifest hold the subject to.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Terms {
+pub struct JudgeConfig {
     /// The subject's name. `None` if nothing is to attach, as in a control.
     pub subject: Option<String>,
     /// Whether it attaches while the program runs, so that the watch for crashes is mostly off.
@@ -110,8 +111,8 @@ pub enum Event {
 }
 
 impl Recording {
-    pub fn new(terms: Terms) -> Self {
-        Self { terms, ..Self::default() }
+    pub fn new(config: JudgeConfig) -> Self {
+        Self { config, ..Self::default() }
     }
 
     pub fn target_failure(&self) -> Option<&TargetFailure> {

@@ -27,7 +27,8 @@ pub fn built_in() -> Result<Vec<Scenario>> {
 
 /// Those of `wanted` that have any of `tags`. With nothing wanted, the catalog.
 pub fn select(wanted: &[OsString], tags: &[String]) -> Result<Vec<Scenario>> {
-    let (mut scenarios, catalog) = (Vec::new(), LazyCell::new(built_in));
+    let mut scenarios = Vec::new();
+    let catalog = LazyCell::new(built_in);
     for argument in wanted {
         scenarios.extend(resolve(argument, &catalog)?);
     }
@@ -50,7 +51,8 @@ fn resolve(
     argument: &OsString,
     catalog: &LazyCell<Result<Vec<Scenario>>, impl FnOnce() -> Result<Vec<Scenario>>>,
 ) -> Result<Vec<Scenario>> {
-    let (path, name) = (Path::new(argument), argument.to_string_lossy());
+    let path = Path::new(argument);
+    let name = argument.to_string_lossy();
     let looks_like_path = name.contains('/') || is_yaml(path);
     if !looks_like_path {
         let catalog = catalog.as_ref().map_err(Error::clone)?;
@@ -111,7 +113,9 @@ fn without_repeats(scenarios: Vec<Scenario>) -> Result<Vec<Scenario>> {
         match places.get(&scenario.name.0).map(|&index| &kept[index]) {
             Some(first) if file(first) == file(&scenario) => {}
             Some(first) => {
-                let (name, one, other) = (&scenario.name, source(first), source(&scenario));
+                let name = &scenario.name;
+                let one = source(first);
+                let other = source(&scenario);
                 return Err(Error::input(format!("{one} and {other} both have a scenario named `{name}`"))
                     .help("rename one".to_owned()));
             }

@@ -2,7 +2,7 @@
 
 use crate::trial::dap::Debugger;
 use crate::trial::interpreter::{Build, Requirement, Trait};
-use crate::trial::model::step::Launch;
+use crate::trial::model::step::RelaunchMethod;
 use crate::trial::model::{Claim, Outcome, Signature};
 use crate::trial::model::{CommandProgram, Effect, Need, ProfileTerms, Program, Script, Step};
 use latchrig_base::values::{Name, Period, Share, is_default};
@@ -138,7 +138,10 @@ impl Scenario {
     pub fn enters_namespace(&self) -> bool {
         self.steps().iter().any(|step| match step {
             Step::Relaunch { via } => {
-                matches!(via, Launch::PidNamespace | Launch::MountNamespace | Launch::UserNamespace)
+                matches!(
+                    via,
+                    RelaunchMethod::PidNamespace | RelaunchMethod::MountNamespace | RelaunchMethod::UserNamespace
+                )
             }
             Step::Exec { code } => ["rig.enter_namespace(", "rig.mount_empty("].iter().any(|call| code.contains(call)),
             _ => false,

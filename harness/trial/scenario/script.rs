@@ -35,7 +35,8 @@ impl Script {
     /// The script and the Python files of its folder that it imports, directly or not, relative to that folder.
     /// Nothing else is taken: a bundle is made to be shared.
     pub fn files(&self) -> BTreeSet<PathBuf> {
-        let (mut found, mut pending) = (BTreeSet::new(), vec![self.path.clone()]);
+        let mut found = BTreeSet::new();
+        let mut pending = vec![self.path.clone()];
         while let Some(path) = pending.pop().filter(|_| found.len() < MAX_COMPANIONS) {
             let Ok(relative) = path.strip_prefix(self.folder()) else { continue };
             if path.is_dir() && !path.is_symlink() {

@@ -25,7 +25,8 @@ fn complete(kind: &Kind, given: Vec<(&str, Value)>) -> Result<Step, String> {
             (None, Otherwise::Is(text)) => read(parameter, text)?,
             (None, Otherwise::Omitted) => continue,
             (None, Otherwise::Required) => {
-                let (step, name) = (kind.name, parameter.name);
+                let step = kind.name;
+                let name = parameter.name;
                 return Err(format!("`{step}` needs its {name}; help: write `- {step}: {}`", name.to_uppercase()));
             }
         };
@@ -144,7 +145,8 @@ impl<'de> Visitor<'de> for Arguments {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Step, A::Error> {
-        let (kind, mut given) = (self.0, Vec::new());
+        let kind = self.0;
+        let mut given = Vec::new();
         let parameter_named = |key: &str| {
             kind.parameters.iter().find(|parameter| parameter.name == key).ok_or_else(|| {
                 let names: Vec<_> = kind.parameters.iter().map(|parameter| parameter.name).collect();
@@ -194,7 +196,8 @@ fn value_schema(takes: &Type) -> Value {
 }
 
 fn step_schema() -> Schema {
-    let (mut bare, mut kinds) = (Vec::new(), Map::new());
+    let mut bare = Vec::new();
+    let mut kinds = Map::new();
     for kind in KINDS {
         let required: Vec<_> =
             kind.parameters.iter().filter(|one| one.otherwise == Otherwise::Required).map(|one| one.name).collect();

@@ -75,7 +75,8 @@ impl Entry {
             None => {}
         }
         // What a power cut left behind, or what the user took apart. Another run may still be using the old folder.
-        let (link, prefix) = (self.section.join(&self.name), format!("{}--", self.name));
+        let link = self.section.join(&self.name);
+        let prefix = format!("{}--", self.name);
         let _ = std::fs::remove_file(&link);
         for stale in self.section.read_dir().on("read", &self.section)?.flatten() {
             let is_ours = stale.file_name().to_string_lossy().strip_prefix(&prefix).is_some_and(|rest| rest.len() == 6);
@@ -128,7 +129,8 @@ mod tests {
 
     #[test]
     fn of_many_who_ask_at_once_one_fills() {
-        let (section, fills) = (tempfile::tempdir().unwrap(), AtomicU32::new(0));
+        let section = tempfile::tempdir().unwrap();
+        let fills = AtomicU32::new(0);
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| {

@@ -152,7 +152,8 @@ impl Tool {
     }
 
     fn located_in(&self, programs: Option<PathBuf>) -> Result<Located> {
-        let (tool, manifest) = (Self { programs, ..self.clone() }, self.manifest());
+        let tool = Self { programs, ..self.clone() };
+        let manifest = self.manifest();
         let placeholders =
             Placeholders { pid: 0, rate: 0, file: Path::new(""), script: Path::new(""), core: Path::new("") };
         if let Some(problem) = missing_program(&tool.words(&manifest.command, placeholders)?[0]) {
@@ -184,8 +185,10 @@ impl Tool {
     }
 
     pub fn words(&self, command: &[String], placeholders: Placeholders) -> Result<Vec<String>> {
-        let (pid, rate) = (placeholders.pid.to_string(), placeholders.rate.to_string());
-        let (file, script) = (placeholders.file.to_string_lossy(), placeholders.script.to_string_lossy());
+        let pid = placeholders.pid.to_string();
+        let rate = placeholders.rate.to_string();
+        let file = placeholders.file.to_string_lossy();
+        let script = placeholders.script.to_string_lossy();
         let core = placeholders.core.to_string_lossy();
         let micros = (1_000_000 / placeholders.rate.max(1)).to_string();
         self.fill(
@@ -203,8 +206,9 @@ impl Tool {
 
     fn fill(&self, command: &[String], changing: &[(&str, &str)]) -> Result<Vec<String>> {
         let ours = std::env::current_exe().doing("find latchrig's own file")?;
-        let (python, here, ours) =
-            (self.python.path.to_string_lossy(), self.folder.to_string_lossy(), ours.to_string_lossy());
+        let python = self.python.path.to_string_lossy();
+        let here = self.folder.to_string_lossy();
+        let ours = ours.to_string_lossy();
         let values = [&[("{python}", &*python), ("{here}", &here), ("{latchrig}", &ours)], changing].concat();
         // In one pass, so that a path which holds `{pid}` stays as it is.
         let fill = |word: &String| {

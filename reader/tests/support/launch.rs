@@ -1,6 +1,6 @@
 //! A process that a test started, and talks to through its standard input and output.
 
-use super::{PATIENCE, Truth, until};
+use super::{HANDSHAKE_TIMEOUT, Truth, until};
 use latchrig_reader::target::Process;
 use latchrig_reader::{Dump, Reader};
 use nix::sys::signal::{Signal, kill};
@@ -34,7 +34,7 @@ impl Launch {
 
     #[track_caller]
     pub fn line(&self) -> String {
-        self.lines.recv_timeout(PATIENCE).expect("the process should have answered")
+        self.lines.recv_timeout(HANDSHAKE_TIMEOUT).expect("the process should have answered")
     }
 
     /// Waits until the target has parked.

@@ -121,7 +121,8 @@ impl<'a> Node<'a> {
     }
 
     fn of_thread(change: &Change<'a>, before: &'a Look, after: &'a Look) -> Self {
-        let (pid, tid) = (change.member.pid, change.thread.tid);
+        let pid = change.member.pid;
+        let tid = change.thread.tid;
         let strand = after.python_thread(pid, tid);
         let python_waits = [after, before].map(|look| look.python_thread(pid, tid)?.wait.as_ref());
         let is_taking_gil = python_waits[0].is_some_and(|wait| wait.awaited == Awaited::Gil)

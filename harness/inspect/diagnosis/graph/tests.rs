@@ -66,7 +66,8 @@ fn look(actors: &[Actor], seconds: u64) -> Look {
         if actor.kind == Kind::Thread {
             let [waits, computed, queued] = actor.rates.map(|rate| rate * seconds);
             let [computed, queued] = [computed, queued].map(Duration::from_millis);
-            let (tid, state) = (actor.id, actor.state);
+            let tid = actor.id;
+            let state = actor.state;
             member.threads.push(Thread {
                 tid,
                 is_main: tid == pid,

@@ -90,7 +90,7 @@ impl Family {
     /// Oldest first, and up to date: a parent that has seen a worker die cannot be ahead of this.
     pub fn deaths(&self) -> Vec<Death> {
         let mut register = lock(&self.0);
-        register.bury(false);
+        register.collect_exited(false);
         register.deaths.clone()
     }
 }
@@ -101,14 +101,15 @@ fn lock(register: &Mutex<Register>) -> MutexGuard<'_, Register> {
 
 fn watch(register: &Weak<Mutex<Register>>) {
     while let Some(register) = register.upgrade() {
-        lock(&register).glance();
+        lock(&register).poll_new_pids();
         std::thread::sleep(GLANCE);
     }
 }
 
 impl Register {
-    fn glance(&mut self) {
-        let (earlier, newest) = (self.newest[0], newest_pid().unwrap_or(0));
+    fn poll_new_pids(&mut self) {
+        let earlier = self.newest[0];
+        let newest = newest_pid().unwrap_or(0);
         self.newest = [self.newest[1], newest];
         let has_lost_track = newest.checked_sub(earlier).is_none_or(|new| new > MAX_NEW_PIDS);
         let is_survey = has_lost_track || self.surveyed.is_none_or(|time| time.elapsed() > SURVEY);
@@ -126,7 +127,7 @@ impl Register {
         for (&pid, worker) in self.living.iter_mut().filter(|(_, one)| is_survey || one.found.elapsed() < 20 * GLANCE) {
             worker.command = Some(command_of(pid)).filter(|now| !now.is_empty()).unwrap_or(worker.command.clone());
         }
-        self.bury(is_survey);
+        self.collect_exited(is_survey);
     }
 
     fn is_child(&self, pid: u32) -> bool {
@@ -144,7 +145,7 @@ impl Register {
     }
 
     /// Only a thorough look takes in the processes that have no handle.
-    fn bury(&mut self, thoroughly: bool) {
+    fn collect_exited(&mut self, thoroughly: bool) {
         let deaths = &mut self.deaths;
         self.living.retain(|&pid, worker| {
             if !worker.handle.as_mut().map_or(thoroughly, |handle| handle.watch.has_ended()) {

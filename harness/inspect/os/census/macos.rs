@@ -42,7 +42,9 @@ pub(super) struct EndWatch {
 
 impl EndWatch {
     pub fn on(pid: u32) -> Option<Self> {
-        let (filter, flags, fflags) = (libc::EVFILT_PROC, libc::EV_ADD, libc::NOTE_EXIT | libc::NOTE_EXITSTATUS);
+        let filter = libc::EVFILT_PROC;
+        let flags = libc::EV_ADD;
+        let fflags = libc::NOTE_EXIT | libc::NOTE_EXITSTATUS;
         let change = libc::kevent { ident: pid as usize, filter, flags, fflags, data: 0, udata: null_mut() };
         // SAFETY: the descriptor is new, and the second call reads one change and has no event to write.
         unsafe {

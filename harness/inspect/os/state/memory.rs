@@ -67,7 +67,8 @@ impl Memory {
             return Vec::new();
         }
         let change = |&page: &u64| {
-            let (before, after) = (self.contents(page)?, later.contents(page)?);
+            let before = self.contents(page)?;
+            let after = later.contents(page)?;
             if before == after {
                 return None;
             }

@@ -42,7 +42,8 @@ pub fn for_each_child(mut visit: impl FnMut(pid_t)) {
     let mut entries = [0_u8; 8192];
     // SAFETY: the path is NUL-terminated, and the kernel writes no more than the buffer's length.
     unsafe {
-        let (us, folder) = (libc::getpid(), libc::open(c"/proc".as_ptr(), libc::O_RDONLY | libc::O_DIRECTORY));
+        let us = libc::getpid();
+        let folder = libc::open(c"/proc".as_ptr(), libc::O_RDONLY | libc::O_DIRECTORY);
         while let filled @ 1.. = libc::syscall(libc::SYS_getdents64, folder, entries.as_mut_ptr(), entries.len()) {
             let mut rest = &entries[..filled as usize];
             while let Some(&[low, high]) = rest.get(LENGTH..LENGTH + 2) {

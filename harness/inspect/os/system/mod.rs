@@ -80,7 +80,8 @@ mod tests {
 
     #[test]
     fn cpu_time_rises_and_no_faster_than_the_clock() {
-        let (start, child) = (Instant::now(), spinner());
+        let start = Instant::now();
+        let child = spinner();
         assert!(comes_about(|| cpu_time(child.pid()) >= Duration::from_millis(100)));
         // The kernel may count in whole ticks.
         assert!(cpu_time(child.pid()) <= start.elapsed() + Duration::from_millis(20));

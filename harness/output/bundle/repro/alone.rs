@@ -1,7 +1,7 @@
 //! A launch of a program that fails with no tool attached.
 
 use super::assertion::{announcement, status_of};
-use super::launch::{Launch, SLACK, timeout};
+use super::launch::{LaunchCode, SLACK, timeout};
 use super::phrases::{and_says, stable_parts};
 use super::process::Start;
 use super::python;
@@ -35,7 +35,7 @@ struct Alone<'a> {
     failure: String,
 }
 
-pub fn launch(situation: Situation<'_>) -> Launch<'_> {
+pub fn launch(situation: Situation<'_>) -> LaunchCode<'_> {
     let scenario = situation.scenario();
     let mut target = match scenario.program {
         Program::Steps(_) => {
@@ -66,7 +66,7 @@ pub fn launch(situation: Situation<'_>) -> Launch<'_> {
         good_statuses: if scenario.is_script() && !is_hang { "[0, None]" } else { "[0]" },
         failure: announcement(situation),
     };
-    Launch { body: body.to_string(), target, tool: None, why_not_judged: shows.err() }
+    LaunchCode { body: body.to_string(), target, tool: None, why_not_judged: shows.err() }
 }
 
 /// The condition under which the recorded failure shows, or why there is none.

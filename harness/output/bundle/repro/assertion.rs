@@ -6,7 +6,7 @@ use super::python;
 use super::situation::Situation;
 use crate::trial::complaint::complaint;
 use crate::trial::model::{Answer, Fault, Frame, Mismatch, Outcome, Phase, ThreadKind, TrueProfile, Truth};
-use crate::trial::recording::{Attach, Knowledge, Reply, SubjectRun, TargetEvent, Window};
+use crate::trial::recording::{Attach, Reply, SubjectRun, TargetEvent, TruthSource, Window};
 use latchrig_base::text::{excerpt, one_line};
 use latchrig_inspect::os::Aspect;
 use latchrig_inspect::os::{Ending, OS, Os, State};
@@ -100,7 +100,7 @@ impl Assertion {
     fn of_answer(situation: Situation, attach: &Attach, answer: &Answer) -> Self {
         let printed = situation.trial.evidence.exchange.as_ref().map_or("", |exchange| &exchange.finished.stdout);
         let is_sampled = attach.sampling().is_some();
-        let truth = attach.truths().next().filter(|_| matches!(attach.knowledge, Knowledge::Checkpoint));
+        let truth = attach.truths().next().filter(|_| matches!(attach.truth_source, TruthSource::Checkpoint));
         let is_injected = situation.plan.tool.manifest().injects.is_some();
         match (mismatch(situation), answer) {
             (_, Answer::Script(_)) => Self::ScriptDoesNotRun,

@@ -1,7 +1,7 @@
 //! A launch in which the tool attaches: at a checkpoint, or again and again to a running script or command.
 
 use super::assertion::{Assertion, NEEDS_A_CONTROL, announcement};
-use super::launch::{Launch, SLACK, timeout};
+use super::launch::{LaunchCode, SLACK, timeout};
 use super::phrases::and_says;
 use super::process::Start;
 use super::python;
@@ -10,7 +10,7 @@ use super::steps::{self, End};
 use super::target::{Checkpoints, Target};
 use super::tool::Tool;
 use crate::trial::model::{Claim, Phase, Step};
-use crate::trial::recording::{Attach, Knowledge, Manner, SubjectRun};
+use crate::trial::recording::{Attach, AttachKind, SubjectRun, TruthSource};
 use crate::trial::scenario::source;
 use askama::Template;
 use latchrig_inspect::os::{OS, Os};
@@ -127,11 +127,11 @@ struct Following<'a> {
     is_linux: bool,
 }
 
-pub fn launch<'a>(situation: Situation<'a>, attach: &Attach, run: &SubjectRun) -> Launch<'a> {
+pub fn launch<'a>(situation: Situation<'a>, attach: &Attach, run: &SubjectRun) -> LaunchCode<'a> {
     let tool = tool_for(situation, attach);
-    let is_at_checkpoint = matches!(attach.knowledge, Knowledge::Checkpoint);
+    let is_at_checkpoint = matches!(attach.truth_source, TruthSource::Checkpoint);
     let needs_proc =
-        situation.failing_step() == Some(&Step::AttachStopped) || matches!(attach.manner, Manner::Killed { .. });
+        situation.failing_step() == Some(&Step::AttachStopped) || matches!(attach.kind, AttachKind::Killed { .. });
     let is_out_of_reach = is_at_checkpoint && needs_the_harness_hook(situation, attach);
     let assertion = match Assertion::choose(situation, attach, run) {
         _ if is_out_of_reach => {
@@ -149,7 +149,7 @@ pub fn launch<'a>(situation: Situation<'a>, attach: &Attach, run: &SubjectRun) -
     let attaching = Attaching { situation, attach, run, assertion: &assertion, tool: &tool };
     let (body, target) =
         if is_at_checkpoint && !is_out_of_reach { attaching.at_checkpoint() } else { attaching.following() };
-    Launch { body, target, tool: Some(tool), why_not_judged }
+    LaunchCode { body, target, tool: Some(tool), why_not_judged }
 }
 
 /// A script's first checkpoint comes before its first line, where it is like any other program, except that the
@@ -165,12 +165,12 @@ fn tool_for<'a>(situation: Situation<'a>, attach: &Attach) -> Tool<'a> {
     const RATE_WHILE_KILLED: u64 = 1000;
     let manifest = situation.plan.tool.manifest();
     let follows_subprocesses = situation.scenario().checks.contains(&Claim::Subprocesses);
-    match (&attach.manner, &manifest.sample) {
-        (Manner::Sampler(sampling), Some(sample)) if follows_subprocesses => {
+    match (&attach.kind, &manifest.sample) {
+        (AttachKind::Sampler(sampling), Some(sample)) if follows_subprocesses => {
             Tool::new(situation, &sample.subprocesses, sampling.rate, "str(target.pid)")
         }
-        (Manner::Sampler(sampling), Some(sample)) => Tool::new(situation, &sample.command, sampling.rate, "pid"),
-        (Manner::Killed { .. }, Some(sample)) => Tool::new(situation, &sample.command, RATE_WHILE_KILLED, "pid"),
+        (AttachKind::Sampler(sampling), Some(sample)) => Tool::new(situation, &sample.command, sampling.rate, "pid"),
+        (AttachKind::Killed { .. }, Some(sample)) => Tool::new(situation, &sample.command, RATE_WHILE_KILLED, "pid"),
         _ => Tool::new(situation, manifest.command_checking(&situation.scenario().checks), 1, "pid"),
     }
 }
@@ -236,7 +236,7 @@ impl Attaching<'_> {
 
     fn check(&self, starts_tool: bool, may_end: bool) -> String {
         let Self { situation, attach, run, assertion, tool } = *self;
-        let is_piped = assertion.reads_output() && matches!(attach.manner, Manner::Once) && !run.overflowed;
+        let is_piped = assertion.reads_output() && matches!(attach.kind, AttachKind::Once) && !run.overflowed;
         let output = self.read_output(is_piped);
         let text = if output.is_empty() { "tool.stdout" } else { "output" };
         let without_setup = Start { command: tool.start.command.clone(), ..Start::default() };
@@ -246,7 +246,7 @@ impl Attaching<'_> {
             run,
             seconds: run.timeout.as_secs().max(SLACK),
             is_stopped: situation.failing_step() == Some(&Step::AttachStopped),
-            is_killed: matches!(attach.manner, Manner::Killed { .. }) && OS == Os::Linux,
+            is_killed: matches!(attach.kind, AttachKind::Killed { .. }) && OS == Os::Linux,
             is_debugged: situation.scenario().debugger.is_some(),
             is_piped,
             starts_tool,
@@ -286,13 +286,13 @@ impl Attaching<'_> {
         target.set_environment(situation);
         let is_sampled_early = dwell.is_some() && !matches!(steps.last(), Some(Step::KeepAttached { .. }));
         let recorded = situation.attaches_to_failing_process();
-        let attaches = match attach.manner {
+        let attaches = match attach.kind {
             // Whether the tool holds the target at the moment that it dies is a matter of luck.
-            Manner::Killed { .. } => recorded.max(4),
-            Manner::Sampler(_) => 1,
-            Manner::Once if steps::failed_at_a_call_of_attach(situation) => 1,
-            Manner::Once if assertion.why_not_judged().is_some() => recorded.min(MAX_UNJUDGED_ATTACHES),
-            Manner::Once => recorded,
+            AttachKind::Killed { .. } => recorded.max(4),
+            AttachKind::Sampler(_) => 1,
+            AttachKind::Once if steps::failed_at_a_call_of_attach(situation) => 1,
+            AttachKind::Once if assertion.why_not_judged().is_some() => recorded.min(MAX_UNJUDGED_ATTACHES),
+            AttachKind::Once => recorded,
         };
         let body = AtCheckpoint {
             start: &target.start,

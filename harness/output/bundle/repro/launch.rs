@@ -8,7 +8,7 @@ use std::time::Duration;
 /// A script cannot tell slow from stuck as the harness does, so it waits this many times as long, and as many seconds at least.
 pub const SLACK: u64 = 3;
 
-pub struct Launch<'a> {
+pub struct LaunchCode<'a> {
     /// The statements of one launch.
     pub body: String,
     pub target: Target,

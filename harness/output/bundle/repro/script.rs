@@ -1,7 +1,7 @@
 //! Puts a reproducer together: its docstring, imports, constants, command line and launches.
 
 use super::assertion::account;
-use super::launch::Launch;
+use super::launch::LaunchCode;
 use super::process::Start;
 use super::python;
 use super::situation::Situation;
@@ -66,9 +66,9 @@ pub fn write(situation: Situation) -> String {
     assemble(situation, &launch)
 }
 
-fn assemble(situation: Situation, launch: &Launch) -> String {
+fn assemble(situation: Situation, launch: &LaunchCode) -> String {
     let Situation { index, plan, .. } = situation;
-    let Launch { body, target, tool, why_not_judged } = launch;
+    let LaunchCode { body, target, tool, why_not_judged } = launch;
     let starts: Vec<&Start> = [&target.start].into_iter().chain(tool.as_ref().map(|tool| &tool.start)).collect();
     let account = why_not_judged
         .map(|reason| format!("ACCOUNT = {}", python::block(&format!("NOT JUDGED: {reason}\n{}", account(situation)))));

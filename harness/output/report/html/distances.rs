@@ -52,7 +52,8 @@ impl<'a> Chart<'a> {
         rows.sort_by(|one, other| one.mean.points.total_cmp(&other.mean.points));
         rows.iter_mut().zip(0..).for_each(|(row, index)| row.top = index * ROW_HEIGHT);
         let tick = |points: u8| (Point { name: "", points: points.into() }.x(), points.to_string());
-        let (height, ticks) = (rows.len() * ROW_HEIGHT, (0..=100).step_by(20).map(tick).collect());
+        let height = rows.len() * ROW_HEIGHT;
+        let ticks = (0..=100).step_by(20).map(tick).collect();
         (!rows.is_empty()).then_some(Self { rows, height, ticks })
     }
 }

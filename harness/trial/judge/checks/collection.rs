@@ -3,11 +3,11 @@
 use crate::trial::judge::claims;
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Claim, Defect};
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     let is_process_marked = attach.stacks().is_some_and(|answer| answer.is_collecting);
-    claims::check(Claim::Collection, terms, attach, |_, threads| {
+    claims::check(Claim::Collection, config, attach, |_, threads| {
         if let Some((thread, _)) =
             threads.iter().find(|(thread, said)| said.is_collecting && !thread.details.is_collecting)
         {

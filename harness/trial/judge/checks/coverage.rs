@@ -3,9 +3,9 @@
 use crate::trial::judge::compare::{Comparer, may_belong_to};
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Defect, Mismatch, Stacks, ThreadKind, TrueThread, Truth, summary};
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 
-pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(_: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     attach.sampling()?;
     let answer = attach.stacks()?;
     let objection = if answer.stacks.is_empty() {

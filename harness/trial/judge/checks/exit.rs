@@ -3,34 +3,34 @@
 use crate::trial::complaint::{Panic, complaint, shortened};
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Defect, Fault, Outcome, panic_kind};
-use crate::trial::recording::{Attach, Effort, Manner, SubjectRun, Terms};
+use crate::trial::recording::{Attach, AttachKind, Effort, JudgeConfig, SubjectRun};
 use latchrig_inspect::os::{Ending, signal_name};
 
 /// What the loader prints for a program that cannot start on this machine.
 const LOADER_COMPLAINTS: [&str; 2] = ["error while loading shared libraries", "' not found (required by"];
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     let run = attach.run.as_ref()?;
-    let objection = objection(terms, run);
-    match &attach.manner {
-        Manner::Sampler(sampling) if !sampling.became_ready => {
+    let objection = objection(config, run);
+    match &attach.kind {
+        AttachKind::Sampler(sampling) if !sampling.became_ready => {
             Some(Verdict::Fail(Objection::new(Outcome::Hang, Defect::SamplerNeverAttached)))
         }
         // We cut it short because the target failed. That explains anything but its death by a signal.
-        Manner::Sampler(sampling) if !sampling.is_complete => {
+        AttachKind::Sampler(sampling) if !sampling.is_complete => {
             objection.filter(|objection| objection.outcome == Outcome::Crash).map(Verdict::Fail)
         }
         _ => Some(objection.into()),
     }
 }
 
-fn objection(terms: &Terms, run: &SubjectRun) -> Option<Objection> {
+fn objection(config: &JudgeConfig, run: &SubjectRun) -> Option<Objection> {
     if run.claims_success() {
         return None;
     }
     let error = |fault| Objection::new(Outcome::Error, fault);
     let skip = |reason: String| {
-        let subject = terms.subject.as_deref().unwrap_or_default();
+        let subject = config.subject.as_deref().unwrap_or_default();
         Objection::new(Outcome::Skip, Fault::Reported(format!("{subject} {reason}")))
     };
     let line = run.complaint.as_deref().map(shortened);

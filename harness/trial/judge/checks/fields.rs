@@ -4,12 +4,12 @@
 use crate::trial::judge::compare::{Comparer, line_of};
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Defect, Stack, Stacks, ThreadKind, count_samples, summary};
-use crate::trial::recording::{Attach, Motion, Terms};
+use crate::trial::recording::{Attach, JudgeConfig, Motion};
 
 /// A few instructions have no line, but a sampler does not hit them this often in a row.
 const LEAVES_WITHOUT_A_LINE: u64 = 100;
 
-pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(_: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     let answer = attach.stacks().filter(|answer| !answer.stacks.is_empty())?;
     let fields = answer.fields;
     if !(fields.tid || fields.file || fields.line) {

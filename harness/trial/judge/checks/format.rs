@@ -2,18 +2,18 @@
 
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Answer, Defect, Mismatch, Outcome, Stacks, summary};
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 use latchrig_base::stats::Rate;
 use latchrig_base::text::excerpt;
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     let objection = match attach.answer()? {
         Answer::Unreadable(problem) => Some(Objection::wrong(Defect::UnreadableAnswer).detail(problem)),
         Answer::Stacks(answer) if attach.sampling().is_some() => {
             // A torn read can give a name that breaks the format. A racy scenario allows as many as it does false stacks.
             let share =
                 Rate { count: answer.unmatched.as_ref().map_or(0, |unmatched| unmatched.count), of: answer.samples() };
-            let is_tolerated = terms.ceilings.is_some_and(|ceilings| share.of > 0 && !share.exceeds(ceilings.wrong));
+            let is_tolerated = config.ceilings.is_some_and(|ceilings| share.of > 0 && !share.exceeds(ceilings.wrong));
             unmatched(answer).filter(|_| !is_tolerated)
         }
         Answer::Stacks(answer) => unmatched(answer).or_else(|| cut(answer)),

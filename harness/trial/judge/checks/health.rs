@@ -2,9 +2,9 @@
 
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::Fault;
-use crate::trial::recording::{Attach, Terms, Window};
+use crate::trial::recording::{Attach, JudgeConfig, Window};
 
-pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(_: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     let mut reports = attach.windows.iter().filter_map(Window::truth_after).peekable();
     reports.peek()?;
     Some(reports.find_map(|truth| truth.harm.clone()).map(Fault::Reported).map(Objection::harm).into())

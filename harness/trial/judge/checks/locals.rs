@@ -3,10 +3,10 @@
 use crate::trial::judge::claims::{self, Described};
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Claim, Defect, Local, Mismatch};
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
-    claims::check(Claim::Locals, terms, attach, |_, threads| {
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
+    claims::check(Claim::Locals, config, attach, |_, threads| {
         if threads.iter().all(|(thread, _)| thread.details.locals.is_empty()) {
             return Verdict::not_judged("the target told of no local variable");
         }

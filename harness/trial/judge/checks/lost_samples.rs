@@ -2,11 +2,12 @@
 
 use crate::trial::judge::verdict::{Objection, Verdict, too_many_errors};
 use crate::trial::model::{Defect, Outcome, Rates, count_samples};
-use crate::trial::recording::{Attach, LostSamples, Terms};
+use crate::trial::recording::{Attach, JudgeConfig, LostSamples};
 use latchrig_base::stats::Rate;
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
-    let (sampling, answer) = (attach.sampling()?, attach.stacks()?);
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
+    let sampling = attach.sampling()?;
+    let answer = attach.stacks()?;
     // A stack that the subject marks as incomplete is a lost sample too.
     let cut = count_samples(answer.stacks.iter().filter(|stack| stack.is_cut));
     let error = match &attach.run.as_ref()?.lost_samples {
@@ -27,6 +28,6 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
             Rate { count: own.count.saturating_add(cut).min(own.of.max(own.count)), of: own.of }
         }
     };
-    let objection = too_many_errors(error, terms.ceilings.unwrap_or_default().error);
+    let objection = too_many_errors(error, config.ceilings.unwrap_or_default().error);
     Some(Verdict::Measured { rates: Rates { error, ..Rates::default() }, objection })
 }

@@ -2,7 +2,7 @@
 
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::Fault;
-use crate::trial::recording::{Attach, Knowledge, Terms, Window};
+use crate::trial::recording::{Attach, JudgeConfig, TruthSource, Window};
 use latchrig_base::text::{count, excerpt};
 use latchrig_inspect::os::Aspect;
 use latchrig_inspect::os::MemoryChange;
@@ -14,16 +14,16 @@ const THREAD_RECORD: u64 = 4096;
 const RSEQ_SIZE: u64 = 32;
 const LISTED_CHANGES: usize = 10;
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
-    if !matches!(attach.knowledge, Knowledge::Checkpoint)
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
+    if !matches!(attach.truth_source, TruthSource::Checkpoint)
         || !attach.windows.iter().any(|window| window.is_after_subject)
     {
         return None;
     }
-    if terms.declared_changes.contains(&Aspect::Memory) {
+    if config.declared_changes.contains(&Aspect::Memory) {
         return Some(Verdict::not_judged("the manifest declares that the subject changes it"));
     }
-    if terms.own_changes.contains(&Aspect::Memory) {
+    if config.own_changes.contains(&Aspect::Memory) {
         return Some(Verdict::not_judged("the target's memory also changes with nothing attached"));
     }
     let still: Vec<_> = attach.windows.iter().filter(|window| stood_still(window)).collect();
@@ -39,7 +39,7 @@ fn stood_still(window: &Window) -> bool {
 
 fn objection(window: &Window) -> Option<Objection> {
     let idents: Vec<_> = window.truth.iter().flat_map(|truth| &truth.threads).map(|thread| thread.ident).collect();
-    let is_the_kernel_s = |change: &MemoryChange| {
+    let is_from_kernel = |change: &MemoryChange| {
         change.length <= RSEQ_SIZE && idents.iter().any(|ident| ident.abs_diff(change.address) < THREAD_RECORD)
     };
     let describe = |change: &MemoryChange| {
@@ -47,7 +47,7 @@ fn objection(window: &Window) -> Option<Objection> {
         format!("{} at {:#x}, in {mapping}", count(change.length, "byte"), change.address)
     };
     let lines: Vec<_> =
-        window.memory_changes.iter().flatten().filter(|change| !is_the_kernel_s(change)).map(describe).collect();
+        window.memory_changes.iter().flatten().filter(|change| !is_from_kernel(change)).map(describe).collect();
     let objection = Objection::harm(Fault::Changed(Aspect::Memory)).detail(format!(
         "no thread of it ran any code, and yet these differ:\n{}",
         excerpt(&lines.join("\n"), LISTED_CHANGES)

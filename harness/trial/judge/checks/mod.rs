@@ -27,7 +27,7 @@ mod thread_names;
 mod time_shares;
 
 use super::verdict::Verdict;
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 
 pub use exit::check as exit;
 
@@ -38,7 +38,7 @@ pub struct Check {
     pub name: &'static str,
     pub concern: Concern,
     /// Gives `None` for a kind of attach that has nothing for it to look at.
-    pub run: fn(&Terms, &Attach) -> Option<Verdict>,
+    pub run: fn(&JudgeConfig, &Attach) -> Option<Verdict>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

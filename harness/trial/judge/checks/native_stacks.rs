@@ -5,10 +5,10 @@
 use crate::trial::judge::claims::{self, Described};
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Claim, Defect, Mismatch, NativeFrame};
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
-    claims::check(Claim::NativeStacks, terms, attach, |pairing, threads| {
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
+    claims::check(Claim::NativeStacks, config, attach, |pairing, threads| {
         if threads.iter().all(|(thread, _)| thread.details.native.is_empty()) {
             return Verdict::not_judged("no thread was in the scenario's own C code");
         }

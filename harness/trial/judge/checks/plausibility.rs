@@ -6,22 +6,25 @@
 use crate::trial::judge::compare::Comparer;
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Defect, Frame, Mismatch, Possible, Stack, Stacks, summary};
-use crate::trial::recording::{Attach, Doubt, Knowledge, Terms};
+use crate::trial::recording::{Attach, Doubt, JudgeConfig, TruthSource};
 
-pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(_: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     let answer = attach.stacks()?;
-    let objection = match &attach.knowledge {
-        Knowledge::Checkpoint => return None,
+    let objection = match &attach.truth_source {
+        TruthSource::Checkpoint => return None,
         _ if answer.stacks.is_empty() => Some(Objection::wrong(Defect::NoStack)),
-        Knowledge::Script { functions } => in_script(functions, answer).or_else(|| of_another_process(attach, answer)),
-        Knowledge::Command => of_another_process(attach, answer),
+        TruthSource::Script { functions } => {
+            in_script(functions, answer).or_else(|| of_another_process(attach, answer))
+        }
+        TruthSource::Command => of_another_process(attach, answer),
     };
     Some(objection.into())
 }
 
 /// `functions` are those of the script's own file, its module first.
 fn in_script(functions: &[Possible], answer: &Stacks) -> Option<Objection> {
-    let (module, comparer) = (functions.first()?, Comparer(answer.fields));
+    let module = functions.first()?;
+    let comparer = Comparer(answer.fields);
     let is_at = |function: &Possible, frame: &Frame| comparer.allows(function, std::slice::from_ref(frame));
     // A path that was cut short may as well be that of another file of the same name.
     let is_in_script = |frame: &&Frame| module.frames.first().is_some_and(|module| frame.file == module.file);

@@ -2,10 +2,10 @@
 
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::Defect;
-use crate::trial::recording::{Attach, Doubt, Reply, Terms, Window};
+use crate::trial::recording::{Attach, Doubt, JudgeConfig, Reply, Window};
 use latchrig_inspect::os::{State, Thread};
 
-pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(_: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     if let Some(objection) = attach.windows.iter().find_map(objection) {
         return Some(Verdict::Fail(objection));
     }

@@ -3,7 +3,7 @@
 use crate::trial::judge::profile::SampledProfile;
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::Defect;
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 
 /// So many samples of a thread are enough to judge, whatever the rate that was asked for.
 const ENOUGH: f64 = 250.0;
@@ -18,8 +18,8 @@ const CHANCE_DEVIATIONS: f64 = 5.0;
 /// Of so many counts, it is no chance if all have a common factor.
 const COUNTS_FOR_A_FACTOR: usize = 24;
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
-    terms.profile?;
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
+    config.profile?;
     let profile = match SampledProfile::of(attach)? {
         Ok(profile) => profile,
         Err(reason) => return Some(Verdict::not_judged(reason)),

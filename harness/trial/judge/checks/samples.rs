@@ -6,11 +6,12 @@
 use crate::trial::judge::compare::{Comparer, has_id_of, may_belong_to};
 use crate::trial::judge::verdict::{Verdict, too_many_false};
 use crate::trial::model::{Fields, Frame, Mismatch, Rates, Stack, ThreadKind, Truth, count_samples, summary};
-use crate::trial::recording::{Attach, Doubt, Sampling, Terms, Window};
+use crate::trial::recording::{Attach, Doubt, JudgeConfig, Sampling, Window};
 use latchrig_base::stats::Rate;
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
-    let (sampling, answer) = (attach.sampling()?, attach.stacks()?);
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
+    let sampling = attach.sampling()?;
+    let answer = attach.stacks()?;
     let comparer = Comparer(answer.fields);
     let whole: Vec<_> = answer.stacks.iter().filter(|stack| !stack.is_cut).collect();
     let truths: Vec<_> = attach
@@ -39,7 +40,7 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
         }
     }
     let wrong = Rate { count: count_samples(invented.iter().copied()), of: count_samples(whole) };
-    let objection = too_many_false(wrong, terms.ceilings.unwrap_or_default().wrong).and_then(|mut objection| {
+    let objection = too_many_false(wrong, config.ceilings.unwrap_or_default().wrong).and_then(|mut objection| {
         let commonest = invented.iter().max_by_key(|stack| stack.count)?;
         objection.doubt = doubt;
         let objection = objection.for_example("a stack that no thread can have", &summary(&commonest.frames));

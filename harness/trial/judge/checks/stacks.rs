@@ -5,9 +5,9 @@ use crate::trial::judge::excuses;
 use crate::trial::judge::pairing::{Certainty, Expected, Pairing};
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Defect, Frame, Mismatch, Stack, ThreadKind, TrueThread, summary};
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 
-pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(_: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     let pairing = Pairing::of(attach)?;
     if attach.stacks()?.stacks.is_empty() {
         return Some(Verdict::Fail(Objection::wrong(Defect::NoStack)));

@@ -5,7 +5,7 @@
 
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::Defect;
-use crate::trial::recording::{Attach, Holds, Manner, Terms};
+use crate::trial::recording::{Attach, AttachKind, Holds, JudgeConfig};
 use latchrig_base::stats::Rate;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ const UNDECLARED_SHARE: f64 = 0.75;
 /// For how long one attach may hold the target while it sleeps itself.
 const IDLE_TIME: Duration = Duration::from_millis(500);
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     attach.run.as_ref()?;
     let mut holds = Holds::default();
     let mut watched = Duration::ZERO;
@@ -31,11 +31,13 @@ pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
     }
     let stopped = Rate { count: holds.stopped, of: holds.looks };
     let idle = Rate { count: holds.stopped_idly, of: holds.looks };
-    let is_excessive = match attach.manner {
-        Manner::Sampler(_) => {
-            idle.exceeds(IDLE_SHARE) || (!terms.declares_pausing && stopped.exceeds(UNDECLARED_SHARE))
+    let is_excessive = match attach.kind {
+        AttachKind::Sampler(_) => {
+            idle.exceeds(IDLE_SHARE) || (!config.declares_pausing && stopped.exceeds(UNDECLARED_SHARE))
         }
-        Manner::Once | Manner::Killed { .. } => !watched.is_zero() && idle.exceeds(IDLE_TIME.div_duration_f64(watched)),
+        AttachKind::Once | AttachKind::Killed { .. } => {
+            !watched.is_zero() && idle.exceeds(IDLE_TIME.div_duration_f64(watched))
+        }
     };
     let detail = format!(
         "in {:.1} s, the target was stopped at {} of {} looks, and at {} of them the subject was asleep too\n\

@@ -2,7 +2,7 @@
 
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::Fault;
-use crate::trial::recording::{Attach, Doubt, Terms, Window};
+use crate::trial::recording::{Attach, Doubt, JudgeConfig, Window};
 use latchrig_base::text::excerpt;
 use latchrig_inspect::os::Aspect;
 use latchrig_inspect::os::Change;
@@ -10,10 +10,10 @@ use std::collections::BTreeSet;
 
 const LISTED_CHANGES: usize = 20;
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     let windows: Vec<_> = attach.windows.iter().filter(|window| window.changes.is_some()).collect();
     let compared = windows.first()?.changes.as_ref().map(|changes| &changes.compared)?;
-    let unexplained: Vec<_> = windows.iter().flat_map(|window| unexplained(terms, window)).collect();
+    let unexplained: Vec<_> = windows.iter().flat_map(|window| unexplained(config, window)).collect();
     if let Some(first) = unexplained.first() {
         let lines: Vec<_> = unexplained.iter().map(ToString::to_string).collect();
         let help = "If the tool is meant to leave this changed, its manifest declares that under `leaves`.";
@@ -39,13 +39,14 @@ fn interpreter_changes(window: &Window) -> Vec<Change> {
     before.settings.iter().map(change).filter(|change| change.before != change.after).collect()
 }
 
-fn unexplained(terms: &Terms, window: &Window) -> impl Iterator<Item = Change> {
+fn unexplained(config: &JudgeConfig, window: &Window) -> impl Iterator<Item = Change> {
     let ran = window.threads_that_ran();
     // A thread blocks a signal while it runs that signal's handler, and it may have been looked at just then.
     let is_signalled = window.truth.as_ref().is_some_and(|truth| truth.signalled);
     let in_the_kernel = window.changes.iter().flat_map(|changes| changes.changed.iter().cloned());
     in_the_kernel.chain(interpreter_changes(window)).filter(move |change| {
-        let is_allowed = terms.declared_changes.contains(&change.aspect) || terms.own_changes.contains(&change.aspect);
+        let is_allowed =
+            config.declared_changes.contains(&change.aspect) || config.own_changes.contains(&change.aspect);
         let may_be_a_handler = is_signalled && change.aspect == Aspect::SignalMasks;
         !is_allowed && !may_be_a_handler && !is_explained_by(&ran, change)
     })

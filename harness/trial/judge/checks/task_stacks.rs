@@ -3,11 +3,11 @@
 use crate::trial::judge::compare::Comparer;
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Answer, Claim, Defect, Fields, Task, summary};
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 use std::collections::{BTreeSet, HashMap};
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
-    let (listed, fields) = match attach.answer().filter(|_| terms.claims.contains(&Claim::TaskStacks))? {
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
+    let (listed, fields) = match attach.answer().filter(|_| config.claims.contains(&Claim::TaskStacks))? {
         Answer::Tasks(tasks) => (tasks, Fields::default()),
         Answer::Stacks(answer) => (&answer.tasks, answer.fields),
         Answer::Script(_) | Answer::Unreadable(_) => return None,

@@ -2,10 +2,10 @@
 
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Answer, Defect, Mismatch};
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 use std::collections::HashSet;
 
-pub fn check(_: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(_: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     let Answer::Tasks(listed) = attach.answer()? else { return None };
     let truth = attach.truths().next()?;
     let tasks: Vec<_> = truth.tasks.iter().chain(truth.task_stacks.iter().map(|task| &task.name)).collect();

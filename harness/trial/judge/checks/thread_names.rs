@@ -4,16 +4,16 @@ use crate::trial::judge::excuses;
 use crate::trial::judge::pairing::{Certainty, Pairing};
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::{Defect, Mismatch, Stack, TrueThread};
-use crate::trial::recording::{Attach, RequiredNames, Terms};
+use crate::trial::recording::{Attach, JudgeConfig, RequiredNames};
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
     let pairing = Pairing::of(attach)?;
     let named = || pairing.pairs().filter(|(expected, _)| expected.certainty != Certainty::Passing);
-    if terms.required_names == RequiredNames::None && named().all(|(_, stack)| stack.name.is_none()) {
+    if config.required_names == RequiredNames::None && named().all(|(_, stack)| stack.name.is_none()) {
         return Some(Verdict::not_judged("the subject does not claim thread names, and gave none"));
     }
     let objections = named().filter_map(|(expected, stack)| {
-        Some((objection(expected.thread, stack, terms.required_names)?, expected.certainty))
+        Some((objection(expected.thread, stack, config.required_names)?, expected.certainty))
     });
     Some(match objections.min_by_key(|(_, certainty)| *certainty) {
         None => Verdict::Pass,

@@ -5,7 +5,7 @@
 use crate::trial::judge::profile::{Distance, Functions, SampledProfile};
 use crate::trial::judge::verdict::{Objection, Verdict};
 use crate::trial::model::Defect;
-use crate::trial::recording::{Attach, Terms};
+use crate::trial::recording::{Attach, JudgeConfig};
 
 /// A failure must be this many standard deviations beyond the tolerance.
 const FAILURE_DEVIATIONS: f64 = 2.0;
@@ -13,8 +13,8 @@ const FAILURE_DEVIATIONS: f64 = 2.0;
 const SHOWN_STACKS: usize = 4;
 const SHOWN_FRAMES: usize = 4;
 
-pub fn check(terms: &Terms, attach: &Attach) -> Option<Verdict> {
-    let tolerance = terms.profile?.tolerance;
+pub fn check(config: &JudgeConfig, attach: &Attach) -> Option<Verdict> {
+    let tolerance = config.profile?.tolerance;
     Some(match SampledProfile::of(attach)? {
         Ok(profile) => judge(&profile, tolerance),
         Err(reason) => Verdict::not_judged(reason),

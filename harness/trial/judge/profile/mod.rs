@@ -8,7 +8,7 @@ pub use distance::Distance;
 
 use super::compare::{Comparer, has_id_of};
 use crate::trial::model::{ProfileFigures, Stack, Stacks, ThreadKind, TimeShares, TrueProfile, Truth};
-use crate::trial::recording::{Attach, Sampling, Terms, Window};
+use crate::trial::recording::{Attach, JudgeConfig, Sampling, Window};
 use distance::Reference;
 use latchrig_inspect::os::Thread;
 use std::collections::BTreeMap;
@@ -48,8 +48,8 @@ pub struct Load {
 }
 
 /// `None` unless the scenario measures its profile and a sampler gave one.
-pub fn figures(terms: &Terms, attach: &Attach) -> Option<ProfileFigures> {
-    terms.profile?;
+pub fn figures(config: &JudgeConfig, attach: &Attach) -> Option<ProfileFigures> {
+    config.profile?;
     Some(SampledProfile::of(attach)?.ok()?.figures())
 }
 

@@ -23,7 +23,7 @@ pub fn detailed() -> Recording {
     truth.threads[1].details = ThreadDetails { native: native(&[("leaf", 3), ("outer", 1)]), ..second.clone() };
 
     let mut recording = dump_of(truth, "1 f:2 m:9 | 2 g:5 h:6 r:7");
-    recording.terms.claims = vec![Claim::Gil, Claim::Activity, Claim::Collection, Claim::Locals, Claim::NativeStacks];
+    recording.config.claims = vec![Claim::Gil, Claim::Activity, Claim::Collection, Claim::Locals, Claim::NativeStacks];
     recording.window().threads_before[1].state = State::Running;
     *details(&mut recording, 0) = ThreadDetails { locals: vec![local("word", "\"a b\"")], ..first };
     let shown = native(&[("pause", 3), ("leaf+0x12", 3), ("outer", 1), ("ffi_call", 1)]);
@@ -45,7 +45,7 @@ pub fn with_tasks() -> Recording {
         Task { name: "parent".into(), frames: frames("main:12"), awaited_by: Vec::new() },
     ];
     let mut recording = dump_of(Truth { task_stacks: tasks.clone(), ..two_parked() }, "1 f:2 m:9 | 2 g:5 h:6 r:7");
-    recording.terms.claims = vec![Claim::TaskStacks];
+    recording.config.claims = vec![Claim::TaskStacks];
     recording.answer().tasks = tasks;
     recording
 }
@@ -70,7 +70,7 @@ fn a_thread_that_was_still_awake_is_no_ground_for_a_verdict() {
 #[test]
 fn a_claim_is_judged_only_where_the_scenario_checks_it() {
     let mut recording = detailed();
-    recording.terms.claims.clear();
+    recording.config.claims.clear();
     *details(&mut recording, 0) = ThreadDetails::default();
     let findings = judged(&recording);
     assert!(findings.failures.is_empty() && findings.checks.get("gil").is_none(), "{findings:?}");

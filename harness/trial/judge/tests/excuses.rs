@@ -11,8 +11,8 @@ use latchrig_inspect::os::{Ending, Thread};
 use rstest::rstest;
 
 fn first_doubt(recording: &mut Recording) -> Option<Doubt> {
-    let terms = recording.terms.clone();
-    doubt(&terms, recording.attach())
+    let config = recording.config.clone();
+    doubt(&config, recording.attach())
 }
 
 /// Thread 1 is parked. The scenario's own code started threads 2 and 3, and only 2 ran during the attach.
@@ -95,7 +95,7 @@ fn an_ending_target_excuses_an_error_but_no_crash_or_hang(
 fn a_trial_without_an_attach_is_no_pass_unless_nothing_was_to_attach() {
     let mut recording = recording([]);
     assert!(judged(&recording).not_judged.unwrap().contains("nothing was attached to"));
-    recording.terms.subject = None;
+    recording.config.subject = None;
     assert_eq!(judged(&recording).not_judged, None);
 }
 
@@ -128,7 +128,7 @@ fn a_flood_of_signals_explains_a_parked_thread_s_mask_and_nothing_else() {
 #[test]
 fn a_declaration_covers_only_what_it_names() {
     let mut recording = injection();
-    recording.terms.declared_changes.insert(Aspect::Threads);
+    recording.config.declared_changes.insert(Aspect::Threads);
     change(&mut recording, Aspect::Threads, "thread 3");
     scribble(&mut recording, 0x7000_0000, 100);
     assert_eq!((message(&recording), status(&recording, "memory")), (None, Some(CheckStatus::NotJudged)));
@@ -159,7 +159,7 @@ fn the_memory_of_a_target_that_ran_is_not_judged() {
 #[test]
 fn a_tool_that_declares_pausing_may_hold_the_target_only_while_it_works() {
     let mut recording = profile();
-    recording.terms.declares_pausing = true;
+    recording.config.declares_pausing = true;
     recording.window().holds = Holds { looks: 100, stopped: 99, stopped_idly: 2 };
     assert_eq!(status(&recording, "stalls"), Some(CheckStatus::Pass));
     recording.window().holds.stopped_idly = 60;
@@ -200,6 +200,6 @@ fn a_racy_scenario_tolerates_a_few_errors_and_no_crash(
         one.attach().clone()
     };
     let mut recording = recording((0..30).map(attach));
-    recording.terms.ceilings = Some(Ceilings { wrong: 0.02, error: 0.05 });
+    recording.config.ceilings = Some(Ceilings { wrong: 0.02, error: 0.05 });
     assert_eq!(message(&recording).as_deref(), expected);
 }

@@ -6,7 +6,7 @@ use super::profiles::{self, measured, sampled};
 use super::recordings::*;
 use crate::trial::judge::checks::CHECKS;
 use crate::trial::model::{Answer, CheckStatus, Unmatched};
-use crate::trial::recording::{Holds, LostSamples, Manner, Recording, Reply};
+use crate::trial::recording::{AttachKind, Holds, LostSamples, Recording, Reply};
 use latchrig_base::stats::Rate;
 use latchrig_inspect::os::Aspect;
 use latchrig_inspect::os::{Change, Ending, MemoryChange, State};
@@ -129,7 +129,7 @@ static LIARS: &[Liar] = &[
     liar("fields", "a line is missing", profile, drop_the_lines_of_running_leaves),
     liar("fields", "a line is missing", of_a_command, drop_every_line),
     liar("fields", "a file is missing", of_a_command, drop_every_file),
-    liar("kill", "never seen to stop", killed, |it| it.attach().manner = Manner::Killed { was_holding: false }),
+    liar("kill", "never seen to stop", killed, |it| it.attach().kind = AttachKind::Killed { was_holding: false }),
     liar("state", "signal dispositions", dump, |it| change(it, Aspect::SignalDispositions, "SigIgn")),
     liar("state", "descriptors", injection, |it| change(it, Aspect::Descriptors, "descriptor 4")),
     liar("state", "priority", profile, |it| change(it, Aspect::Priority, "thread 2")),

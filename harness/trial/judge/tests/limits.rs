@@ -26,7 +26,7 @@ fn refusal(complaint: &str) -> Recording {
 #[case::another_error(2, "bad address", false)]
 fn a_cap_explains_a_refusal_that_names_it(#[case] depth: usize, #[case] said: &str, #[case] is_limit: bool) {
     let mut recording = refusal(said);
-    recording.terms.limits = Limits { depth: Some(depth), says: "deep".parse().ok(), ..Limits::default() };
+    recording.config.limits = Limits { depth: Some(depth), says: "deep".parse().ok(), ..Limits::default() };
     assert_eq!(is_explained(&recording), is_limit);
 }
 
@@ -41,7 +41,7 @@ fn a_cap_explains_a_short_stack_only_if_it_is_marked(
 ) {
     let mut recording = dump_of(two_parked(), &format!("1 f:2 m:9 | 2 {shown}"));
     recording.answer().stacks[1].is_cut = is_cut;
-    recording.terms.limits.depth = Some(2);
+    recording.config.limits.depth = Some(2);
     assert_eq!(is_explained(&recording), is_limit);
 }
 
@@ -51,24 +51,24 @@ fn a_cap_explains_a_short_stack_only_if_it_is_marked(
 #[case::another_thread("2 g:5 h:6 r:7", false)]
 fn a_tool_for_the_main_thread_must_get_that_right(#[case] shown: &str, #[case] is_limit: bool) {
     let mut recording = dump_of(two_parked(), shown);
-    recording.terms.limits.threads = Some(ThreadLimit::Main);
+    recording.config.limits.threads = Some(ThreadLimit::Main);
     assert_eq!(is_explained(&recording), is_limit);
 }
 
 #[test]
 fn a_limit_is_no_rate_in_a_racy_scenario() {
     let mut recording = dump_of(two_parked(), "1 f:2 m:9");
-    recording.terms.limits.threads = Some(ThreadLimit::Main);
-    recording.terms.ceilings = Some(Ceilings { wrong: 0.02, error: 0.05 });
+    recording.config.limits.threads = Some(ThreadLimit::Main);
+    recording.config.ceilings = Some(Ceilings { wrong: 0.02, error: 0.05 });
     assert!(is_explained(&recording));
 }
 
 #[test]
 fn pausing_explains_a_refusal_where_it_is_forbidden_but_hides_no_harm() {
     let mut recording = refusal("permission denied");
-    recording.terms.declares_pausing = true;
+    recording.config.declares_pausing = true;
     assert!(!is_explained(&recording));
-    recording.terms.forbids_pausing = true;
+    recording.config.forbids_pausing = true;
     assert!(is_explained(&recording));
     recording.window().threads_after[1].state = State::Stopped;
     assert!(!is_explained(&recording));

@@ -25,8 +25,8 @@ fn measured_truth() -> Truth {
 /// A true profile of one second at 1,000 samples a second, on an idle machine. It cost the target 8% of its time.
 pub fn measured() -> Recording {
     let mut recording = profile();
-    recording.terms.profile = Some(ProfileTerms { tolerance: 0.1, is_optional: false });
-    recording.terms.ceilings = Some(Ceilings { wrong: 0.1, error: 1.0 });
+    recording.config.profile = Some(ProfileTerms { tolerance: 0.1, is_optional: false });
+    recording.config.ceilings = Some(Ceilings { wrong: 0.1, error: 1.0 });
     recording.window().truth = Some(measured_truth());
     let thread = |tid| vec![Thread { tid, ..Thread::default() }];
     recording.sampling().period = SamplingPeriod {
@@ -196,7 +196,7 @@ fn without_a_truth_only_an_optional_profile_lets_the_case_pass() {
     let mut recording = measured();
     *true_profile(&mut recording) = TrueProfile::Unmeasurable("the program cc is not installed".into());
     assert_not_judged(&recording, "cc is not installed");
-    recording.terms.profile.as_mut().unwrap().is_optional = true;
+    recording.config.profile.as_mut().unwrap().is_optional = true;
     assert_eq!(judged(&recording).not_judged, None);
     assert_eq!(status(&recording, "time-shares"), Some(CheckStatus::NotJudged));
     assert_eq!(status(&recording, "sample-count"), Some(CheckStatus::Pass));

@@ -4,8 +4,8 @@ use crate::trial::model::{
     Answer, Fields, Frame, Possible, Stack, Stacks, Task, ThreadDetails, ThreadKind, TrueThread, Truth,
 };
 use crate::trial::recording::{
-    Attach, Ceilings, Effort, Entry, Event, Holds, Knowledge, LostSamples, Manner, Recording, Reply, RequiredNames,
-    Sampling, SubjectRun, Terms, Window,
+    Attach, AttachKind, Ceilings, Effort, Entry, Event, Holds, JudgeConfig, LostSamples, Recording, Reply,
+    RequiredNames, Sampling, SubjectRun, TruthSource, Window,
 };
 use latchrig_base::stats::Rate;
 use latchrig_inspect::os::Aspect;
@@ -95,7 +95,7 @@ pub fn window(truth: Truth) -> Window {
     }
 }
 
-pub fn attach(manner: Manner, knowledge: Knowledge, window: Window, answer: Answer) -> Attach {
+pub fn attach(kind: AttachKind, truth_source: TruthSource, window: Window, answer: Answer) -> Attach {
     let run = SubjectRun {
         ending: Some(Ending::Status(0)),
         success: vec![0],
@@ -111,11 +111,11 @@ pub fn attach(manner: Manner, knowledge: Knowledge, window: Window, answer: Answ
         answer,
         lost_samples: LostSamples::NotDeclared,
     };
-    Attach { run: Some(run), windows: vec![window], ..Attach::new(manner, knowledge) }
+    Attach { run: Some(run), windows: vec![window], ..Attach::new(kind, truth_source) }
 }
 
 pub fn recording(attaches: impl IntoIterator<Item = Attach>) -> Recording {
-    let mut recording = Recording::new(Terms { subject: Some("tool".into()), ..Terms::default() });
+    let mut recording = Recording::new(JudgeConfig { subject: Some("tool".into()), ..JudgeConfig::default() });
     let events = attaches.into_iter().map(|attach| Event::Attach(Box::new(attach)));
     for event in events.chain([Event::Completed]) {
         recording.entries.push_back(Entry { step: None, ids: Vec::new(), event });
@@ -124,18 +124,18 @@ pub fn recording(attaches: impl IntoIterator<Item = Attach>) -> Recording {
 }
 
 pub fn dump_of(truth: Truth, reported: &str) -> Recording {
-    recording([attach(Manner::Once, Knowledge::Checkpoint, window(truth), answer(reported))])
+    recording([attach(AttachKind::Once, TruthSource::Checkpoint, window(truth), answer(reported))])
 }
 
 pub fn dump() -> Recording {
     let mut recording = dump_of(two_parked(), "1=t1 f:2 m:9 | 2=t2 g:5 h:6 r:7");
-    recording.terms.required_names = RequiredNames::All;
+    recording.config.required_names = RequiredNames::All;
     recording
 }
 
 pub fn task_list() -> Recording {
     let truth = Truth { tasks: vec!["job-0".into(), "job-1".into()], ..two_parked() };
-    recording([attach(Manner::Once, Knowledge::Checkpoint, window(truth), listed(&["job-0", "job-1"]))])
+    recording([attach(AttachKind::Once, TruthSource::Checkpoint, window(truth), listed(&["job-0", "job-1"]))])
 }
 
 pub fn listed(names: &[&str]) -> Answer {
@@ -144,12 +144,12 @@ pub fn listed(names: &[&str]) -> Answer {
 
 pub fn injection() -> Recording {
     let answer = Answer::Script(two_parked().threads[0].ident.to_string());
-    let mut recording = recording([attach(Manner::Once, Knowledge::Checkpoint, window(two_parked()), answer)]);
-    recording.terms.declared_changes.insert(Aspect::Memory);
+    let mut recording = recording([attach(AttachKind::Once, TruthSource::Checkpoint, window(two_parked()), answer)]);
+    recording.config.declared_changes.insert(Aspect::Memory);
     recording
 }
 
-fn in_passing(knowledge: Knowledge) -> Recording {
+fn in_passing(truth_source: TruthSource) -> Recording {
     let window = Window {
         truth: None,
         reply: Reply::NotAsked,
@@ -158,23 +158,23 @@ fn in_passing(knowledge: Knowledge) -> Recording {
         shares_pid_namespace: true,
         ..window(two_parked())
     };
-    recording([attach(Manner::Once, knowledge, window, answer("1 work:3 <module>:9"))])
+    recording([attach(AttachKind::Once, truth_source, window, answer("1 work:3 <module>:9"))])
 }
 
 pub fn of_a_script() -> Recording {
     let functions = [("<module>:any", vec![1, 9]), ("work:any", vec![2, 3])];
     let functions = functions.map(|(text, lines)| Possible { frames: frames(text), lines }).to_vec();
-    in_passing(Knowledge::Script { functions })
+    in_passing(TruthSource::Script { functions })
 }
 
 pub fn of_a_command() -> Recording {
-    in_passing(Knowledge::Command)
+    in_passing(TruthSource::Command)
 }
 
 pub fn killed() -> Recording {
     let mut recording = recording([attach(
-        Manner::Killed { was_holding: true },
-        Knowledge::Checkpoint,
+        AttachKind::Killed { was_holding: true },
+        TruthSource::Checkpoint,
         window(one_busy()),
         answer(""),
     )]);
@@ -185,10 +185,11 @@ pub fn killed() -> Recording {
 
 /// A sampler on a busy target, in a racy scenario.
 pub fn profile() -> Recording {
-    let manner = Manner::Sampler(Sampling { rate: 1000, became_ready: true, is_complete: true, ..Sampling::default() });
+    let kind =
+        AttachKind::Sampler(Sampling { rate: 1000, became_ready: true, is_complete: true, ..Sampling::default() });
     let answer = answer("? f:2 x1000 | ? a:10 loop:3 x500 | ? b:20 loop:4 x500");
-    let mut recording = recording([attach(manner, Knowledge::Checkpoint, window(one_busy()), answer)]);
-    recording.terms.ceilings = Some(Ceilings { wrong: 0.005, error: 0.15 });
+    let mut recording = recording([attach(kind, TruthSource::Checkpoint, window(one_busy()), answer)]);
+    recording.config.ceilings = Some(Ceilings { wrong: 0.005, error: 0.15 });
     recording.run().signal_sent = Some(SIGINT);
     recording.run().lost_samples = LostSamples::Counted(Rate { count: 3, of: 1003 });
     recording
@@ -197,7 +198,7 @@ pub fn profile() -> Recording {
 /// A sampler that stayed attached while the target ran steps, and caught it in one of them.
 pub fn profile_across_steps() -> Recording {
     let mut recording = profile();
-    recording.terms.ceilings = None;
+    recording.config.ceilings = None;
     recording.sampling().spans_steps = true;
     recording.sampling().nonexistent = Some(Vec::new());
     recording.answer().stacks.extend(stacks("? step:30 <module>:31 x5"));
@@ -225,7 +226,7 @@ impl Recording {
     }
 
     pub fn sampling(&mut self) -> &mut Sampling {
-        let Manner::Sampler(sampling) = &mut self.attach().manner else { panic!("it has no sampler") };
+        let AttachKind::Sampler(sampling) = &mut self.attach().kind else { panic!("it has no sampler") };
         sampling
     }
 }

@@ -51,7 +51,7 @@ fn what_a_format_lacks_is_not_compared_but_is_listed() {
 fn threads_with_equal_stacks_and_no_ids_are_told_apart_by_name() {
     let threads = vec![thread(ThreadKind::Parked, 1, "f:2"), thread(ThreadKind::Parked, 2, "f:2")];
     let mut recording = dump_of(Truth { threads, ..Truth::default() }, "?=t2 f:2 | ?=t1 f:2");
-    recording.terms.required_names = RequiredNames::All;
+    recording.config.required_names = RequiredNames::All;
     assert_eq!(message(&recording), None);
 }
 

@@ -28,7 +28,7 @@ pub enum Step {
     Churn { threads: u64 },
     Signals,
     Tasks { count: u64, chained: bool },
-    Relaunch { via: Launch },
+    Relaunch { via: RelaunchMethod },
     Damage { of: String, by: Damage },
 }
 
@@ -53,7 +53,7 @@ pub enum StartMethod {
 /// How the interpreter is started again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Launch {
+pub enum RelaunchMethod {
     Exec,
     Copy,
     OddPath,
@@ -167,9 +167,13 @@ impl Step {
             Self::Churn { .. } => &[Effect::StartsMovingThreads],
             Self::Signals => &[Effect::SendsSignals, Effect::StartsProcesses],
             Self::Tasks { .. } => &[Effect::StartsTasks],
-            Self::Relaunch { via: Launch::Copy | Launch::OddPath | Launch::NoSections | Launch::MountNamespace } => {
-                &[Effect::ReplacesProcess, Effect::CopiesInterpreter]
-            }
+            Self::Relaunch {
+                via:
+                    RelaunchMethod::Copy
+                    | RelaunchMethod::OddPath
+                    | RelaunchMethod::NoSections
+                    | RelaunchMethod::MountNamespace,
+            } => &[Effect::ReplacesProcess, Effect::CopiesInterpreter],
             Self::Relaunch { .. } => &[Effect::ReplacesProcess],
             Self::Damage { .. } => &[Effect::ChangesFiles],
         }

@@ -7,5 +7,5 @@
 mod definition;
 mod kinds;
 
-pub use definition::{Effect, Launch, Need, Step};
+pub use definition::{Effect, Need, RelaunchMethod, Step};
 pub use kinds::{KINDS, Kind, Otherwise, Parameter, Type};

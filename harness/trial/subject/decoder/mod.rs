@@ -48,7 +48,8 @@ fn built_in_outputs() -> latchrig_base::error::Result<Vec<NamedOutput>> {
 
 impl Decoder {
     pub(super) fn collapsed() -> Self {
-        let (frame, thread) = (COLLAPSED_FRAME.parse().ok(), COLLAPSED_THREAD.parse().ok());
+        let frame = COLLAPSED_FRAME.parse().ok();
+        let thread = COLLAPSED_THREAD.parse().ok();
         Self(Rules { format: Syntax::Collapsed, frame, thread, ..Rules::default() })
     }
 
@@ -118,7 +119,8 @@ impl Decoder {
 
     /// Threads without Python frames are left out: tools differ on whether to list them.
     fn stacks(&self, output: &[u8], rate: u64) -> Result<Stacks, String> {
-        let (rules, text) = (&self.0, String::from_utf8_lossy(output));
+        let rules = &self.0;
+        let text = String::from_utf8_lossy(output);
         let mut answer = match rules.format {
             _ if text.trim().is_empty() => Stacks::default(),
             Syntax::Json => json::stacks(rules, &text)?,

@@ -65,7 +65,8 @@ fn frames_of(profile: &Profile) -> Result<(Vec<Frame>, Locations), String> {
         for line in &location.line {
             let function =
                 functions.get(&line.function_id).ok_or("a line names a function that is not in its table")?;
-            let (name, file) = (string(profile, function.name), string(profile, function.filename));
+            let name = string(profile, function.name);
+            let file = string(profile, function.filename);
             text_len += name.len() + file.len();
             if text_len > MAX_TEXT {
                 return Err("its names come to more than 256 MiB".into());
@@ -87,7 +88,8 @@ fn string(profile: &Profile, index: i64) -> &str {
 }
 
 fn spelt(profile: &Profile, label: &Label) -> Option<String> {
-    let (key, text) = (string(profile, label.key), string(profile, label.text));
+    let key = string(profile, label.key);
+    let text = string(profile, label.text);
     (key.len() + text.len() <= MAX_LABEL)
         .then(|| if label.text == 0 { format!("{key}={}", label.number) } else { format!("{key}={text}") })
 }

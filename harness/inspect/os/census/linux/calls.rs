@@ -25,7 +25,8 @@ enum Call {
 impl Call {
     fn decode(number: i64, arguments: [u64; 6]) -> Self {
         let [first, second, third, fourth, ..] = arguments;
-        let (fd, command) = (first as c_int, second as c_int);
+        let fd = first as c_int;
+        let command = second as c_int;
         match number {
             libc::SYS_futex => {
                 Self::Futex { address: first, operation: command, value: third as u32, is_timed: fourth != 0 }

@@ -64,7 +64,8 @@ impl Peers {
     pub fn sharers(&mut self, pid: u32, address: u64) -> Vec<(u32, u64)> {
         let holds = |region: &&Region| (region.start..region.end).contains(&address);
         let Some(region) = self.shared_mappings(pid).iter().find(holds) else { return Vec::new() };
-        let (file, offset) = (region.file_id, region.offset + (address - region.start));
+        let file = region.file_id;
+        let offset = region.offset + (address - region.start);
         let mut sharers = Vec::new();
         for relative in self.relatives.clone() {
             for region in self.shared_mappings(relative).iter().filter(|region| region.file_id == file) {

@@ -91,7 +91,8 @@ impl Mounts {
         folders.extend(read_only.iter().cloned());
         folders.retain(|folder| !folder.starts_with(own_folder));
         let overlay = |(number, folder): (usize, &PathBuf)| {
-            let (upper, work) = (c_string(format!("upper{number}"))?, c_string(format!("work{number}"))?);
+            let upper = c_string(format!("upper{number}"))?;
+            let work = c_string(format!("work{number}"))?;
             Ok(Overlay {
                 folder: c_string(folder)?,
                 upper,
@@ -180,7 +181,9 @@ impl Overlay {
 
     fn mount_with(&self, lower: &OwnedFd, option: &str) -> nix::Result<()> {
         let name = |layer| CStr::to_str(layer).unwrap_or_default();
-        let (lower, upper, work) = (lower.as_raw_fd(), name(&self.upper), name(&self.work));
+        let lower = lower.as_raw_fd();
+        let upper = name(&self.upper);
+        let work = name(&self.work);
         let mut options = [0_u8; 160];
         write!(&mut options[..], "lowerdir=/proc/self/fd/{lower},upperdir={upper},workdir={work},{option}")
             .map_err(|_| Errno::E2BIG)?;
@@ -267,7 +270,8 @@ fn copy_mounts(place: &CStr) -> nix::Result<OwnedFd> {
 }
 
 fn attach_mounts(copy: &OwnedFd, place: &CStr) -> nix::Result<()> {
-    let (from, flags) = (copy.as_raw_fd(), libc::MOVE_MOUNT_F_EMPTY_PATH);
+    let from = copy.as_raw_fd();
+    let flags = libc::MOVE_MOUNT_F_EMPTY_PATH;
     // SAFETY: both paths are NUL-terminated.
     let status =
         unsafe { libc::syscall(libc::SYS_move_mount, from, c"".as_ptr(), libc::AT_FDCWD, place.as_ptr(), flags) };

@@ -247,7 +247,8 @@ impl Tracer {
     }
 
     fn on_crash(&mut self, tid: u32, delivery: &Delivery) {
-        let (pid, fatal_signal) = (delivery.pid, delivery.fault.signal);
+        let pid = delivery.pid;
+        let fatal_signal = delivery.fault.signal;
         let is_held = match self.findings.hold {
             Hold::Nothing => false,
             Hold::Root => pid == self.root,
