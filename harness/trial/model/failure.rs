@@ -53,12 +53,18 @@ impl Signature {
 
     /// Whether the two are one failure. Expectations, baselines, replays, controls and searches all ask this.
     pub fn is_same(&self, other: &Self) -> bool {
-        self.is(other.outcome, other.unredacted.as_deref().unwrap_or(&other.fault))
+        match (&self.unredacted, &other.unredacted) {
+            (_, None) => self.is(other.outcome, &other.fault),
+            (None, Some(_)) => other.is(self.outcome, &self.fault),
+            (Some(_), Some(theirs)) => self.is(other.outcome, theirs),
+        }
     }
 
     /// Like [`Self::is_same`], for a record that has no phase.
     pub fn is(&self, outcome: Outcome, fault: &Fault) -> bool {
-        self.outcome == outcome && self.unredacted.as_deref().unwrap_or(&self.fault).is_same(fault)
+        // A long message is cut at another place once its secrets are out, so a stored one may equal only that form.
+        let is_same = self.fault == *fault || self.unredacted.as_deref().unwrap_or(&self.fault).is_same(fault);
+        self.outcome == outcome && is_same
     }
 
     pub fn is_among<'a>(&self, known: impl IntoIterator<Item = &'a Self>) -> bool {
