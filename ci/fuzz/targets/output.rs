@@ -27,8 +27,8 @@ mod trial {
 
 use decoder::Decoder;
 use latchrig_base::{error, values, yaml};
-use trial::model::Answer;
 use std::sync::LazyLock;
+use trial::model::Answer;
 
 /// As much of a manifest as says how its output is read.
 #[derive(serde::Deserialize)]

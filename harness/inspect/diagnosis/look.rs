@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-/// Of a larger tree, only this many processes have their stacks read.
-pub(super) const MAX_PROCESSES: usize = 64;
-
 /// The error says why a process has none.
 pub type NativeStacks = Result<MergedDump, String>;
 
@@ -72,7 +69,7 @@ impl Look {
     fn take(tree: Tree, with_reach: bool) -> Self {
         let census = Census::in_detail(&tree.pids());
         let mut strands = BTreeMap::new();
-        for member in census.members.iter().take(MAX_PROCESSES) {
+        for member in &census.members {
             let futex = |(&tid, wait): (&u32, &Wait)| match wait {
                 Wait::Futex(futex) => Some((tid, futex.address)),
                 _ => None,

@@ -3,7 +3,7 @@
 use super::crash::ObservedCrash;
 use super::document::Document;
 use super::examination::Examination;
-use super::look::{Look, MAX_PROCESSES, NativeStacks, Tree};
+use super::look::{Look, NativeStacks, Tree};
 use crate::os::Census;
 use crate::os::interrupt::pause;
 use crate::os::signal_names;
@@ -79,7 +79,7 @@ impl FailureSnapshot {
             return Self::default();
         }
         let deadline = Instant::now() + STACK_READ_TIMEOUT;
-        let pids: Vec<_> = last.census.members.iter().map(|member| member.pid).take(MAX_PROCESSES).collect();
+        let pids: Vec<_> = last.census.members.iter().map(|member| member.pid).collect();
         for pid in pids.into_iter().take_while(|_| with_native && Instant::now() < deadline) {
             last.read_native(pid);
         }
