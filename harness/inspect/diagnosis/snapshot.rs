@@ -7,7 +7,7 @@ use super::look::{Look, NativeStacks, Tree};
 use crate::os::Census;
 use crate::os::interrupt::pause;
 use crate::os::signal_names;
-use latchrig_base::redaction::Secrets;
+use latchrig_base::redaction::{HIDDEN, Secrets};
 use latchrig_base::text::{excerpt, one_line, shell_line, table};
 use latchrig_reader::MergedThread;
 use latchrig_reader::strands::Strand;
@@ -141,7 +141,8 @@ fn tree(census: &Census, secrets: &Secrets) -> String {
     for _ in &census.members {
         let Some((member, depth)) = pending.pop() else { break };
         // Before it is cut short, or half a secret would be left.
-        let command = secrets.hide(&shell_line(&member.command));
+        // A stored command has had its secrets taken out, and the mark for that is no word to quote.
+        let command = secrets.hide(&shell_line(&member.command).replace(&format!("'{HIDDEN}'"), HIDDEN));
         let _ = writeln!(text, "{}{} {}", "  ".repeat(depth), member.pid, excerpt(&one_line(&command), 1));
         pending.extend(children(member.pid, MAX_INDENT.min(depth + 1)));
     }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 /// The default of `--out`. A folder of this name is ours, whoever made it.
 const OWN_OUTPUT_FOLDER: &str = "latchrig-out";
+const IGNORE_ALL: &[u8] = b"# Written by latchrig. Read a bundle before you publish it.\n*\n";
 const OWNER_ONLY: u32 = 0o700;
 
 pub(super) struct File {
@@ -34,7 +35,8 @@ pub fn create_output_folder(out: &Path) -> io::Result<()> {
         out.parent().map(std::fs::create_dir_all).transpose()?;
         DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(&out)?;
     }
-    if is_new || out.ends_with(OWN_OUTPUT_FOLDER) { ignore_in_git(&out) } else { Ok(()) }
+    let is_ignored = std::fs::read(out.with_file_name(".gitignore")).is_ok_and(|rules| rules == IGNORE_ALL);
+    if (is_new && !is_ignored) || out.ends_with(OWN_OUTPUT_FOLDER) { ignore_in_git(&out) } else { Ok(()) }
 }
 
 /// For a folder that we have just made.
@@ -47,7 +49,7 @@ pub fn make_private(folder: &Path) -> io::Result<()> {
 fn ignore_in_git(folder: &Path) -> io::Result<()> {
     match std::fs::File::create_new(folder.join(".gitignore")) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        created => created?.write_all(b"# Written by latchrig. Read a bundle before you publish it.\n*\n"),
+        created => created?.write_all(IGNORE_ALL),
     }
 }
 

@@ -62,6 +62,8 @@ fn replay_looks_past_another_failure() {
         script,
         count.to_str().unwrap(),
     ]));
+    // `stress` has also launched it without the watch for crashes.
+    outside.write("count", "1");
     let replay = |launches| sandbox.run(&["replay", &bundle, "--launches", launches]).exits(1);
     replay("9").says("the failure came back, in launch 3").says("also met").says("status 4");
     replay("2").says("it fails, but differently").says("(2 launches)");

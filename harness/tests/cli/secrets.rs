@@ -63,7 +63,7 @@ fn a_child_s_arguments_are_stored_nowhere() {
                subprocess.run([sys.executable, '-c', 'import signal; signal.pause()', *words])";
     let bundle =
         store_everything(sandbox.write("job.py", job), "stress", &["--timeout", "1s", "--", python(), "job.py"]);
-    assert!(sandbox.read(format!("{bundle}/processes.txt")).contains("--password '[redacted]'"));
+    assert!(sandbox.read(format!("{bundle}/processes.txt")).contains("--password [redacted]"));
 }
 
 /// Checks that the bundle shows its failure with these variables.
