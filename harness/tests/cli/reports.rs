@@ -143,7 +143,7 @@ fn a_large_run_is_compared_case_by_case() {
     let sandbox = Sandbox::new();
     let mut results = many_failures(2000);
     sandbox.write("before.json", results.to_string());
-    results["cases"][1234]["message"] = json!("another");
+    results["cases"][1234]["failures"][0]["message"] = json!("another");
     for case in results["cases"].as_array_mut().unwrap() {
         case["subject"] = json!("first-frame@2.0");
     }
