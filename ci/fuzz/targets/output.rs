@@ -18,6 +18,11 @@ mod trial {
     pub mod model {
         pub use crate::{claim::*, stack::*};
     }
+    pub mod storage {
+        pub mod embedded {
+            pub(crate) use crate::subject_manifests;
+        }
+    }
     pub mod subject {
         pub mod pprof {
             pub use crate::pprof::*;
@@ -26,7 +31,7 @@ mod trial {
 }
 
 use decoder::Decoder;
-use latchrig_base::{error, values, yaml};
+use latchrig_base::{values, yaml};
 use std::sync::LazyLock;
 use trial::model::Answer;
 
@@ -40,14 +45,15 @@ struct Manifest {
     sample: Option<Box<Manifest>>,
 }
 
-fn built_in() -> error::Result<Vec<Manifest>> {
+fn subject_manifests() -> impl Iterator<Item = yaml::Document> {
     let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/subjects")).unwrap();
     let paths =
         folder.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "yaml"));
-    paths.map(|path| yaml::Document::read(&path)?.parse()).collect()
+    paths.map(|path| yaml::Document::read(&path).unwrap())
 }
 
-static MANIFESTS: LazyLock<Vec<Manifest>> = LazyLock::new(|| built_in().unwrap());
+static MANIFESTS: LazyLock<Vec<Manifest>> =
+    LazyLock::new(|| subject_manifests().map(|document| document.parse().unwrap()).collect());
 /// No built-in manifest uses these.
 static PROFILE_FORMATS: LazyLock<[Decoder; 2]> =
     LazyLock::new(|| ["speedscope", "pprof"].map(|name| serde_json::from_value(name.into()).unwrap()));

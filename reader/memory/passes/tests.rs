@@ -36,7 +36,7 @@ impl Target for Pages {
 
     fn read_spans(&self, spans: &[Span], buffer: &mut [u8]) -> Result<usize> {
         self.batches.lock().unwrap().push(spans.to_vec());
-        crate::memory::read_each(self, spans, buffer)
+        crate::memory::target::read_each(self, spans, buffer)
     }
 
     fn regions(&self) -> Result<Vec<Region>> {

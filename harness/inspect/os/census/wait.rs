@@ -1,5 +1,4 @@
 //! What a sleeping thread waits for, as far as the kernel shows it.
-#![cfg_attr(target_os = "macos", allow(dead_code, reason = "macOS shows none of this"))]
 
 use serde::{Deserialize, Serialize};
 

@@ -59,7 +59,6 @@ pub struct FaultSignal {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[cfg_attr(target_os = "macos", allow(dead_code, reason = "no crash is seen there"))]
 pub enum Origin {
     /// The processor refused an access to this address, or the instruction at it.
     Address(u64),
@@ -72,7 +71,6 @@ pub enum Origin {
 
 /// Why a tree was not watched all the time, or did not run as it would have without the watch.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[cfg_attr(target_os = "macos", allow(dead_code, reason = "the watch is never available there"))]
 pub enum Caveat {
     /// With the reason.
     Unavailable(String),

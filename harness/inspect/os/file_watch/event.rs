@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-#[cfg_attr(target_os = "macos", expect(dead_code, reason = "macOS reports no events"))]
 #[derive(Clone)]
 pub enum FileEvent {
     Read(PathBuf),
